@@ -1,0 +1,95 @@
+"""Array types, and the few operations on rows of uneven length that every layer needs."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from borrow.errors import ModelFileError
+
+Indices = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+Times = NDArray[np.int64]
+"""Seconds since 1970, UTC."""
+Floats = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+NONE = -1
+"""The index of a user or item that the model has never seen, and of an empty place in a list."""
+
+
+class SparseRows(NamedTuple):
+    """A sparse matrix by rows, in the one layout that compiled kernels take."""
+
+    indptr: Offsets
+    indices: Indices
+    values: Floats
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Self:
+        rows = matrix.tocsr()
+        return cls(
+            rows.indptr.astype(np.int64, copy=False),
+            rows.indices.astype(np.int32, copy=False),
+            rows.data.astype(np.float32, copy=False),
+        )
+
+    def to_scipy(self, n_columns: int) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.indices, self.indptr), shape=(self.n_rows, n_columns))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.indptr) - 1
+
+    def take(self, rows: Indices) -> "SparseRows":
+        indptr, entries = gather(self.indptr, rows)
+        return SparseRows(indptr, self.indices[entries], self.values[entries])
+
+    def check(self, n_rows: int, n_columns: int) -> None:
+        check_offsets(self.indptr, n_rows, len(self.indices))
+        check_indices(self.indices, n_columns)
+        check_shape(self.values, len(self.indices))
+
+
+def offsets(lengths: NDArray[np.integer]) -> Offsets:
+    """Where each row starts, and where the last one ends."""
+    indptr = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=indptr[1:])
+    return indptr
+
+
+def owners(indptr: Offsets) -> Indices:
+    """The row of each entry."""
+    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+
+
+def gather(indptr: Offsets, rows: Indices) -> tuple[Offsets, Offsets]:
+    """The offsets and the entries of the chosen rows. A row of `NONE` is empty."""
+    starts = indptr[rows]
+    lengths = np.where(rows == NONE, 0, indptr[rows + 1] - starts)
+    chosen = offsets(lengths)
+    return chosen, np.arange(chosen[-1]) + np.repeat(starts - chosen[:-1], lengths)
+
+
+# Compiled loops do not check bounds, so whatever comes from a file passes these first.
+
+
+def require(holds: bool | np.bool_, problem: str) -> None:
+    if not holds:
+        raise ModelFileError(problem)
+
+
+def check_shape(array: NDArray[Any], *shape: int) -> None:
+    require(array.shape == shape, f"an array has shape {array.shape} where {shape} is needed")
+
+
+def check_indices(indices: NDArray[np.integer], size: int) -> None:
+    require(indices.size == 0 or (indices.min() >= 0 and indices.max() < size), "an index is out of range")
+
+
+def check_offsets(indptr: Offsets, n_rows: int, n_entries: int) -> None:
+    check_shape(indptr, n_rows + 1)
+    ordered = n_rows >= 0 and indptr[0] == 0 and indptr[-1] == n_entries and (np.diff(indptr) >= 0).all()
+    require(ordered, "row offsets are out of order")

@@ -1,0 +1,1 @@
+"""Reading tables, recognising their columns, and turning ids into indices."""

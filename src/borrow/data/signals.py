@@ -1,0 +1,257 @@
+"""A data set as models see it: integer indices, in one canonical order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from borrow.arrays import (
+    Floats,
+    Indices,
+    Mask,
+    Offsets,
+    SparseRows,
+    Times,
+    check_indices,
+    check_offsets,
+    gather,
+    offsets,
+    owners,
+    require,
+)
+
+Side = Literal["user", "item"]
+Kind = Literal["events", "ratings", "domains", "attributes", "links"]
+"""What a model may say that it uses, besides the target."""
+
+_OPTIONAL_COLUMNS = ("time", "order", "weight", "rating", "text", "held_out")
+
+
+@dataclass(frozen=True, eq=False)
+class Interactions:
+    """The rows of one signal of events or ratings, sorted by user, then item, then time.
+
+    A pair may have several rows. `pairs` gives one row a pair, which is what most models want.
+    """
+
+    indptr: Offsets
+    """User `u` has rows `indptr[u]:indptr[u + 1]`."""
+    item: Indices
+    n_items: int
+    domain: str | None = None
+    """The other domain whose items these are; `None` for the target's catalogue."""
+    time: Times | None = None
+    order: Indices | None = None
+    """Rows of one user with the same value were bought together."""
+    weight: Floats | None = None
+    rating: Floats | None = None
+    text: pl.Series | None = None
+    held_out: Mask | None = None
+    """The test rows of a split that came with the table."""
+
+    @classmethod
+    def from_rows(
+        cls, rows: pl.DataFrame, n_users: int, n_items: int, domain: str | None = None
+    ) -> "Interactions":
+        """Sort a frame whose columns are `user` and any of this class's per-row fields."""
+        present = [name for name in _OPTIONAL_COLUMNS if name in rows.columns]
+        pair = pl.col("user").cast(pl.Int64) * n_items + pl.col("item")
+        rows = rows.sort(pair, *present)
+        types = {"item": np.int32, "time": np.int64, "order": np.int32, "held_out": np.bool_}
+        columns: dict[str, Any] = {
+            name: rows[name] if name == "text" else np.array(rows[name], types.get(name, np.float32))
+            for name in ("item", *present)
+        }
+        indptr = offsets(np.bincount(rows["user"].to_numpy(), minlength=n_users))
+        return cls(indptr, n_items=n_items, domain=domain, **columns)
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @property
+    def n_users(self) -> int:
+        return len(self.indptr) - 1
+
+    @property
+    def kind(self) -> Kind:
+        if self.domain is not None:
+            return "domains"
+        return "events" if self.rating is None else "ratings"
+
+    @cached_property
+    def user(self) -> Indices:
+        return owners(self.indptr)
+
+    @cached_property
+    def pair_key(self) -> Offsets:
+        """One ascending number for each row's (user, item), comparable between signals of a domain."""
+        return self.user.astype(np.int64) * self.n_items + self.item
+
+    @cached_property
+    def pairs(self) -> "Pairs":
+        return Pairs.of(self)
+
+    def keep(self, rows: Mask) -> "Interactions":
+        """The chosen rows, with every index unchanged."""
+        chosen = np.flatnonzero(rows)
+        return self._take(np.searchsorted(chosen, self.indptr).astype(np.int64), chosen)
+
+    def of_users(self, users: Indices) -> "Interactions":
+        """The rows of `users`, who become users 0, 1, 2 and so on. `NONE` has no rows."""
+        return self._take(*gather(self.indptr, users))
+
+    def _take(self, indptr: Offsets, rows: NDArray[np.integer]) -> "Interactions":
+        return replace(self, indptr=indptr, **{name: values[rows] for name, values in self._columns().items()})
+
+    def _columns(self) -> dict[str, Any]:
+        named = {name: getattr(self, name) for name in ("item", *_OPTIONAL_COLUMNS)}
+        return {name: values for name, values in named.items() if values is not None}
+
+    def check(self, n_users: int) -> None:
+        check_offsets(self.indptr, n_users, len(self))
+        check_indices(self.item, self.n_items)
+        require(all(values.shape == (len(self),) for values in self._columns().values()), "columns differ")
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """One row for each (user, item) of a signal, sorted by user, then item."""
+
+    indptr: Offsets
+    item: Indices
+    count: Floats
+    last_row: Offsets
+    """The pair's latest row in the signal."""
+    time: Times | None
+    """The latest time."""
+    rating: Floats | None
+    """The latest rating; the mean of those that times do not tell apart."""
+
+    @classmethod
+    def of(cls, rows: Interactions) -> "Pairs":
+        ends_pair = np.ones(len(rows), np.bool_)
+        ends_pair[:-1] = rows.item[1:] != rows.item[:-1]
+        ends_pair[rows.indptr[rows.indptr > 0] - 1] = True
+        last = np.flatnonzero(ends_pair)
+        count = np.diff(last, prepend=-1)
+        time = None if rows.time is None else rows.time[last]
+        rating = rows.rating
+        if rating is not None and len(last) < len(rows):
+            pair = np.repeat(np.arange(len(last)), count)
+            stands = np.ones(len(rows)) if time is None else rows.time == time[pair]
+            rating = (np.bincount(pair, rating * stands) / np.bincount(pair, stands)).astype(np.float32)
+        indptr = np.searchsorted(last, rows.indptr).astype(np.int64)
+        return cls(indptr, rows.item[last], count.astype(np.float32), last, time, rating)
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @cached_property
+    def user(self) -> Indices:
+        return owners(self.indptr)
+
+    def matrix(self, values: Floats | None = None) -> SparseRows:
+        """Users by items, holding `values`, or ones."""
+        return SparseRows(self.indptr, self.item, np.ones(len(self), np.float32) if values is None else values)
+
+
+@dataclass(frozen=True, eq=False)
+class Attributes:
+    """What is known about some users or items: row `r` of `table` describes `index[r]`, ascending.
+
+    Columns are typed when read: numbers, booleans, datetimes, text, or lists of text.
+    """
+
+    side: Side
+    index: Indices
+    table: pl.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Weighted links from users to users, or from items to items, as given."""
+
+    side: Side
+    neighbours: SparseRows
+
+
+@dataclass(frozen=True, eq=False)
+class Signals:
+    """The target and every other signal, over one set of users and one catalogue.
+
+    Users with an id come first. Guests follow as users of their own, one for each order (or each row,
+    without orders), so that they count towards popularity and what sells together.
+    """
+
+    n_users: int
+    """Guests included."""
+    n_guests: int
+    target_name: str
+    interactions: dict[str, Interactions]
+    """The target first, then the others by name."""
+    attributes: dict[str, Attributes] = field(default_factory=dict)
+    links: dict[str, Links] = field(default_factory=dict)
+
+    @property
+    def target(self) -> Interactions:
+        return self.interactions[self.target_name]
+
+    @property
+    def n_items(self) -> int:
+        return self.target.n_items
+
+    @property
+    def n_known_users(self) -> int:
+        return self.n_users - self.n_guests
+
+    def size(self, side: Side) -> int:
+        return self.n_users if side == "user" else self.n_items
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The kind of every signal but the target."""
+        kinds = {name: rows.kind for name, rows in self.interactions.items() if name != self.target_name}
+        return kinds | dict.fromkeys(self.attributes, "attributes") | dict.fromkeys(self.links, "links")
+
+    @property
+    def in_catalogue(self) -> dict[str, Interactions]:
+        """The target and the signals on the same items."""
+        return {name: rows for name, rows in self.interactions.items() if rows.domain is None}
+
+    @cached_property
+    def end(self) -> int | None:
+        """The time of the last row on the catalogue, or `None` if the target has no times."""
+        if self.target.time is None:
+            return None
+        timed = [rows.time for rows in self.in_catalogue.values() if rows.time is not None and len(rows)]
+        return max((int(time.max()) for time in timed), default=0)
+
+    def keep(self, rows: dict[str, Mask]) -> "Signals":
+        """The chosen rows of the named signals and all of the others, with every index unchanged."""
+        kept = {name: self.interactions[name].keep(mask) for name, mask in rows.items()}
+        return replace(self, interactions=self.interactions | kept)
+
+    def without(self, names: Iterable[str]) -> "Signals":
+        """The same users and catalogue, less the named signals."""
+        gone = set(names)
+        return replace(
+            self,
+            interactions={name: rows for name, rows in self.interactions.items() if name not in gone},
+            attributes={name: table for name, table in self.attributes.items() if name not in gone},
+            links={name: links for name, links in self.links.items() if name not in gone},
+        )
+
+    def check(self) -> None:
+        require(self.target_name in self.interactions, "the target is missing")
+        require(0 <= self.n_guests <= self.n_users, "there are more guests than users")
+        for rows in self.interactions.values():
+            rows.check(self.n_users)
+            require(rows.domain is not None or rows.n_items == self.n_items, "catalogues differ")
+        for table in self.attributes.values():
+            check_indices(table.index, self.size(table.side))
+        for links in self.links.values():
+            links.neighbours.check(self.size(links.side), self.size(links.side))

@@ -1,0 +1,28 @@
+"""The errors that users are meant to read. Each message is one line: the cause, then the fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BorrowError(ValueError):
+    """Something the caller can put right. The command line prints it without a traceback."""
+
+
+class DataError(BorrowError):
+    """A table cannot be read, or cannot be used as asked."""
+
+
+class SettingError(BorrowError):
+    """An unknown model, or a setting or option that is unknown or out of range."""
+
+
+class ModelFileError(BorrowError):
+    """A file is not a whole model that this version can open."""
+
+
+def choices(given: str, known: Iterable[str], most: int = 12) -> str:
+    """The fix for a name that was not found: the nearest known name, and the others."""
+    names = list(known)
+    listed = ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
+    nearest = get_close_matches(given, names, n=1)
+    return f"did you mean {nearest[0]!r}? Choose from {listed}" if nearest else f"choose from {listed}"

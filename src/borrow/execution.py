@@ -1,0 +1,90 @@
+"""Where work runs, and how it reports progress.
+
+Kernels are serial and release the GIL. Work is cut into blocks whose bounds depend on the data alone and
+results come back in block order, so no result depends on the number of threads.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Protocol, TypeVar
+
+from borrow.errors import SettingError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, int, int], None]
+"""Called with the name of a step, how much of it is done, and its total."""
+
+
+def no_progress(step: str, done: int, total: int) -> None:
+    pass
+
+
+class Executor(Protocol):
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """Yield `work(task)` for each task, in order. `work` must not call the same executor."""
+
+
+class Serial:
+    """Runs tasks on the calling thread."""
+
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        return map(work, tasks)
+
+
+class Threads:
+    """Runs tasks on a pool, only a few ahead of the reader, so that results never pile up."""
+
+    def __init__(self, pool: ThreadPoolExecutor, ahead: int) -> None:
+        self._pool = pool
+        self._ahead = ahead
+
+    def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        running: deque[Future[Result]] = deque()
+        for task in tasks:
+            running.append(self._pool.submit(work, task))
+            if len(running) > self._ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+def thread_count(threads: int | None) -> int:
+    """The threads asked for, or the cores that this process may use."""
+    if threads is None:
+        import polars as pl
+
+        # Unlike os.cpu_count, this respects affinity and a container's CPU quota.
+        return pl.thread_pool_size()
+    if threads < 1:
+        raise SettingError(f"threads is {threads}; give 1 or more")
+    return threads
+
+
+@contextmanager
+def local_executor(threads: int) -> Iterator[Executor]:
+    if threads == 1:
+        yield Serial()
+        return
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="borrow")
+    try:
+        yield Threads(pool, ahead=4 * threads)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def blas_threads(threads: int) -> Iterator[None]:
+    """Hold every BLAS library to `threads`, and restore the caller's limits afterwards."""
+    import scipy.linalg  # noqa: F401  (a library that is not yet loaded cannot be limited)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(threads):
+        yield
+
+
+def blocks(total: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]

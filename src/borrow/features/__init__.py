@@ -1,0 +1,1 @@
+"""Signals, attributes and text as the arrays that models take."""

@@ -1,0 +1,141 @@
+"""What a model is: typed settings, the signals it uses, `fit`, scoring, and a state made of arrays."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar, get_args, runtime_checkable
+
+import numpy as np
+
+from borrow.arrays import Floats, Indices
+from borrow.data.signals import Kind, Signals
+from borrow.execution import Executor, Progress, Serial, blocks, no_progress
+from borrow.kernels.selection import best_eligible
+from borrow.models.queries import Eligible, Exclude, Lists, Queries, QueryPairs
+from borrow.models.settings import Settings
+
+Task = Literal["rank", "rate"]
+Effort = Literal["quick", "normal", "best"]
+
+_CELLS_AT_ONCE = 1 << 21
+
+
+@dataclass(frozen=True)
+class Context:
+    """Everything that a fit needs besides its data and settings. BLAS is held to one thread meanwhile."""
+
+    tasks: frozenset[Task] = frozenset({"rank"})
+    effort: Effort = "normal"
+    exclude: Exclude = "target"
+    """The rule that lists will follow unless the caller names another."""
+    seed: int = 0
+    threads: int = 1
+    executor: Executor = field(default_factory=Serial)
+    progress: Progress = no_progress
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A generator for one purpose, so that draws made for another never shift it."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Scores on rows held out from the training data: the model's first, then the floors'."""
+
+    task: Task
+    metric: str
+    scores: dict[str, float]
+    users: int
+
+
+class State(Protocol):
+    """A frozen dataclass of what `borrow.storage` can hold: arrays, frames, scalars and containers of them."""
+
+    def check(self, data: Signals) -> None:
+        """Raise `ModelFileError` unless every shape and index suits `data`."""
+
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+StateT = TypeVar("StateT", bound=State)
+
+
+class Model(ABC, Generic[SettingsT, StateT]):
+    """A fitted model. It sees integer indices only, and never changes once it is made.
+
+    A subclass implements `learn`, and `score_items` or `score_pairs`: each has a default in terms of the
+    other. Scoring is serial and may be called from several threads at once.
+    """
+
+    name: ClassVar[str]
+    tasks: ClassVar[frozenset[Task]]
+    uses: ClassVar[frozenset[Kind]] = frozenset()
+    """The kinds of signal that it takes besides the target. It is given no others."""
+    personal: ClassVar[bool] = True
+    """Whether lists depend on the user."""
+
+    def __init__(self, settings: SettingsT, state: StateT, data: Signals) -> None:
+        self.settings = settings
+        self.state = state
+        self.data = data
+
+    @classmethod
+    def settings_type(cls) -> type[SettingsT]:
+        return cls._type_arguments()[0]  # type: ignore[no-any-return]
+
+    @classmethod
+    def state_type(cls) -> type[StateT]:
+        return cls._type_arguments()[1]  # type: ignore[no-any-return]
+
+    @classmethod
+    def _type_arguments(cls) -> tuple[Any, ...]:
+        return get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
+
+    @classmethod
+    def fit(cls, data: Signals, settings: SettingsT, context: Context) -> Self:
+        usable = data.without(name for name, kind in data.kinds.items() if kind not in cls.uses)
+        return cls(settings, cls.learn(usable, settings, context), data)
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, data: Signals, settings: SettingsT, context: Context) -> StateT: ...
+
+    @property
+    def validation(self) -> tuple[Validation, ...]:
+        """What the model measured on held-out rows while it learned, if it did."""
+        return ()
+
+    def score_items(self, queries: Queries) -> Floats:
+        """A finite score for every query and item. Callers keep the batch small."""
+        n_items = self.data.n_items
+        query, item = np.divmod(np.arange(len(queries) * n_items, dtype=np.int32), n_items)
+        return self.score_pairs(queries, QueryPairs(query, item)).reshape(len(queries), n_items)
+
+    def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
+        """A finite score for each pair: the predicted rating, if the model was fitted to rate."""
+        scores = np.zeros(len(pairs), np.float32)
+        for block in self._small_batches(queries):
+            inside = (pairs.query >= block.start) & (pairs.query < block.stop) & (pairs.item >= 0)
+            dense = self.score_items(queries[block])
+            scores[inside] = dense[pairs.query[inside] - block.start, pairs.item[inside]]
+        return scores
+
+    def top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
+        """The best `k` eligible items for each query, or all of them if there are fewer."""
+        lists = Lists.empty(len(queries), k)
+        for block in self._small_batches(queries):
+            scores = np.ascontiguousarray(self.score_items(queries[block]), np.float32)
+            barred = eligible.barred.take(_positions(block))
+            best_eligible(scores, eligible.allowed, barred, lists.items[block], lists.scores[block])
+        return lists
+
+    def _small_batches(self, queries: Queries) -> list[slice]:
+        return blocks(len(queries), max(1, _CELLS_AT_ONCE // self.data.n_items))
+
+
+def _positions(block: slice) -> Indices:
+    return np.arange(block.start, block.stop, dtype=np.int32)
+
+
+@runtime_checkable
+class GivesIntervals(Protocol):
+    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:
+        """The low and high ends of an 80% interval for each pair's rating."""

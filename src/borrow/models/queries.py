@@ -1,0 +1,85 @@
+"""The questions that a model is asked, and its answers."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, Times
+from borrow.data.signals import Interactions, Signals
+from borrow.kernels.rows import union
+
+Exclude = Literal["target", "all", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """A batch of users to score. A stored user, a new one and one with fresh events look alike."""
+
+    user: Indices
+    """The user's index in the training data, or `NONE`."""
+    history: dict[str, Interactions]
+    """Each query's rows in every signal, the target first. A row's user is its query's position."""
+    time: int | None
+    """The instant from which the history is seen."""
+
+    @classmethod
+    def of(cls, data: Signals, users: Indices) -> Self:
+        """Stored users, at the end of the data."""
+        return cls(users, {name: rows.of_users(users) for name, rows in data.interactions.items()}, data.end)
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def __getitem__(self, chosen: slice | Indices) -> "Queries":
+        positions = np.arange(len(self), dtype=np.int32)[chosen]
+        history = {name: rows.of_users(positions) for name, rows in self.history.items()}
+        return Queries(self.user[positions], history, self.time)
+
+    @property
+    def target(self) -> Interactions:
+        return next(iter(self.history.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class QueryPairs:
+    """Items to score for the queries of a batch."""
+
+    query: Indices
+    """A position in the batch."""
+    item: Indices
+    """`NONE` for an item that the model has never seen."""
+    time: Times | None = None
+
+    def __len__(self) -> int:
+        return len(self.query)
+
+
+@dataclass(frozen=True, eq=False)
+class Eligible:
+    """Which items each query's list may hold."""
+
+    exclude: Exclude
+    """The rule behind `barred`, for a model that ranks differently under each."""
+    allowed: Mask
+    """For every query alike."""
+    barred: SparseRows
+    """For each query, in ascending order."""
+
+    @classmethod
+    def under(cls, exclude: Exclude, queries: Queries, allowed: Mask | None = None) -> Self:
+        in_catalogue = [rows for rows in queries.history.values() if rows.domain is None]
+        signals = {"none": [], "target": [queries.target], "all": in_catalogue}[exclude]
+        barred = union([rows.pairs.matrix() for rows in signals], len(queries))
+        return cls(exclude, np.ones(queries.target.n_items, np.bool_) if allowed is None else allowed, barred)
+
+
+class Lists(NamedTuple):
+    """One row for each query, best first. A short list ends in `NONE`."""
+
+    items: Indices
+    scores: Floats
+
+    @classmethod
+    def empty(cls, n_queries: int, k: int) -> Self:
+        return cls(np.full((n_queries, k), NONE, np.int32), np.full((n_queries, k), -np.inf, np.float32))

@@ -1,0 +1,28 @@
+"""Every model by name. A line here gives a model the command line, saving and the contract tests."""
+
+from importlib import import_module
+from typing import Any
+
+from borrow.errors import SettingError, choices
+from borrow.models.base import Model
+
+# Imported on first use, so that no model's libraries slow down another's start.
+_MODELS = {
+    "popular": "classic.floors:Popular",
+    "trending": "classic.floors:Trending",
+    "repeat": "classic.floors:Repeat",
+    "touched": "classic.floors:Touched",
+    "ease": "classic.ease:Ease",
+}
+
+
+def model_names() -> list[str]:
+    return list(_MODELS)
+
+
+def model_type(name: str) -> type[Model[Any, Any]]:
+    if name not in _MODELS:
+        raise SettingError(f"there is no model {name!r}; {choices(name, _MODELS, most=len(_MODELS))}")
+    module, _, attribute = _MODELS[name].partition(":")
+    found: type[Model[Any, Any]] = getattr(import_module(f"borrow.models.{module}"), attribute)
+    return found
