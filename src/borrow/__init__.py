@@ -1,0 +1,19 @@
+"""Recommendations from sparse feedback, borrowing from everything else you know."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from borrow.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        api = import_module("borrow.api")
+        if name != "__all__" and name not in api.__all__:
+            raise AttributeError(f"module 'borrow' has no attribute {name!r}")
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return [*import_module("borrow.api").__all__, "__version__"]

@@ -47,13 +47,30 @@ class SparseRows(NamedTuple):
         indptr, entries = gather(self.indptr, rows)
         return SparseRows(indptr, self.indices[entries], self.values[entries])
 
+    def keep(self, entries: Mask) -> "SparseRows":
+        return SparseRows(offsets(entries)[self.indptr], self.indices[entries], self.values[entries])
+
+    def holds(self, rows: Indices, columns: Indices) -> Mask:
+        """Whether each (row, column) has an entry. Indices must ascend within each row."""
+        return found_in(_keys(owners(self.indptr), self.indices), _keys(rows, columns))
+
     def check(self, n_rows: int, n_columns: int) -> None:
         check_offsets(self.indptr, n_rows, len(self.indices))
         check_indices(self.indices, n_columns)
         check_shape(self.values, len(self.indices))
 
 
-def offsets(lengths: NDArray[np.integer]) -> Offsets:
+def _keys(rows: Indices, columns: Indices) -> Offsets:
+    return (rows.astype(np.int64) << 32) + columns
+
+
+def found_in(ascending: Offsets, values: Offsets) -> Mask:
+    if not len(ascending):
+        return np.zeros(values.shape, np.bool_)
+    return np.asarray(ascending.take(np.searchsorted(ascending, values), mode="clip") == values)
+
+
+def offsets(lengths: NDArray[np.integer] | Mask) -> Offsets:
     """Where each row starts, and where the last one ends."""
     indptr = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=indptr[1:])

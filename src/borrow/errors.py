@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TypeVar
+
+Choice = TypeVar("Choice", bound=str)
 
 
 class BorrowError(ValueError):
@@ -26,3 +29,9 @@ def choices(given: str, known: Iterable[str], most: int = 12) -> str:
     listed = ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
     nearest = get_close_matches(given, names, n=1)
     return f"did you mean {nearest[0]!r}? Choose from {listed}" if nearest else f"choose from {listed}"
+
+
+def check_choice(option: str, given: Choice, known: Iterable[str]) -> Choice:
+    if given not in (names := list(known)):
+        raise SettingError(f"{option} cannot be {given!r}; {choices(str(given), names)}")
+    return given

@@ -95,6 +95,21 @@ class Interactions:
     def pairs(self) -> "Pairs":
         return Pairs.of(self)
 
+    @cached_property
+    def high_rating(self) -> float | None:
+        """The least rating that counts as a like: the mean, so 4 stars of 5 on most sites."""
+        if self.pairs.rating is None or not len(self):
+            return None
+        return float(np.float32(self.pairs.rating.mean(dtype=np.float64)))
+
+    def liked(self, high_rating: float | None) -> "Interactions":
+        """Every event, or the ratings that stand and are at least `high_rating`."""
+        if self.pairs.rating is None or high_rating is None:
+            return self
+        rows = np.zeros(len(self), np.bool_)
+        rows[self.pairs.last_row[self.pairs.rating >= high_rating]] = True
+        return self.keep(rows)
+
     def keep(self, rows: Mask) -> "Interactions":
         """The chosen rows, with every index unchanged."""
         chosen = np.flatnonzero(rows)
@@ -105,7 +120,9 @@ class Interactions:
         return self._take(*gather(self.indptr, users))
 
     def _take(self, indptr: Offsets, rows: NDArray[np.integer]) -> "Interactions":
-        return replace(self, indptr=indptr, **{name: values[rows] for name, values in self._columns().items()})
+        return replace(
+            self, indptr=indptr, **{name: values[rows] for name, values in self._columns().items()}
+        )
 
     def _columns(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in ("item", *_OPTIONAL_COLUMNS)}
@@ -156,7 +173,9 @@ class Pairs:
 
     def matrix(self, values: Floats | None = None) -> SparseRows:
         """Users by items, holding `values`, or ones."""
-        return SparseRows(self.indptr, self.item, np.ones(len(self), np.float32) if values is None else values)
+        return SparseRows(
+            self.indptr, self.item, np.ones(len(self), np.float32) if values is None else values
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,10 +4,12 @@ Each is serial and releases the GIL; `borrow.execution` spreads blocks over thre
 notice a changed callee in another file, so kernels that call one another share a file.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,3 +21,22 @@ def kernel(function: Function) -> Function:
     """Compile `function` on first use, and keep the machine code on disk."""
     compile_ = numba.njit(nogil=True, cache=True, fastmath=_FAST_MATH, error_model="numpy")
     return cast(Function, compile_(function))
+
+
+class _FirstCompile(event.Listener):
+    def __init__(self, notify: Callable[[], None]) -> None:
+        self._waiting = [notify]
+
+    def on_start(self, event: event.Event) -> None:
+        if self._waiting:
+            self._waiting.pop()()
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+@contextmanager
+def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` once if the block needs a kernel that is not in the cache."""
+    with event.install_listener("numba:compile", _FirstCompile(notify)):
+        yield

@@ -2,7 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar, get_args, runtime_checkable
+from typing import (
+    ClassVar,
+    Generic,
+    Literal,
+    Protocol,
+    Self,
+    TypeVar,
+    cast,
+    get_type_hints,
+    runtime_checkable,
+)
 
 import numpy as np
 
@@ -71,6 +81,8 @@ class Model(ABC, Generic[SettingsT, StateT]):
     """The kinds of signal that it takes besides the target. It is given no others."""
     personal: ClassVar[bool] = True
     """Whether lists depend on the user."""
+    validates: ClassVar[bool] = False
+    """Whether `learn` scores its own lists on held-out rows. If not, that takes a second fit."""
 
     def __init__(self, settings: SettingsT, state: StateT, data: Signals) -> None:
         self.settings = settings
@@ -79,24 +91,25 @@ class Model(ABC, Generic[SettingsT, StateT]):
 
     @classmethod
     def settings_type(cls) -> type[SettingsT]:
-        return cls._type_arguments()[0]  # type: ignore[no-any-return]
+        return cast(type[SettingsT], get_type_hints(cls.learn)["settings"])
 
     @classmethod
     def state_type(cls) -> type[StateT]:
-        return cls._type_arguments()[1]  # type: ignore[no-any-return]
-
-    @classmethod
-    def _type_arguments(cls) -> tuple[Any, ...]:
-        return get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
+        return cast(type[StateT], get_type_hints(cls.learn)["return"])
 
     @classmethod
     def fit(cls, data: Signals, settings: SettingsT, context: Context) -> Self:
-        usable = data.without(name for name, kind in data.kinds.items() if kind not in cls.uses)
-        return cls(settings, cls.learn(usable, settings, context), data)
+        usable = cls.usable(data)
+        return cls(settings, cls.learn(usable, settings, context), usable)
+
+    @classmethod
+    def usable(cls, data: Signals) -> Signals:
+        return data.without(name for name, kind in data.kinds.items() if kind not in cls.uses)
 
     @classmethod
     @abstractmethod
-    def learn(cls, data: Signals, settings: SettingsT, context: Context) -> StateT: ...
+    def learn(cls, data: Signals, settings: SettingsT, context: Context) -> StateT:
+        """The mathematics. Its annotations tell the rest of the package the two types."""
 
     @property
     def validation(self) -> tuple[Validation, ...]:

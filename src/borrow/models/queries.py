@@ -73,6 +73,12 @@ class Eligible:
         barred = union([rows.pairs.matrix() for rows in signals], len(queries))
         return cls(exclude, np.ones(queries.target.n_items, np.bool_) if allowed is None else allowed, barred)
 
+    def __getitem__(self, queries: Indices) -> "Eligible":
+        return Eligible(self.exclude, self.allowed, self.barred.take(queries))
+
+    def admits(self, query: Indices, item: Indices) -> Mask:
+        return self.allowed[item] & ~self.barred.holds(query, item)
+
 
 class Lists(NamedTuple):
     """One row for each query, best first. A short list ends in `NONE`."""

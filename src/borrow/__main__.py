@@ -1,0 +1,3 @@
+from borrow.cli import main
+
+main()

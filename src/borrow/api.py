@@ -1,0 +1,67 @@
+"""The public names. `borrow` hands them out on first use, so that importing it costs nothing."""
+
+from borrow.data.dataset import Dataset
+from borrow.data.tables import Events, ItemAttributes, ItemLinks, Ratings, UserAttributes, UserLinks
+from borrow.errors import BorrowError, DataError, ModelFileError, SettingError
+from borrow.execution import Progress, no_progress
+from borrow.files import PathLike
+from borrow.models.base import Effort
+from borrow.models.queries import Exclude
+from borrow.recommender import Recommender, Rules
+from borrow.recommender.tasks import TaskOption
+
+__all__ = [
+    "BorrowError",
+    "DataError",
+    "Dataset",
+    "Events",
+    "ItemAttributes",
+    "ItemLinks",
+    "ModelFileError",
+    "Ratings",
+    "Recommender",
+    "Rules",
+    "SettingError",
+    "UserAttributes",
+    "UserLinks",
+    "fit",
+    "load",
+]
+
+
+def fit(
+    data: Dataset,
+    model: str = "auto",
+    *,
+    task: TaskOption | None = None,
+    effort: Effort = "normal",
+    exclude: Exclude | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = no_progress,
+    **settings: object,
+) -> Recommender:
+    """Fit a model. The same data and seed give the same model at any thread count and row order.
+
+    Args:
+        data: The target and its signals.
+        model: A name that `borrow models` lists.
+        task: `rank`, `rate` or `both`. By default `rank` for events and `both` for ratings.
+        effort: `quick`, `normal` or `best`: how much time to trade for accuracy.
+        exclude: The rule that lists follow by default. Unless given, `none` where people often take an
+            item again, and `target` elsewhere.
+        seed: Decides every random draw.
+        threads: By default, the cores that this process may use.
+        progress: Called with a step's name, the work done and the total.
+        **settings: The model's own settings.
+    """
+    if not isinstance(data, Dataset):
+        raise DataError(
+            f"fit takes a Dataset, not a {type(data).__name__}; make one with Dataset.from_log(...)"
+        )
+    return Recommender.fit(data, model, settings, task, effort, exclude, seed, threads, progress)
+
+
+def load(path: PathLike) -> Recommender:
+    """Open a saved model. Nothing in the file is executed, and a damaged file is refused."""
+    return Recommender.load(path)

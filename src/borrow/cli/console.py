@@ -1,0 +1,39 @@
+"""Messages and progress bars. They go to standard error, so that standard output holds only results."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from borrow.execution import Progress
+
+
+def say(line: str = "") -> None:
+    from borrow.cli.output import plain
+
+    print(plain(line), file=sys.stderr)
+
+
+@contextmanager
+def progress_bars(shown: bool = True) -> Iterator["Progress"]:
+    """A bar for the current step, on a terminal only; and a word of warning when kernels are compiled."""
+    from borrow.execution import no_progress
+    from borrow.kernels import on_first_compile
+
+    with on_first_compile(lambda: say("Compiling for this machine; later runs skip this.")):
+        if not (shown and sys.stderr.isatty()):
+            yield no_progress
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+        )
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+            bar = bars.add_task("Reading", total=None)
+            yield lambda step, done, total: bars.update(bar, description=step, completed=done, total=total)

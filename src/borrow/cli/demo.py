@@ -1,0 +1,2 @@
+def command() -> None:
+    """Run the whole job on a generated shop."""

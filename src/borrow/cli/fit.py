@@ -1,0 +1,69 @@
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from borrow.cli import options
+from borrow.cli.console import progress_bars, say
+from borrow.cli.data_options import DataOptions, takes_data
+from borrow.cli.inspect import describe
+from borrow.errors import BorrowError
+
+if TYPE_CHECKING:
+    from borrow.recommender import Recommender
+
+_FEW_USERS = 30
+_RULE_IN_WORDS = {
+    "none": "may hold what a user already has",
+    "target": "leave out what a user already has",
+    "all": "leave out all that a user has touched",
+}
+
+
+@takes_data
+def command(
+    data: DataOptions,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    model: options.ModelName = "auto",
+    settings: options.Settings = None,
+    task: options.Task = None,
+    effort: options.Effort = "normal",
+    exclude: options.Exclude = None,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+) -> None:
+    """Learn from a log or a ratings file, and save the model."""
+    started = time.perf_counter()
+    from borrow.files import check_writable
+    from borrow.models.registry import model_type
+    from borrow.recommender import Recommender
+    from borrow.storage import is_model_file
+
+    check_writable(output)
+    if output.is_file() and output.stat().st_size and not is_model_file(output):
+        raise BorrowError(f"{output} exists and is not a model; choose another name, or remove it")
+    values = options.parse_settings(settings)
+    model_type(model).settings_type().parse(model, values)  # a typo should not wait for a long read
+    with progress_bars() as progress:
+        fitted = Recommender.fit(data.load(), model, values, task, effort, exclude, seed, threads, progress)
+    fitted.save(output)
+    report(fitted, output, time.perf_counter() - started)
+
+
+def report(fitted: "Recommender", path: Path, seconds: float) -> None:
+    for line in describe(fitted.data):
+        say(line)
+    fitting = fitted.fitting
+    if fitted.unused_signals:
+        say(f"Not used, as {fitting.model} cannot take them: {', '.join(fitted.unused_signals)}.")
+    if "rank" in fitting.tasks:
+        rule = f"{_RULE_IN_WORDS[fitting.exclude]} (--exclude {fitting.exclude})"
+        say(f"Repeats: {fitting.repeat_share:.0%} of the target. Lists {rule}.")
+    for validation in fitting.validation:
+        if validation.users >= _FEW_USERS:
+            scores = ", ".join(f"{name} {score:.3f}" for name, score in validation.scores.items())
+            say(f"Validation {validation.metric} on {validation.users:,} users: {scores}.")
+    if all(validation.users < _FEW_USERS for validation in fitting.validation):
+        say("Validation: too few held-out rows to give a score.")
+    say(f"Fitted {fitting.model} in {seconds:.1f} s and saved it to {path}.")

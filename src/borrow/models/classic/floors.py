@@ -1,0 +1,131 @@
+"""The rules of thumb that any ranking model has to beat."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from borrow.arrays import NONE, Floats, Indices, SparseRows, check_shape, owners
+from borrow.data.signals import Signals
+from borrow.durations import DAY
+from borrow.kernels.rows import union
+from borrow.kernels.selection import fill_in_order
+from borrow.models.base import Context, Model, SettingsT
+from borrow.models.queries import Eligible, Lists, Queries
+from borrow.models.settings import Search, Settings
+
+
+class TrendSettings(Settings):
+    days: Annotated[float, Field(gt=0), Search(1, 120, log=True)] = 7
+    """How many of the data's last days count as recent."""
+
+
+@dataclass(frozen=True, eq=False)
+class ItemScores:
+    scores: Floats
+
+    def check(self, data: Signals) -> None:
+        check_shape(self.scores, data.n_items)
+
+
+def sales(data: Signals, days: float | None = None) -> Floats:
+    """Each item's target events or high ratings: in the last `days` if there are times, older ones breaking ties."""
+    rows = data.target.liked(data.target.high_rating)
+    counts = np.bincount(rows.item, minlength=data.n_items).astype(np.float32)
+    if days is None or rows.time is None or data.end is None:
+        return counts
+    recent = np.bincount(rows.item[rows.time > data.end - days * DAY], minlength=data.n_items)
+    return recent.astype(np.float32) + _below_one(counts)
+
+
+def _below_one(scores: Floats) -> Floats:
+    return scores / np.float32(2 * max(scores.max(initial=0), 1))
+
+
+class Floor(Model[SettingsT, ItemScores]):
+    """One order of items for everyone, behind whichever of a user's own items `own` puts first."""
+
+    tasks = frozenset({"rank"})
+    personal: ClassVar[bool] = False
+
+    def __init__(self, settings: SettingsT, state: ItemScores, data: Signals) -> None:
+        super().__init__(settings, state, data)
+        self._shared = _below_one(state.scores) if self.personal else state.scores
+        self._order: Indices = np.argsort(-self._shared, kind="stable").astype(np.int32)
+
+    def own(self, queries: Queries) -> SparseRows:
+        """Each query's own items, with whole numbers that outweigh any shared score."""
+        return union([], len(queries))
+
+    def score_items(self, queries: Queries) -> Floats:
+        scores = np.tile(self._shared, (len(queries), 1))
+        own = self.own(queries)
+        scores[owners(own.indptr), own.indices] += own.values
+        return scores
+
+    def top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
+        # Costs time in proportion to the histories, whatever the size of the catalogue.
+        own = self.own(queries)
+        query, item = owners(own.indptr), own.indices
+        wanted = eligible.admits(query, item)
+        query, item, score = query[wanted], item[wanted], (own.values + self._shared[item])[wanted]
+        best_first = np.lexsort((-score, query))
+        place = np.arange(len(query)) - np.searchsorted(query, query)
+        listed = place < k
+        at = query[listed], place[listed]
+
+        lists = Lists.empty(len(queries), k)
+        lists.items[at] = item[best_first][listed]
+        fill_in_order(self._order, eligible.allowed, eligible.barred, lists.items)
+        np.copyto(lists.scores, self._shared[lists.items], where=lists.items != NONE)
+        lists.scores[at] = score[best_first][listed]
+        return lists
+
+
+class Popular(Floor[Settings]):
+    """The best sellers of all time."""
+
+    name = "popular"
+
+    @classmethod
+    def learn(cls, data: Signals, settings: Settings, context: Context) -> ItemScores:
+        return ItemScores(sales(data))
+
+
+class Trending(Floor[TrendSettings]):
+    """The best sellers of the last days; of all time, if there are no timestamps."""
+
+    name = "trending"
+
+    @classmethod
+    def learn(cls, data: Signals, settings: TrendSettings, context: Context) -> ItemScores:
+        return ItemScores(sales(data, settings.days))
+
+
+class Repeat(Trending):
+    """What the user takes most often, then what is trending."""
+
+    name = "repeat"
+    personal = True
+
+    def own(self, queries: Queries) -> SparseRows:
+        pairs = queries.target.liked(self.data.target.high_rating).pairs
+        return pairs.matrix(pairs.count)
+
+
+class Touched(Trending):
+    """What the user touched in another signal, rarer signals (carts) before commoner (views), then trending."""
+
+    name = "touched"
+    uses = frozenset({"events", "ratings"})
+    personal = True
+
+    def own(self, queries: Queries) -> SparseRows:
+        signals = self.data.in_catalogue
+        others = [name for name in signals if name != self.data.target_name]
+        touches = []
+        for rarity, name in enumerate(sorted(others, key=lambda name: -len(signals[name])), start=1):
+            pairs = queries.history[name].liked(signals[name].high_rating).pairs
+            touches.append(pairs.matrix(np.full(len(pairs), rarity, np.float32)))
+        return union(touches, len(queries))

@@ -1,0 +1,131 @@
+"""Rows held out from the training data, to learn from and to validate on. They have to look like later use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from borrow.arrays import Indices, Mask, SparseRows, found_in
+from borrow.data.signals import Signals
+from borrow.models.queries import Exclude, Queries
+
+COMMON_REPEATS = 0.1
+"""The share of target events that are repeats from which lists allow them by default."""
+
+_LATE_SHARE = 0.1
+_COLD_SHARE = 0.04
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    train: Signals
+    """What is left, with every index unchanged."""
+    truth: SparseRows
+    """For each user, the held-out target items that they liked."""
+    users: dict[Exclude, Indices]
+    """Whose held-out items are a fair test of each rule."""
+    time: int | None
+    """The instant of the cut."""
+
+    def queries(self, users: Indices) -> Queries:
+        return replace(Queries.of(self.train, users), time=self.time)
+
+
+def repeat_share(data: Signals) -> float:
+    """The share of named users' target events that take an item again, in the later half if there are times."""
+    rows = data.target
+    if rows.rating is not None:
+        return 0.0
+    named = slice(0, rows.indptr[data.n_known_users])
+    again = np.diff(rows.pair_key[named], prepend=-1) == 0
+    if rows.time is not None and len(again):
+        time = rows.time[named]
+        # Two lines written at one instant are one purchase, and early on nobody has had time to repeat.
+        counted = ~(again & (np.diff(time, prepend=0) == 0)) & (time >= np.median(time))
+        again = again[counted]
+    return float(again.mean()) if len(again) else 0.0
+
+
+def default_exclude(data: Signals) -> Exclude:
+    return "none" if repeat_share(data) >= COMMON_REPEATS else "target"
+
+
+def cut_instants(data: Signals, count: int) -> list[int]:
+    """The ends of up to `count` consecutive windows, latest first, then the start of the earliest.
+
+    Empty if the target has no times, or too few distinct ones to cut.
+    """
+    time = data.target.time
+    if time is None or not (n_named := data.target.indptr[data.n_known_users]):
+        return []
+    named = time[:n_named]
+    bounds = np.unique(np.quantile(named, 1 - _LATE_SHARE * np.arange(1, count + 1), method="higher"))
+    starts = [int(bound) for bound in bounds[::-1] if bound > named.min()]
+    return [int(named.max()) + 1, *starts] if starts else []
+
+
+def hold_out_after(data: Signals, cut: int, end: int) -> Holdout:
+    """Cut every signal at one instant, and hold out the target's rows from then until `end`."""
+    target = data.target
+    assert target.time is not None
+    later = target.time >= cut
+    kept = {name: rows.time < cut for name, rows in data.interactions.items() if rows.time is not None}
+    for name, rows in data.in_catalogue.items():
+        if rows.time is None and rows.rating is not None:
+            kept[name] = ~found_in(target.pair_key[later], rows.pair_key)
+    truth = _truth(data, later & (target.time < end))
+    users = _users_with(truth, data)
+    return Holdout(data.keep(kept), truth, {"none": users, "target": users, "all": users}, cut)
+
+
+def hold_out_at_random(
+    data: Signals, shares: dict[Exclude, float], most_users: int, rng: np.random.Generator
+) -> Holdout:
+    """Hold out one target row of each of some users, who are shared out among the rules.
+
+    Under `none` earlier purchases of the item stay, under `target` only its other signals, and under `all`
+    nothing. A few users lose their whole target history, as if they were known from other signals alone.
+    """
+    target = data.target
+    liked = target.liked(target.high_rating)
+    users = rng.permutation(np.flatnonzero(np.diff(liked.indptr[: data.n_known_users + 1])))[:most_users]
+    users = users.astype(np.int32)
+    row = liked.indptr[users] + rng.integers(np.diff(liked.indptr)[users])
+    keys = liked.pair_key[row]
+    rules = list(shares)
+    rule_of = rng.choice(len(rules), len(users), p=np.divide(list(shares.values()), sum(shares.values())))
+
+    def under(*wanted: Exclude) -> Mask:
+        return np.isin(rule_of, [rules.index(rule) for rule in wanted if rule in rules])
+
+    held = np.zeros(len(target), np.bool_)
+    held[np.searchsorted(target.pair_key, keys, side="right") - 1] = True
+    hidden = held | found_in(np.sort(keys[under("target", "all")]), target.pair_key)
+    if data.kinds:
+        cold = np.zeros(data.n_users, np.bool_)
+        cold[users[rng.random(len(users)) < _COLD_SHARE]] = True
+        hidden |= cold[target.user]
+    kept = {data.target_name: ~hidden}
+    for name, rows in data.in_catalogue.items():
+        if name != data.target_name:
+            # A rating or review of an item gives its purchase away; a view of it is fair evidence.
+            gone = keys if rows.rating is not None else keys[under("all")]
+            kept[name] = ~found_in(np.sort(gone), rows.pair_key)
+    return Holdout(
+        data.keep(kept), _truth(data, held), {rule: users[under(rule)] for rule in rules}, data.end
+    )
+
+
+def hold_out(data: Signals, rules: Sequence[Exclude], most_users: int, rng: np.random.Generator) -> Holdout:
+    """The latest window if the target has times, and else one row a user."""
+    if instants := cut_instants(data, 1):
+        return hold_out_after(data, instants[1], instants[0])
+    return hold_out_at_random(data, dict.fromkeys(rules, 1.0), most_users, rng)
+
+
+def _truth(data: Signals, held: Mask) -> SparseRows:
+    return data.target.keep(held).liked(data.target.high_rating).pairs.matrix()
+
+
+def _users_with(truth: SparseRows, data: Signals) -> Indices:
+    return np.flatnonzero(np.diff(truth.indptr[: data.n_known_users + 1])).astype(np.int32)

@@ -1,0 +1,5 @@
+"""The saved model: one safetensors file, with no pickle."""
+
+from borrow.storage.file import FORMAT, ModelFile, is_model_file, open_model_file, write_model_file
+
+__all__ = ["FORMAT", "ModelFile", "is_model_file", "open_model_file", "write_model_file"]
