@@ -1,6 +1,7 @@
 """The map between users' own ids and the integer indices that models see."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -9,13 +10,60 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, Indices, Mask
+from borrow.errors import DataError
 
 _GOLDEN_RATIO = np.uint32(0x9E3779B1)
+_FEW_IDS = 1000
 
 
 def spelling(ids: pl.Series) -> pl.Series:
     """Ids as text, the form in which ids of different types are compared."""
     return ids.cast(pl.String)
+
+
+def tidy(ids: pl.Series) -> pl.Series:
+    """Ids as integers or text. `17850.0`, which is what a gap in its column makes of an id, is 17850."""
+    if ids.dtype.is_integer():
+        return ids
+    if ids.dtype.is_nested() or ids.dtype == pl.Object:
+        raise DataError(f"{ids.name!r} holds values of type {ids.dtype}; ids must be numbers or text")
+    if ids.dtype.is_float():
+        ids = ids.fill_nan(None)
+        exact_below = 2.0 ** (24 if ids.dtype == pl.Float32 else 53)
+        if len(rounded := ids.filter(ids.abs() >= exact_below)):
+            raise DataError(f"the id {rounded[0]} has lost digits as a float; keep ids as text or integers")
+        if (ids == ids.round()).all():
+            return ids.cast(pl.Int64)
+    if ids.dtype == pl.Binary:
+        return ids.bin.encode("hex")
+    text = spelling(ids)
+    return (
+        text.str.replace(r"^(-?[0-9]+)\.0+$", "$1") if text.str.contains(".0", literal=True).any() else text
+    )
+
+
+def in_one_type(groups: Sequence[pl.Series]) -> pl.Series:
+    """Ids from several tables, in the type of the first if that spells every one of them, or else as text."""
+    groups = [ids for ids in groups if len(ids)] or groups[:1]
+    first = groups[0].dtype
+    for dtype in (first, pl.Int64()) if first.is_integer() else ():
+        cast = [ids.cast(dtype, strict=False) for ids in groups]
+        pairs = zip(groups, cast, strict=True)
+        if all(old.dtype == dtype or spelling(new).equals(spelling(old)) for old, new in pairs):
+            return pl.concat(cast)
+    return pl.concat(map(spelling, groups))
+
+
+def positions(values: pl.Series, distinct: pl.Series) -> Indices:
+    """Where each value is among `distinct`, which has the same type and no nulls, or `NONE`."""
+    if distinct.is_empty():
+        return np.full(len(values), NONE, np.int32)
+    if distinct.dtype == pl.String:
+        found = values.cast(pl.Enum(distinct), strict=False).to_physical().cast(pl.Int32).fill_null(NONE)
+    else:
+        numbers = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
+        found = values.replace_strict(distinct, numbers, default=NONE, return_dtype=pl.Int32)
+    return found.to_numpy(writable=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +92,26 @@ class IdMap:
     def _spelled(self) -> pl.Series:
         return spelling(self.ids)
 
+    @cached_property
+    def _alphabetical(self) -> tuple[pl.Series, Indices]:
+        order = self._spelled.arg_sort()
+        return self._spelled.gather(order).rechunk(), order.to_numpy().astype(np.int32)
+
     def index(self, ids: pl.Series) -> Indices:
         """Each id's index, or `NONE`. Text finds the integer that it spells, and the other way round."""
-        known, asked = (self.ids, ids) if ids.dtype == self.ids.dtype else (self._spelled, spelling(ids))
-        if known.is_empty():
-            return np.full(len(ids), NONE, np.int32)
-        positions = pl.int_range(len(known), dtype=pl.Int32, eager=True)
-        found = asked.replace_strict(known, positions, default=NONE, return_dtype=pl.Int32)
-        return found.to_numpy(writable=True)
+        ids = tidy(ids)
+        if len(ids) <= _FEW_IDS < len(self):
+            return self._search(spelling(ids))
+        if ids.dtype == self.ids.dtype:
+            return positions(ids, self.ids)
+        return positions(spelling(ids), self._spelled)
+
+    def _search(self, text: pl.Series) -> Indices:
+        """Bisect, which spares a request for one user from hashing every id."""
+        known, indices = self._alphabetical
+        at = np.minimum(known.search_sorted(text.fill_null(""), "left").to_numpy(), len(known) - 1)
+        found = known.gather(at).eq_missing(text).to_numpy()
+        return np.where(found, indices[at], NONE).astype(np.int32)
 
     def __getitem__(self, indices: Indices) -> pl.Series:
         return self.ids.gather(indices)

@@ -1,0 +1,120 @@
+"""The arguments that name a data set, written once for every command that takes one."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from borrow.errors import DataError, choices
+
+if TYPE_CHECKING:
+    from borrow.data.dataset import Dataset
+
+
+def _option(metavar: str, text: str, panel: str = "Data") -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def _convention(metavar: str, text: str) -> Any:
+    return _option(metavar, text, "When a file can be read two ways")
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    log: Annotated[
+        str,
+        typer.Argument(
+            metavar="LOG",
+            help="Events or ratings: a CSV, Parquet, JSON Lines or Excel file, a folder, a glob, or -.",
+            show_default=False,
+        ),
+    ]
+    target: Annotated[str | None, _option("NAME", "The behaviour or domain to predict.")] = None
+    signal: Annotated[list[str] | None, _option("NAME=FILE", "More events or ratings on the same items.")] = (
+        None
+    )
+    domain: Annotated[list[str] | None, _option("NAME=FILE", "The same users in another catalogue.")] = None
+    items: Annotated[str | None, _option("FILE", "Attributes of items.")] = None
+    users: Annotated[str | None, _option("FILE", "Attributes of users.")] = None
+    item_links: Annotated[str | None, _option("FILE", "Related items: item, neighbour, weight.")] = None
+    user_links: Annotated[str | None, _option("FILE", "Friends: user, neighbour, weight.")] = None
+    column: Annotated[
+        list[str] | None,
+        _option(
+            "ROLE=NAME", "A column by name or position: user=Kunde, user=1, or items.item=SKU for one table."
+        ),
+    ] = None
+    where: Annotated[str | None, _option("SQL", "Read only the log's rows that meet a condition.")] = None
+    dates: Annotated[str | None, _convention("day-first|month-first", "How to read 02/06/2022.")] = None
+    decimal: Annotated[str | None, _convention("point|comma", "How to read 1,234 and 1.234.")] = None
+    zero: Annotated[str | None, _convention("rating|unrated", "What a rating of 0 means.")] = None
+    encoding: Annotated[str | None, _convention("NAME", "The encoding of text files, such as cp1250.")] = None
+
+    def load(self) -> "Dataset":
+        from borrow.data import tables
+        from borrow.data.dataset import Dataset
+        from borrow.data.reading import Conventions
+
+        columns: dict[str, dict[str, str]] = {}
+        for key, column in _assignments("--column", "ROLE=NAME", self.column):
+            table, _, role = key.rpartition(".")
+            columns.setdefault(table, {})[role] = column
+        named: list[tuple[str, tables.Table]] = []
+        for option, given in (("--signal", self.signal), ("--domain", self.domain)):
+            for name, file in _assignments(option, "NAME=FILE", given):
+                domain = name if option == "--domain" else None
+                named.append((name, tables.Feedback(file, columns=columns.get(name), domain=domain)))
+        for name, kind, path in (
+            ("items", tables.ItemAttributes, self.items),
+            ("users", tables.UserAttributes, self.users),
+            ("item-links", tables.ItemLinks, self.item_links),
+            ("user-links", tables.UserLinks, self.user_links),
+        ):
+            if path is not None:
+                named.append((name, kind(path, columns=columns.get(name))))
+        _check_names([name for name, _ in named], [table for table in columns if table])
+        conventions = Conventions(self.dates, self.decimal, self.zero, self.encoding)
+        log = tables.Feedback(self.log, columns=columns.get(""), where=self.where, conventions=conventions)
+        return Dataset.read(log, self.target, dict(named))
+
+
+def takes_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command every field of `DataOptions` as an argument, in place of its parameter `data`."""
+    fields = inspect.signature(DataOptions).parameters
+
+    @functools.wraps(command)
+    def with_data(**arguments: Any) -> None:
+        data = DataOptions(**{name: arguments.pop(name) for name in fields if name in arguments})
+        command(data=data, **arguments)
+
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for own in inspect.signature(command, eval_str=True).parameters.values()
+        for parameter in (fields.values() if own.name == "data" else [own])
+    ]
+    with_data.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_data.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_data
+
+
+def _assignments(option: str, form: str, given: Sequence[str] | None) -> list[tuple[str, str]]:
+    pairs = []
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not (equals and name.strip() and (value or option == "--column")):
+            raise DataError(f"{option} {text!r} is incomplete; write it as {option} {form}")
+        pairs.append((name.strip(), value))
+    return pairs
+
+
+def _check_names(tables: list[str], with_columns: list[str]) -> None:
+    for name in tables:
+        if tables.count(name) > 1:
+            raise DataError(f"two tables are called {name!r}; give each its own name")
+    for name in with_columns:
+        if name not in tables:
+            fix = choices(name, tables) if tables else "write ROLE=NAME for a column of the log"
+            raise DataError(f"--column names a table {name!r} that was not given; {fix}")

@@ -1,0 +1,103 @@
+"""`borrow inspect`: what was read from the data, or what a model holds."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from borrow.cli.data_options import DataOptions, takes_data
+from borrow.cli.output import plain
+from borrow.errors import BorrowError
+
+if TYPE_CHECKING:
+    from borrow.data.dataset import Dataset
+
+
+@takes_data
+def command(
+    data: DataOptions,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+) -> None:
+    """Show what is read from the data, or what a model holds if LOG is a model file."""
+    import borrow
+    from borrow.storage import is_model_file
+
+    model = None
+    if Path(data.log).is_file() and is_model_file(data.log):
+        if data != DataOptions(data.log):
+            raise BorrowError(f"{data.log} is a model, which takes no data options; leave them out")
+        fitted = borrow.load(data.log)
+        dataset, model = fitted.data, fitted.summary()
+    else:
+        dataset = data.load()
+    summary = dataset.summary()
+    if as_json:
+        typer.echo(json.dumps(summary if model is None else {"model": model, **summary}, indent=2))
+        return
+    typer.echo("\n".join(map(plain, [*_model(model or {}), *_report(dataset, summary)])))
+
+
+def describe(dataset: "Dataset") -> list[str]:
+    """A few plain lines on what was read: the columns, each signal's size, and anything to look into."""
+    from borrow.data.summary import outline
+
+    return [plain(line) for line in (*_columns(dataset), *outline(dataset.signals), *_notes(dataset))]
+
+
+def _columns(dataset: "Dataset") -> Iterator[str]:
+    for table in dataset.reading.tables.values():
+        roles = ", ".join(role if role == name else f"{role}={name}" for role, name in table.roles.items())
+        yield f"Read {table.source}: {roles}" + (
+            f"; not used: {', '.join(table.unused)}" if table.unused else ""
+        )
+
+
+def _notes(dataset: "Dataset") -> Iterator[str]:
+    from borrow.data.summary import all_notes
+
+    return (f"Note: {note.text}" for note in all_notes(dataset.signals, dataset.ids, dataset.reading))
+
+
+def _model(summary: dict[str, Any]) -> Iterator[str]:
+    for key, value in summary.items():
+        yield f"{key}: {value if isinstance(value, str) else json.dumps(value)}"
+    if summary:
+        yield ""
+
+
+def _report(dataset: "Dataset", summary: dict[str, Any]) -> Iterator[str]:
+    from borrow.data.summary import outline
+
+    yield from _columns(dataset)
+    yield ""
+    for line, facts in zip(
+        outline(dataset.signals), [summary["target"], *summary["signals"].values()], strict=True
+    ):
+        yield line
+        yield from (f"  {detail}" for detail in _details(facts, summary["target"]))
+    if summary["notes"]:
+        yield ""
+        yield from _notes(dataset)
+
+
+def _details(facts: dict[str, Any], target: dict[str, Any]) -> Iterator[str]:
+    if "first" in facts:
+        yield f"from {facts['first']} to {facts['last']}"
+    if "history" in facts:
+        yield "rows a user: {min:,} to {max:,}, median {median:,}, 90% have at most {p90:,}".format(
+            **facts["history"]
+        )
+    for field in ("rating", "weight"):
+        if field in facts:
+            yield "{}s: {min:g} to {max:g}, mean {mean:.4g}".format(field, **facts[field])
+    if facts.get("columns"):
+        yield ", ".join(f"{name} ({kind})" for name, kind in facts["columns"].items())
+    shares = [
+        f"{facts[f'shared_{unit}'] / target[unit]:.0%} of its {unit}"
+        for unit in ("users", "items", "pairs")
+        if f"shared_{unit}" in facts and target[unit]
+    ]
+    if shares:
+        yield f"covers the target: {', '.join(shares)}"

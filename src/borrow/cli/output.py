@@ -1,0 +1,112 @@
+"""Writing results to a file, a pipe or a terminal, where users' text must stay text."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, TYPE_CHECKING
+
+from borrow.errors import BorrowError
+from borrow.files import check_writable, replacing
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_FORMATS = (".csv", ".parquet", ".jsonl")
+_ROWS_ON_SCREEN = 200
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: object) -> str:
+    """Text with its control characters spelled out. Print it with Rich's markup off, or as a `Text`."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def check_output(path: Path | None) -> None:
+    """Refuse a destination that cannot work, before the work that would fill it."""
+    if path is None:
+        return
+    check_writable(path)
+    if path.suffix.lower() not in _FORMATS:
+        raise BorrowError(
+            f"cannot tell which format {path} should have; end its name in {', '.join(_FORMATS)}"
+        )
+
+
+def write_frames(frames: Iterable["pl.DataFrame"], path: Path | None) -> None:
+    """Stream at least one batch of one schema to `path`, whole or not at all, or else to standard output."""
+    check_output(path)
+    if path is not None:
+        with replacing(path) as draft:
+            _write_file(frames, draft, path.suffix.lower())
+    elif sys.stdout.isatty():
+        _show(iter(frames))
+    else:
+        try:
+            sys.stdout.flush()
+            _write_csv(frames, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            # The reader has had enough. Python flushes once more on exit, which must not fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _write_file(frames: Iterable["pl.DataFrame"], path: Path, suffix: str) -> None:
+    if suffix == ".parquet":
+        _write_parquet(frames, path)
+        return
+    with path.open("wb") as file:
+        if suffix == ".csv":
+            _write_csv(frames, file)
+        else:
+            file.writelines(frame.write_ndjson().encode() for frame in frames)
+
+
+def _write_csv(frames: Iterable["pl.DataFrame"], file: IO[bytes]) -> None:
+    import polars as pl
+
+    from borrow.data.values import shielded
+
+    for number, frame in enumerate(frames):
+        flat = frame.with_columns(pl.col(pl.List(pl.String)).list.join("|"))
+        safe = flat.with_columns(shielded(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)))
+        file.write(safe.write_csv(include_header=number == 0).encode())
+
+
+def _write_parquet(frames: Iterable["pl.DataFrame"], path: Path) -> None:
+    """Polars cannot append to a Parquet file, so batches wait on disk and are then streamed into one."""
+    import polars as pl
+
+    with TemporaryDirectory(dir=path.parent, prefix=path.name) as folder:
+        batches = []
+        for number, frame in enumerate(frames):
+            batches.append(Path(folder, f"{number}.parquet"))
+            frame.write_parquet(batches[-1], compression="lz4", statistics=False)
+        pl.scan_parquet(batches, glob=False, hive_partitioning=False).sink_parquet(path)
+
+
+def _show(frames: Iterator["pl.DataFrame"]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    first = next(frames)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, dtype in first.schema.items():
+        table.add_column(
+            Text(plain(name)), justify="right" if dtype.is_numeric() else "left", overflow="fold"
+        )
+    for row in chain.from_iterable(frame.iter_rows() for frame in chain([first], frames)):
+        if table.row_count == _ROWS_ON_SCREEN:
+            table.caption = f"The first {_ROWS_ON_SCREEN} rows. For all of them, add -o FILE or a pipe."
+            break
+        table.add_row(*(Text(_cell(value)) for value in row))
+    Console().print(table)
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else plain(value)

@@ -1,0 +1,112 @@
+"""Giving attribute columns their types, so that every file format yields the same table."""
+
+from contextlib import suppress
+
+import polars as pl
+
+from borrow.data import times, values
+from borrow.data.columns import Columns
+from borrow.data.reading import counted
+from borrow.data.values import UnreadableError
+
+_PROSE = r"title|name$|description|summary|text$"
+_CODE = r"^[+-]?0[0-9]|[0-9]{16}$"
+"""Digits that a number would not keep: a postcode's leading zero, or a barcode's length."""
+_LISTS_AT_LEAST = 0.02
+
+
+def attribute_frame(table: Columns) -> pl.DataFrame:
+    """Every column without a role that holds anything, typed, under a lower-case name."""
+    columns: dict[str, pl.Series] = {}
+    for original in table.others:
+        column, name = table.column(original), values.clean_name(original)
+        if not _is_flat(column.dtype):
+            table.note("nested-column", 1, f"column {original!r} was left out: its values are nested")
+        elif not name or name.startswith("unnamed: ") or (original == "1" and table.sheet.headed):
+            table.note("row-numbers", 1, "the column without a name was left out: it numbers the rows")
+        elif (column := typed(column, table)).null_count() < len(column):
+            columns[original if name in columns else name] = column
+    return pl.DataFrame(columns)
+
+
+def _is_flat(dtype: pl.DataType) -> bool:
+    inner = dtype.inner if isinstance(dtype, pl.List | pl.Array) else dtype
+    return not inner.is_nested() and inner not in (pl.Object, pl.Binary)
+
+
+def typed(column: pl.Series, table: Columns) -> pl.Series:
+    """A column as Int64, Float64, Boolean, Datetime in UTC, String, or a list of String."""
+    if column.dtype in (pl.List, pl.Array):
+        return _tidy_lists(column.cast(pl.List(pl.String)))
+    if column.dtype == pl.Boolean:
+        return column
+    if column.dtype in (pl.Date, pl.Datetime):
+        return _datetimes(column.dt.epoch("s"))
+    if column.dtype == pl.Duration:
+        return column.dt.total_seconds()
+    if column.dtype.is_float():
+        # Through text, a 32-bit 0.1 is the 0.1 that a CSV file would hold.
+        numbers = column.cast(pl.String).cast(pl.Float64)
+        return _narrowest(numbers.set(~numbers.is_finite().fill_null(False), None))
+    return values.on_distinct(values.as_text(column), lambda text: _from_text(text, table))
+
+
+def _from_text(text: pl.Series, table: Columns) -> pl.Series:
+    cells = values.filled(text)
+    present = cells.drop_nulls()
+    if present.is_empty():
+        return cells
+    if (answers := values.booleans(cells)).null_count() == cells.null_count():
+        return answers
+    is_prose = pl.Series([text.name.lower()]).str.contains(_PROSE).any()
+    if not is_prose and present.str.contains("[0-9]").all():
+        with suppress(UnreadableError):
+            if not present.filter(~present.str.contains("[.,]")).str.contains(_CODE).any():
+                return _narrowest(table.numbers(cells))
+        with suppress(UnreadableError):
+            return _datetimes(times.written_dates(cells, table.conventions.dates))
+    if not is_prose and present.str.contains("|", literal=True).sum() >= _LISTS_AT_LEAST * len(present):
+        return _tidy_lists(cells.str.split("|"))
+    return cells
+
+
+def _narrowest(numbers: pl.Series) -> pl.Series:
+    is_whole = (numbers == numbers.round()) & (numbers.abs() < 2.0**53)
+    return numbers.cast(pl.Int64) if is_whole.all() else numbers
+
+
+def _datetimes(seconds: pl.Series) -> pl.Series:
+    return (seconds * 1_000_000).cast(pl.Datetime("us"))
+
+
+def _tidy_lists(lists: pl.Series) -> pl.Series:
+    entry = pl.element().str.strip_chars()
+    lists = lists.list.eval(entry.filter(entry != ""))
+    return lists.to_frame("list").select(pl.when(pl.first().list.len() > 0).then(pl.first())).to_series()
+
+
+def one_row_each(ids: pl.Series, frame: pl.DataFrame, table: Columns) -> tuple[pl.Series, pl.DataFrame]:
+    """Merge the rows of an id that has several, in a way that does not depend on their order.
+
+    Text of which most ids have several values, as in a table of tags, becomes a list. Of other values
+    the commonest stands.
+    """
+    distinct = ids.unique().sort()
+    if len(distinct) == len(ids):
+        return ids, frame
+    repeated = ids.filter(ids.is_duplicated()).n_unique()
+    table.note("repeated-ids", repeated, f"the rows of {counted(repeated, 'repeated id')} were merged")
+    return distinct, pl.DataFrame({column.name: _merged(ids, column) for column in frame})
+
+
+def _merged(ids: pl.Series, column: pl.Series) -> pl.Series:
+    rows = pl.DataFrame({"id": ids, "value": column})
+    value = pl.col("value").drop_nulls()
+    if column.dtype == pl.List:
+        rows = rows.explode("value")
+    elif (
+        column.dtype != pl.String
+        or rows.group_by("id").agg(value.n_unique() > 1).select(value.mean()).item() <= 0.5
+    ):
+        return rows.group_by("id").agg(value.mode().min()).sort("id")["value"]
+    return _tidy_lists(rows.group_by("id").agg(value.unique().sort()).sort("id")["value"])

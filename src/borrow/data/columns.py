@@ -1,0 +1,105 @@
+"""One table in memory, with its columns known by their roles."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Self
+
+import polars as pl
+
+from borrow.data import times, values
+from borrow.data.formats import Sheet
+from borrow.data.reading import Conventions, Note, TableReading, counted
+from borrow.data.roles import Wanted
+from borrow.data.sources import read_source, source_name
+from borrow.data.tables import Source
+from borrow.data.values import Coded
+from borrow.errors import DataError
+
+_UNUSED_LISTED = 20
+
+
+class EmptyError(DataError):
+    """A file has neither header nor rows."""
+
+
+@contextmanager
+def blamed_on(source: Source) -> Iterator[None]:
+    """Turn whatever goes wrong in reading `source` into one line that names it."""
+    try:
+        yield
+    except DataError as error:
+        raise type(error)(f"{source_name(source)}: {error}") from error.__cause__
+    except (OSError, pl.exceptions.PolarsError) as error:
+        cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0][:200]
+        fix = "check that it is whole, and in the format that its name says"
+        if "more fields" in cause:
+            cause, fix = (
+                "a row has more cells than the header",
+                "put quotes round text that holds a separator",
+            )
+        raise DataError(f"{source_name(source)}: it cannot be read ({cause}); {fix}") from error
+
+
+@dataclass
+class Columns:
+    """A table's columns by role, typed on request, and notes on what was found in them."""
+
+    source: str
+    sheet: Sheet
+    roles: dict[str, str]
+    conventions: Conventions
+    notes: list[Note] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, source: Source, wanted: Wanted, conventions: Conventions) -> Self:
+        sheet = read_source(source, wanted, conventions.encoding)
+        if not (names := sheet.frame.collect_schema().names()):
+            raise EmptyError("it is empty; give a table with a header and at least one row")
+        table = cls(source_name(source), sheet, wanted.match(names, sheet.headed), conventions)
+        if sheet.guessed_encoding:
+            table.note(
+                "encoding", 1, f"read as {sheet.guessed_encoding}; if names look wrong, give --encoding"
+            )
+        return table
+
+    @property
+    def others(self) -> list[str]:
+        return [name for name in self.sheet.frame.collect_schema() if name not in self.roles.values()]
+
+    def reading(self, others_used: bool = False) -> TableReading:
+        return TableReading(
+            self.source, self.roles, () if others_used else tuple(self.others[:_UNUSED_LISTED])
+        )
+
+    def note(self, kind: str, count: int, text: str) -> None:
+        """Record a finding unless `count` is 0. `{rows}` in the text stands for that many rows."""
+        if count:
+            text = text.replace("{rows}", counted(count, "row"))
+            self.notes.append(Note(kind, int(count), f"{self.source}: {text}"))
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.roles
+
+    def __getitem__(self, role: str) -> pl.Series:
+        return self.column(self.roles[role])
+
+    def column(self, name: str) -> pl.Series:
+        """Read one column. Taking them one at a time keeps the peak of memory low."""
+        return self.sheet.frame.select(
+            pl.nth(self.sheet.frame.collect_schema().names().index(name))
+        ).collect()[name]
+
+    def ids(self, role: str) -> Coded:
+        return Coded.of(self[role], partial(values.clean_ids, textual=self.sheet.textual))
+
+    def names(self, role: str) -> Coded:
+        return Coded.of(self[role], values.clean_names)
+
+    def numbers(self, column: pl.Series) -> pl.Series:
+        # Spreadsheets separate with semicolons where the comma is the decimal mark.
+        return values.numbers(column, self.conventions.decimal, point_is_likely=self.sheet.separator != ";")
+
+    def times(self) -> pl.Series:
+        return times.seconds(self["timestamp"], self.conventions.dates, self.sheet.textual)

@@ -1,0 +1,64 @@
+"""What a shop's lines come to: returns cancel purchases, and an order names an item once."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from borrow.arrays import Mask, owners
+from borrow.data.signals import Interactions
+
+_ROUNDING = 1e-6
+
+
+def returns_in(rows: Interactions) -> int:
+    return 0 if rows.weight is None else int((rows.weight < 0).sum())
+
+
+def net_of_returns(rows: Interactions) -> Interactions:
+    """Take each return off the same user's latest purchases of the item up to its time, and drop it."""
+    if rows.weight is None or not returns_in(rows):
+        return rows
+    lines = _repeated_pairs(rows).with_columns(is_return=pl.col("weight") < 0)
+    lines = lines.filter(pl.col("is_return").any().over("pair"))
+    # From the latest line back, `owed` is what has been returned and not yet matched to a purchase.
+    lines = lines.sort("pair", *(["time"] if rows.time is not None else []), "is_return", "row").reverse()
+    balance = -pl.col("weight").cum_sum()
+    owed = (balance - balance.cum_min().clip(upper_bound=0)).shift(fill_value=0).over("pair")
+    left = lines.select(pl.col("weight") - owed).to_series().to_numpy()
+    weight = rows.weight.copy()
+    weight[lines["row"].to_numpy()] = left
+    return replace(rows, weight=weight).keep(weight > _ROUNDING * np.abs(rows.weight))
+
+
+def once_per_order(rows: Interactions) -> Interactions:
+    """Merge the rows of one user, item and order into the earliest, which gets the sum of their weights."""
+    if rows.order is None:
+        return rows
+    lines = _repeated_pairs(rows).filter(pl.len().over("pair", "order") > 1)
+    if lines.is_empty():
+        return rows
+    merged = lines.group_by("pair", "order").agg(
+        pl.min("row"), pl.col("^weight$").sum(), pl.col("^held_out$").any()
+    )
+    first = merged["row"].to_numpy()
+    for name in {"weight", "held_out"} & set(merged.columns):
+        column = getattr(rows, name).copy()
+        column[first] = merged[name].to_numpy()
+        rows = replace(rows, **{name: column})
+    kept = np.ones(len(rows), np.bool_)
+    kept[lines["row"].to_numpy()] = False
+    kept[first] = True
+    return rows.keep(kept)
+
+
+def _repeated_pairs(rows: Interactions) -> pl.DataFrame:
+    """The rows that share their user and item with another, which are the only ones that can change."""
+    user = owners(rows.indptr)
+    follows: Mask = np.zeros(len(rows) + 1, np.bool_)
+    follows[1:-1] = (rows.item[1:] == rows.item[:-1]) & (user[1:] == user[:-1])
+    chosen = np.flatnonzero(follows[1:] | follows[:-1])
+    columns = {name: getattr(rows, name) for name in ("time", "order", "weight", "held_out")}
+    lines = {name: column[chosen] for name, column in columns.items() if column is not None}
+    frame = pl.DataFrame({"row": chosen, "pair": np.cumsum(~follows[chosen]), **lines})
+    return frame.with_columns(pl.col("^weight$").cast(pl.Float64))

@@ -1,0 +1,77 @@
+"""How tables are to be read, and the record of how they were. Plain data, saved with the model."""
+
+from dataclasses import dataclass, field, replace
+
+from borrow.errors import SettingError, choices
+
+_CHOICES = {
+    "dates": ("day-first", "month-first"),
+    "decimal": ("point", "comma"),
+    "zero": ("rating", "unrated"),
+}
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """Answers to what a file may leave open. Each is needed only when an error asks for it."""
+
+    dates: str | None = None
+    """`day-first` or `month-first`: how to read 02/06/2022."""
+    decimal: str | None = None
+    """`point` or `comma`: how to read 1,234 and 1.234."""
+    zero: str | None = None
+    """`rating` or `unrated`: what a rating of 0 means."""
+    encoding: str | None = None
+    """For text files that are not in UTF-8, UTF-16 or Windows-1252."""
+
+    def __post_init__(self) -> None:
+        for name, known in _CHOICES.items():
+            if (given := getattr(self, name)) not in (None, *known):
+                raise SettingError(f"--{name} cannot be {given!r}; {choices(given, known)}")
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise SettingError(f"there is no encoding {self.encoding!r}; give one such as cp1250") from None
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that was left out, changed or looks wrong."""
+
+    kind: str
+    count: int
+    text: str
+
+
+@dataclass(frozen=True)
+class TableReading:
+    """What one table's columns were taken for."""
+
+    source: str
+    """The file's name, without its folder."""
+    roles: dict[str, str]
+    unused: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was recognised in each table, the target's first, and what deserves a second look."""
+
+    tables: dict[str, TableReading] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    domain: str | None = None
+    """The name of the target's domain, if it has one."""
+    conventions: Conventions = Conventions()
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column that had each role in the target's table."""
+        return next((table.roles for table in self.tables.values()), {})
+
+    def without_notes(self) -> "Reading":
+        """For a part of the data, which must say nothing about the rest."""
+        return replace(self, notes=())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

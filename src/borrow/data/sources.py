@@ -1,0 +1,121 @@
+"""From a path or a frame to a Polars frame with a header."""
+
+import glob
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from borrow.data.formats import Sheet, is_table, read_file, read_stream
+from borrow.data.roles import Wanted, plain_name
+from borrow.data.tables import Source
+from borrow.errors import DataError
+
+STANDARD_INPUT = "-"
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    partitions: dict[str, str]
+    """Columns that a warehouse wrote into folder names, as in `behaviour=view/`."""
+    worksheet: str | None = None
+
+
+def source_name(source: Source) -> str:
+    """What to call a source in messages and saved models, which hold no paths."""
+    if not isinstance(source, str | os.PathLike):
+        return "the frame"
+    return "standard input" if source == STANDARD_INPUT else Path(os.path.abspath(source)).name  # noqa: PTH100
+
+
+def read_source(source: Source, wanted: Wanted, encoding: str | None) -> Sheet:
+    if not isinstance(source, str | os.PathLike):
+        return Sheet(_lazy_frame(source))
+    if source == STANDARD_INPUT:
+        return _stacked(list(read_stream(sys.stdin.buffer, "", wanted, encoding)))
+    return _stacked([sheet for file in _files(os.fspath(source)) for sheet in _read(file, wanted, encoding)])
+
+
+def _files(name: str) -> list[_File]:
+    """The local files that a name stands for. A name is never taken for a URL."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
+    workbook, _, worksheet = str(path).rpartition("#")
+    if path.is_dir():
+        inside = (found.relative_to(path) for found in sorted(path.rglob("*")) if found.is_file())
+        files = [_File(path / found, _partitions(found)) for found in inside if is_table(found.as_posix())]
+        if not files:
+            raise DataError(f"the folder {name} holds no tables; name a CSV, Parquet or JSON Lines file")
+        return files
+    if path.exists():
+        return [_File(path, {})]
+    if Path(workbook).is_file():
+        return [_File(Path(workbook), {}, worksheet)]
+    matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    if files := [_File(match, _partitions(match)) for match in matches if match.is_file()]:
+        return files
+    raise DataError(f"there is no file {name}; check the path")
+
+
+def _partitions(path: Path) -> dict[str, str]:
+    pairs = (folder.partition("=") for folder in path.parent.parts if "=" in folder)
+    return {column: unquote(value) for column, _, value in pairs}
+
+
+def _read(file: _File, wanted: Wanted, encoding: str | None) -> Iterator[Sheet]:
+    for sheet in read_file(file.path, wanted, encoding, file.worksheet):
+        present = sheet.frame.collect_schema()
+        added = {name: pl.lit(value) for name, value in file.partitions.items() if name not in present}
+        yield replace(sheet, frame=sheet.frame.with_columns(**added))
+
+
+def _stacked(sheets: list[Sheet]) -> Sheet:
+    """Several files as one table. Their columns may differ in order, letter case and type."""
+    sheets = [sheet for sheet in sheets if sheet.frame.collect_schema()] or [Sheet(pl.LazyFrame())]
+    if len(sheets) == 1:
+        return sheets[0]
+    spelled = {plain_name(name): name for name in sheets[0].frame.collect_schema()}
+    frames = []
+    for sheet in sheets:
+        names = sheet.frame.collect_schema().names()
+        if odd := sorted(spelled.keys() ^ set(map(plain_name, names))):
+            raise DataError(f"only some of the files have the column {odd[0]!r}; name files of one kind")
+        frames.append(sheet.frame.rename({name: spelled[plain_name(name)] for name in names}))
+    most_doubtful = max(sheets, key=lambda sheet: (sheet.textual, sheet.separator == ";"))
+    return replace(most_doubtful, frame=pl.concat(frames, how="diagonal_relaxed"))
+
+
+def _lazy_frame(frame: object) -> pl.LazyFrame:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy()
+    if (pandas := sys.modules.get("pandas")) and isinstance(frame, pandas.DataFrame):
+        return _from_pandas(frame).lazy()
+    if hasattr(frame, "__arrow_c_stream__"):
+        return pl.DataFrame(frame).lazy()
+    raise DataError(
+        f"a {type(frame).__name__} is not a table; give a path or a pandas, Polars or Arrow frame"
+    )
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+    return pl.DataFrame([from_pandas_column(column).rename(str(name)) for name, column in frame.items()])
+
+
+def from_pandas_column(column: Any) -> pl.Series:
+    """Unlike `pl.from_pandas`, this needs no PyArrow and takes a mix of numbers and text."""
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return pl.Series(column)
+    if getattr(column.dtype, "tz", None) is not None:
+        column = column.dt.tz_convert(None)
+    if column.dtype.kind in "Mm" and hasattr(column.dtype, "str"):
+        return pl.Series(column.to_numpy(f"{column.dtype.kind}8[us]"))
+    if column.dtype.kind in "biuf" and hasattr(column.dtype, "str"):
+        return pl.Series(column.to_numpy(), nan_to_null=True)
+    return pl.Series(column.astype(object).where(column.notna(), None).tolist(), strict=False)

@@ -1,0 +1,175 @@
+"""What a data set holds, how its signals overlap the target, and what looks wrong."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from borrow.arrays import Mask, owners
+from borrow.data.ids import IdMap, Ids, spelling
+from borrow.data.reading import Note, Reading, counted
+from borrow.data.signals import Interactions, Side, Signals
+from borrow.data.values import present
+
+_EXAMPLES = 3
+
+
+def summarise(signals: Signals, ids: Ids, reading: Reading) -> dict[str, Any]:
+    others = {name: _signal(signals, name) | _overlap(signals, name) for name in signals.kinds}
+    return {
+        "target": {
+            "name": signals.target_name,
+            **_signal(signals, signals.target_name),
+            "domain": reading.domain,
+        },
+        "signals": others,
+        "users": signals.n_known_users,
+        "guests": signals.n_guests,
+        "items": signals.n_items,
+        "tables": {
+            name: {**asdict(table), "unused": list(table.unused)} for name, table in reading.tables.items()
+        },
+        "notes": [asdict(note) for note in all_notes(signals, ids, reading)],
+    }
+
+
+def outline(signals: Signals) -> Iterator[str]:
+    """A line on the size of each signal."""
+    for name, rows in signals.interactions.items():
+        label = f"{name} (target)" if name == signals.target_name else name
+        label += "" if rows.domain is None else f" (domain {rows.domain})"
+        size = counted(_known_rows(signals, rows), "event" if rows.rating is None else "rating")
+        named = (counted(int(mask.sum()), side) for side, mask in _named(signals, name).items())
+        yield f"{label}: {size}, {', '.join(named)}"
+    for name, table in signals.attributes.items():
+        yield f"{name}: {counted(table.table.width, 'attribute')} of {counted(len(table.index), table.side)}"
+    for name, links in signals.links.items():
+        linked = counted(int(_named(signals, name)[links.side].sum()), links.side)
+        yield f"{name}: {counted(len(links.neighbours.indices), 'link')} among {linked}"
+
+
+def all_notes(signals: Signals, ids: Ids, reading: Reading) -> list[Note]:
+    """The notes from reading, then those that quote ids: a saved model's header holds no ids."""
+    return [*reading.notes, *_guests(signals), *_case_twins(ids), *_strangers(signals, ids)]
+
+
+def _known_rows(signals: Signals, rows: Interactions) -> int:
+    return int(rows.indptr[signals.n_known_users])
+
+
+def _named(signals: Signals, name: str) -> dict[Side, Mask]:
+    """The users with an id, and the items, that a signal says something about."""
+    if (rows := signals.interactions.get(name)) is not None:
+        users = np.diff(rows.indptr[: signals.n_known_users + 1]) > 0
+        return {"user": users, "item": present([rows.item], rows.n_items)}
+    if (table := signals.attributes.get(name)) is not None:
+        side, indices = table.side, [table.index]
+    else:
+        links = signals.links[name]
+        side, indices = links.side, [owners(links.neighbours.indptr), links.neighbours.indices]
+    return {side: present(indices, signals.n_known_users if side == "user" else signals.n_items)}
+
+
+def _comparable(signals: Signals, name: str) -> dict[Side, Mask]:
+    """As `_named`, less the items of another domain."""
+    return {
+        side: mask
+        for side, mask in _named(signals, name).items()
+        if side == "user" or signals.kinds[name] != "domains"
+    }
+
+
+def _signal(signals: Signals, name: str) -> dict[str, Any]:
+    sizes = {f"{side}s": int(mask.sum()) for side, mask in _named(signals, name).items()}
+    if (table := signals.attributes.get(name)) is not None:
+        columns = {column: _type_name(dtype) for column, dtype in table.table.schema.items()}
+        return {"kind": "attributes", "rows": len(table.index), **sizes, "columns": columns}
+    if (links := signals.links.get(name)) is not None:
+        return {"kind": "links", "rows": len(links.neighbours.indices), **sizes}
+    rows = signals.interactions[name]
+    known = _known_rows(signals, rows)
+    lengths = np.diff(rows.indptr[: signals.n_known_users + 1])
+    facts: dict[str, Any] = {
+        "kind": "events" if rows.rating is None else "ratings",
+        "domain": rows.domain,
+        "rows": known,
+        **sizes,
+        "pairs": int(rows.pairs.indptr[signals.n_known_users]),
+        "guest_rows": len(rows) - known,
+    }
+    if known:
+        quantiles = np.quantile(lengths[lengths > 0], [0, 0.5, 0.9, 1], method="lower").tolist()
+        facts["history"] = dict(zip(("min", "median", "p90", "max"), quantiles, strict=True))
+    if rows.time is not None and len(rows):
+        facts["first"], facts["last"] = (
+            f"{np.datetime64(int(at), 's')}Z" for at in (rows.time.min(), rows.time.max())
+        )
+    for field, values in (("rating", rows.rating), ("weight", rows.weight)):
+        if values is not None and len(rows):
+            figures = {"min": values.min(), "mean": values.mean(dtype=np.float64), "max": values.max()}
+            facts[field] = {figure: float(f"{value:.6g}") for figure, value in figures.items()}
+    if rows.order is not None:
+        facts["orders"] = pl.Series(rows.order).n_unique()
+    if rows.text is not None:
+        facts["texts"] = int((rows.text != "").sum())
+    if rows.held_out is not None:
+        facts["held_out"] = int(rows.held_out.sum())
+    return facts
+
+
+def _type_name(dtype: pl.DataType) -> str:
+    names = {pl.Boolean: "boolean", pl.Datetime: "datetime", pl.List: "list", pl.String: "text"}
+    return next((name for kind, name in names.items() if dtype == kind), "number")
+
+
+def _overlap(signals: Signals, name: str) -> dict[str, int]:
+    in_target = _named(signals, signals.target_name)
+    shared = {
+        f"shared_{side}s": int((mask & in_target[side]).sum())
+        for side, mask in _comparable(signals, name).items()
+    }
+    if (rows := signals.in_catalogue.get(name)) is not None:
+        mine, targets = (pl.Series(each.pair_key[each.pairs.last_row]) for each in (rows, signals.target))
+        shared["shared_pairs"] = int(targets.is_in(mine.implode()).sum())
+    return shared
+
+
+def _guests(signals: Signals) -> Iterator[Note]:
+    for name, rows in signals.interactions.items():
+        if count := len(rows) - _known_rows(signals, rows):
+            use = "kept as guests', for popularity and what sells together"
+            yield Note("guests", count, f"{name}: {counted(count, 'more row')} without a user, {use}")
+
+
+def _case_twins(ids: Ids) -> Iterator[Note]:
+    maps = {"user": ids.users, "item": ids.items} | {
+        f"{name} item": items for name, items in ids.domains.items()
+    }
+    for noun, known in maps.items():
+        if known.ids.dtype == pl.String:
+            folded = known.ids.to_frame("id").with_columns(folded=pl.col("id").str.to_lowercase())
+            twins = folded.filter(pl.col("folded").is_duplicated()).sort("folded", "id")["id"]
+            if len(twins):
+                found = f"{len(twins):,} {noun} ids differ only in letter case, as {twins[0]!r} and {twins[1]!r} do"
+                yield Note("letter-case", len(twins), f"{found}; they are kept apart")
+
+
+def _strangers(signals: Signals, ids: Ids) -> Iterator[Note]:
+    in_target = _named(signals, signals.target_name)
+    for name in signals.kinds:
+        named = _comparable(signals, name)
+        if not any(mask.any() for mask in named.values()):
+            yield Note("empty", 0, f"{name}: no row names a user or an item of its own")
+        for side, mask in named.items():
+            if mask.any() and not (mask & in_target[side]).any():
+                known = ids.users if side == "user" else ids.items
+                sides = f"it has {_examples(known, mask)} where the target has {_examples(known, in_target[side])}"
+                yield Note(
+                    "no-overlap", int(mask.sum()), f"{name}: shares no {side} with the target; {sides}"
+                )
+
+
+def _examples(known: IdMap, chosen: Mask) -> str:
+    return ", ".join(map(repr, spelling(known.ids.filter(chosen).head(_EXAMPLES)))) or "none"

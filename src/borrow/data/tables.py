@@ -1,0 +1,99 @@
+"""The kinds of table that make up a data set. Nothing is read until a `Dataset` is built from them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+import polars as pl
+
+from borrow.data.reading import Conventions
+from borrow.data.signals import Side
+
+
+class ArrowStream(Protocol):
+    """Any frame that can hand over Arrow data, as pandas, PyArrow and DuckDB can."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Source: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | ArrowStream
+"""A file, folder or glob, `-` for standard input, or a pandas, Polars or Arrow frame."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Where a table comes from, and what its columns mean."""
+
+    source: Source = field(repr=False)
+    _: KW_ONLY
+    columns: Mapping[str, str | int | None] | None = None
+    """The column for a role, by name or by position from 1, as in `{"user": "Kunde"}`. `None` for none."""
+    conventions: Conventions | None = None
+    """The target's, unless given."""
+
+    required: ClassVar[tuple[str, ...]] = ()
+    optional: ClassVar[tuple[str, ...]] = ()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Feedback(Table):
+    """Ratings if there is a rating column, and events if not."""
+
+    domain: str | None = None
+    """The catalogue that the items belong to, if it is not the target's."""
+    where: str | None = None
+    """An SQL condition on the columns. Only rows that meet it are read."""
+
+    required = ("user", "item")
+    optional = ("rating", "timestamp", "order", "weight", "text", "behaviour", "domain", "split")
+
+
+class Events(Feedback):
+    """Purchases, views and the like: user, item, and optionally timestamp, order and weight."""
+
+    optional = ("timestamp", "order", "weight", "behaviour", "domain", "split")
+
+
+class Ratings(Feedback):
+    """Ratings on any scale: user, item, rating, and optionally timestamp and text."""
+
+    required = ("user", "item", "rating")
+    optional = ("timestamp", "text", "behaviour", "domain", "split")
+
+
+class AttributeTable(Table):
+    side: ClassVar[Side]
+
+
+class ItemAttributes(AttributeTable):
+    """An item column, then any others: categories, `a|b|c` lists, numbers, dates or free text."""
+
+    side = "item"
+    required = ("item",)
+
+
+class UserAttributes(AttributeTable):
+    """A user column, then any others: categories, `a|b|c` lists, numbers, dates or free text."""
+
+    side = "user"
+    required = ("user",)
+
+
+class LinkTable(Table):
+    side: ClassVar[Side]
+    optional = ("weight",)
+
+
+class ItemLinks(LinkTable):
+    """Related items: item, neighbour, and optionally weight."""
+
+    side = "item"
+    required = ("item", "neighbour")
+
+
+class UserLinks(LinkTable):
+    """Friends or followers: user, neighbour, and optionally weight."""
+
+    side = "user"
+    required = ("user", "neighbour")
