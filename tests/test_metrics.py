@@ -26,7 +26,6 @@ def test_list_measures_equal_trec_eval(k):
     lists[np.arange(k) >= random.integers(1, 2 * k + 1, (len(rows), 1))] = NONE
     names = {
         "ndcg": f"ndcg_cut_{k}",
-        "hit_rate": f"success_{k}",
         "one_call": f"success_{k}",
         "precision": f"P_{k}",
         "recall": f"recall_{k}",
@@ -72,7 +71,7 @@ def test_an_empty_place_is_never_a_hit():
 
 
 def test_a_hit_belongs_to_its_own_user():
-    assert measure([[1], [0]], [[0], [1]])["hit_rate"].tolist() == [0, 0]
+    assert measure([[1], [0]], [[0], [1]])["one_call"].tolist() == [0, 0]
 
 
 def test_novelty_and_coverage():
@@ -84,7 +83,7 @@ def test_novelty_and_coverage():
 def test_prediction_measures_equal_scikit_learn():
     random = np.random.default_rng(0)
     actual, predicted = random.normal(size=(2, 500))
-    liked, chance, weight = actual > 0, random.integers(1, 10, 500) / 10, random.random(500)
+    liked, chance = actual > 0, random.integers(1, 10, 500) / 10
     assert metrics.squared_error(actual, predicted).mean() == pytest.approx(
         sklearn.mean_squared_error(actual, predicted)
     )
@@ -92,9 +91,7 @@ def test_prediction_measures_equal_scikit_learn():
         sklearn.mean_absolute_error(actual, predicted)
     )
     assert metrics.log_loss(liked, chance).mean() == pytest.approx(sklearn.log_loss(liked, chance))
-    assert metrics.auc(liked, chance, weight) == pytest.approx(
-        sklearn.roc_auc_score(liked, chance, sample_weight=weight)
-    )
+    assert metrics.auc(liked, chance) == pytest.approx(sklearn.roc_auc_score(liked, chance))
 
 
 def test_tied_scores_earn_chance_and_certainty_stays_finite():

@@ -16,6 +16,8 @@ Values = NDArray[np.float64]
 Counts = NDArray[np.integer]
 Numbers = NDArray[np.floating]
 
+LOWER_IS_BETTER = frozenset({"rmse", "mse", "mae", "log_loss"})
+
 _SUREST = 1e-7
 
 
@@ -35,8 +37,8 @@ def locate(lists: Indices, truth: SparseRows) -> NDArray[np.int64]:
     return np.where((keys[entry] == listed) & (lists != NONE), entry, NONE)
 
 
-def hit_rate(hits: Mask, relevant: Counts) -> Values:
-    """1 for a list with any hit. Its mean is also known as 1-call."""
+def one_call(hits: Mask, relevant: Counts) -> Values:
+    """1 for a list with any hit."""
     return np.asarray(hits.any(axis=1), np.float64)
 
 
@@ -69,13 +71,12 @@ def reciprocal_rank(hits: Mask, relevant: Counts) -> Values:
 
 LIST_MEASURES: dict[str, Callable[[Mask, Counts], Values]] = {
     "ndcg": ndcg,
-    "hit_rate": hit_rate,
     "precision": precision,
     "recall": recall,
     "f1": f1,
     "map": average_precision,
     "mrr": reciprocal_rank,
-    "one_call": hit_rate,
+    "one_call": one_call,
 }
 """By the name of their mean over users."""
 
@@ -112,13 +113,17 @@ def log_loss(liked: Mask, probability: Numbers) -> Values:
     return -np.log(np.where(liked, chance, 1 - chance))
 
 
-def auc(liked: Mask, score: Numbers, weight: Numbers | Counts | None = None) -> float:
+def auc(liked: Mask, score: Numbers) -> float:
     """The chance that a like outscores a dislike. A tie counts a half; NaN unless there are both."""
     level = np.unique(score, return_inverse=True)[1]
-    weight = np.ones(len(liked)) if weight is None else weight
-    likes, dislikes = np.bincount(level, weight * liked), np.bincount(level, weight * ~liked)
-    pairs = likes.sum() * dislikes.sum()
-    return float((likes * (dislikes.cumsum() - dislikes / 2)).sum() / pairs) if pairs else float("nan")
+    return float(auc_by_level(np.bincount(level, liked), np.bincount(level, ~liked)))
+
+
+def auc_by_level(likes: Numbers | Counts, dislikes: Numbers | Counts) -> Values:
+    """The AUC from counts at each score, which ascends along the last axis."""
+    ordered = (likes * (dislikes.cumsum(axis=-1) - dislikes / 2)).sum(axis=-1)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(ordered / (likes.sum(axis=-1) * dislikes.sum(axis=-1)))
 
 
 def _ranks(hits: Mask) -> Counts:

@@ -166,4 +166,4 @@ class Visits:
 
 
 def _logistic(value: Real) -> Real:
-    return 1 / (1 + np.exp(-value))
+    return np.asarray(1 / (1 + np.exp(-value)))

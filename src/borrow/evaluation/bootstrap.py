@@ -1,0 +1,66 @@
+"""The paired bootstrap over users.
+
+Users are dealt into a fixed number of hands by their index, which says nothing about them, and the hands are
+resampled. So the cost does not grow with the users, and a user stays whole across windows. Every figure sees
+the same resamples, which makes the difference of any two a paired one.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from borrow.arrays import Indices
+from borrow.metrics import Counts, Numbers, Values
+
+HANDS = 1_024
+CONFIDENCE = 0.95
+_RESAMPLES = 2_000
+
+Draws = Values
+"""A figure as observed, then in each resample."""
+
+
+def by_hand(user: Indices, values: Numbers | Counts | None = None) -> Values:
+    """The sum of `values`, or the count, for each hand."""
+    return np.asarray(np.bincount(user % HANDS, values, HANDS), np.float64)
+
+
+def resample(sums: Values) -> Values:
+    """Totals over hands, which run along the first axis of `sums`: as observed, then in each resample."""
+    return _weights() @ sums
+
+
+@cache
+def _weights() -> Values:
+    drawn = np.random.default_rng(0).integers(HANDS, size=(_RESAMPLES, HANDS))
+    return np.array([np.ones(HANDS), *(np.bincount(hands, minlength=HANDS) for hands in drawn)])
+
+
+def ratio(part: Draws, whole: Draws) -> Draws:
+    return np.asarray(np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0))
+
+
+def interval(draws: Draws) -> list[float] | None:
+    """None for a figure that is not resampled, or does not exist."""
+    resampled = draws[1:][np.isfinite(draws[1:])]
+    if not len(resampled):
+        return None
+    return [float(end) for end in np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])]
+
+
+def paired_test(gains: Draws | None, base: float, verdicts: tuple[str, str]) -> dict[str, Any]:
+    """A gain over `base`, its interval and two-sided p-value. `verdicts` names a sure gain and loss."""
+    ends = None if gains is None else interval(gains)
+    if gains is None or ends is None:
+        return dict.fromkeys(("gain", "low", "high", "relative", "p")) | {"verdict": "no evidence"}
+    gain, (low, high) = float(gains[0]), ends
+    other_side = min(np.count_nonzero(gains[1:] <= 0), np.count_nonzero(gains[1:] >= 0))
+    return {
+        "gain": gain,
+        "low": low,
+        "high": high,
+        "relative": gain / base if base else None,
+        "p": min(1.0, 2 * (int(other_side) + 1) / len(gains)),
+        "verdict": verdicts[0] if low > 0 else verdicts[1] if high < 0 else "no evidence",
+    }

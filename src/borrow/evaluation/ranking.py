@@ -1,0 +1,120 @@
+"""Judging lists, a batch at a time. Only sums are kept, so memory does not grow with the users."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from borrow import metrics
+from borrow.arrays import NONE, Indices, Mask, owners
+from borrow.evaluation.bootstrap import HANDS, Draws, by_hand, ratio, resample
+from borrow.evaluation.window import EVERYONE, GROUPS, Slice, Window, by_user, popularity_groups, slices
+from borrow.metrics import Counts, Values
+from borrow.recommender import Recommender
+
+RANK_METRICS = ("ndcg", "hit_rate", *list(metrics.LIST_MEASURES)[1:], "coverage", "novelty")
+
+_PER_LIST = (*metrics.LIST_MEASURES, "novelty")
+_SUMS = (*_PER_LIST, "lists", "hits", "wanted")
+
+
+@dataclass
+class ListTally:
+    sums: dict[Slice, Values]
+    """For each hand of users, the `_SUMS`."""
+    coverage: dict[Slice, list[float]]
+    """One for each window."""
+    places: Counts
+    """For each place in a list: how often it was filled, and how often it was right."""
+    mix: Counts
+    """For each popularity group: how often its items were listed, and how often they were wanted."""
+    kept: dict[int, Indices] = field(default_factory=dict)
+    """The lists of a few users."""
+
+    @classmethod
+    def of(cls, window: Window, batches: Iterable[Indices], n_offered: int, keep: Sequence[int] = ()) -> Self:
+        """Judge lists that come in the order of the window's users, drawn from `n_offered` items."""
+        pairs = window.judged("rank")
+        users, truth = by_user(pairs)
+        inside = dict(slices(pairs))
+        popularity = popularity_groups(window.takers)
+        tally = cls(
+            {},
+            {},
+            np.zeros((2, window.rules.k), np.int64),
+            np.zeros((2, len(GROUPS["popularity"])), np.int64),
+        )
+        tally.mix[1] = np.bincount(pairs["popularity"], minlength=tally.mix.shape[1])
+        listed: dict[Slice, Mask] = defaultdict(lambda: np.zeros(len(window.takers), np.bool_))
+        done = 0
+        for lists in batches:
+            rows = np.arange(done, done + len(lists), dtype=np.int32)
+            wanted, entries = truth.take(rows), slice(truth.indptr[done], truth.indptr[done + len(lists)])
+            done += len(lists)
+            found, owner = metrics.locate(lists, wanted), owners(wanted.indptr)
+            novelty = metrics.novelty(lists, window.takers, window.n_takers)
+            for part, chosen in inside.items():
+                relevant = np.bincount(owner[chosen[entries]], minlength=len(lists))
+                if len(judged := np.flatnonzero(relevant)):
+                    hits = (found[judged] != NONE) & chosen[entries][found[judged]]
+                    sums = _sums(users[rows[judged]], hits, relevant[judged], novelty[judged])
+                    tally.sums[part] = tally.sums.get(part, 0) + sums
+                    if _is_of_users(part):
+                        listed[part] |= metrics.listed_items(lists[judged], len(window.takers))
+            tally.places += np.count_nonzero([lists != NONE, found != NONE], axis=1)
+            tally.mix[0] += np.bincount(popularity[lists[lists != NONE]], minlength=tally.mix.shape[1])
+            tally.kept |= {
+                int(users[rows[n]]): lists[n].copy() for n in np.flatnonzero(np.isin(users[rows], keep))
+            }
+        tally.coverage = {part: [min(1.0, items[:-1].sum() / n_offered)] for part, items in listed.items()}
+        return tally
+
+    def __add__(self, other: "ListTally") -> "ListTally":
+        sums = {part: self.sums.get(part, 0) + theirs for part, theirs in other.sums.items()}
+        coverage = {part: self.coverage.get(part, []) + theirs for part, theirs in other.coverage.items()}
+        places = self.places + other.places
+        return ListTally(self.sums | sums, self.coverage | coverage, places, self.mix + other.mix, other.kept)
+
+    def draws(self, part: Slice = EVERYONE) -> dict[str, Draws]:
+        total = dict(zip(_SUMS, resample(self.sums.get(part, np.zeros((HANDS, len(_SUMS))))).T, strict=True))
+        found = {name: ratio(total[name], total["lists"]) for name in _PER_LIST}
+        found["hit_rate"] = ratio(total["hits"], total["wanted"])
+        if part in self.coverage:
+            found["coverage"] = np.array([np.mean(self.coverage[part])])
+        else:
+            del found["novelty"]
+        return {name: found[name] for name in RANK_METRICS if name in found}
+
+    def calibration(self) -> dict[str, Any]:
+        filled, right = self.places
+        listed, wanted = self.mix / np.maximum(self.mix.sum(axis=1, keepdims=True), 1)
+        return {
+            "places": (right / np.maximum(filled, 1)).tolist(),
+            "popularity": [
+                {"group": group, "listed": float(listed[code]), "wanted": float(wanted[code])}
+                for code, group in enumerate(GROUPS["popularity"])
+            ],
+        }
+
+
+def lists_of(recommender: Recommender, window: Window, threads: int | None) -> Iterator[Indices]:
+    """What `recommend` would give the window's users, under the whole data set's indices."""
+    whole, trained = window.data.ids, recommender.data.ids
+    users, _ = by_user(window.judged("rank"))
+    renumbered = np.append(whole.items.index(trained.items.ids), np.int32(NONE))
+    for _, lists in recommender.lists(trained.users.index(whole.users[users]), window.rules, threads):
+        missing = window.rules.k - lists.items.shape[1]
+        yield np.pad(renumbered[lists.items], [(0, 0), (0, missing)], constant_values=NONE)
+
+
+def _is_of_users(part: Slice) -> bool:
+    """Coverage and novelty describe whole lists, so they have no value for some of a user's items."""
+    return part.by in ("all", "history")
+
+
+def _sums(users: Indices, hits: Mask, relevant: Counts, novelty: Values) -> Values:
+    measures = [measure(hits, relevant) for measure in metrics.LIST_MEASURES.values()]
+    per_user = [*measures, novelty, None, hits.sum(axis=1), relevant]
+    return np.column_stack([by_hand(users, values) for values in per_user])

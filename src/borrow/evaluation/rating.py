@@ -1,0 +1,102 @@
+"""Judging predicted ratings."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from borrow import metrics
+from borrow.arrays import Indices, Mask
+from borrow.data.signals import Signals
+from borrow.evaluation.bootstrap import HANDS, Draws, by_hand, ratio, resample
+from borrow.evaluation.window import EVERYONE, Slice, Window, slices
+from borrow.metrics import Numbers
+from borrow.recommender import Recommender
+
+STAR_METRICS = ("rmse", "mse", "mae", "interval_coverage")
+LIKE_METRICS = ("log_loss", "auc", "rmse", "mse", "mae")
+
+_AUC_LEVELS = 64
+_CALIBRATION_BINS = 10
+
+
+def like_value(data: Signals) -> float | None:
+    """The rating that means a like, if the target has just two."""
+    values = np.unique(data.target.rating if data.target.rating is not None else [])
+    return float(values[1]) if len(values) == 2 else None
+
+
+@dataclass(frozen=True)
+class RatingTally:
+    pairs: pl.DataFrame
+    """The held-out pairs with their prediction, and any low and high. Likes are 1 and dislikes 0."""
+    likes: bool
+
+    @classmethod
+    def of(cls, window: Window, recommender: Recommender, threads: int | None) -> Self:
+        pairs, ids = window.pairs, window.data.ids
+        asked = pl.DataFrame(
+            {"user": ids.users[pairs["user"].to_numpy()], "item": ids.items[pairs["item"].to_numpy()]}
+        )
+        if "time" in pairs.columns:
+            asked = asked.with_columns(timestamp=pl.from_epoch(pairs["time"]))
+        answers = recommender.predict(asked, threads).select("^(prediction|low|high)$")
+        if (like := like_value(window.data.signals)) is not None:
+            pairs = pairs.with_columns((pl.col("rating") >= like).cast(pl.Float32))
+        return cls(pairs.hstack(answers), like is not None)
+
+    def __add__(self, other: "RatingTally") -> "RatingTally":
+        return RatingTally(pl.concat([self.pairs, other.pairs]), self.likes)
+
+    def draws(self, part: Slice = EVERYONE) -> dict[str, Draws]:
+        pairs = self.pairs.filter(next(chosen for found, chosen in slices(self.pairs) if found == part))
+        user, actual, predicted = (pairs[name].to_numpy() for name in ("user", "rating", "prediction"))
+        per_pair = {
+            "mse": metrics.squared_error(actual, predicted),
+            "mae": metrics.absolute_error(actual, predicted),
+        }
+        if self.likes:
+            per_pair["log_loss"] = metrics.log_loss(actual > 0, predicted)
+        elif "low" in pairs.columns:
+            per_pair["interval_coverage"] = metrics.inside(
+                actual, pairs["low"].to_numpy(), pairs["high"].to_numpy()
+            )
+        count, *totals = resample(
+            np.column_stack([by_hand(user, sums) for sums in (None, *per_pair.values())])
+        ).T
+        found = {name: ratio(total, count) for name, total in zip(per_pair, totals, strict=True)}
+        found["rmse"] = np.sqrt(found["mse"])
+        if self.likes and len(pairs):
+            found["auc"] = _auc_draws(user, actual > 0, predicted)
+        return {name: found[name] for name in (LIKE_METRICS if self.likes else STAR_METRICS) if name in found}
+
+    def calibration(self) -> dict[str, Any]:
+        """The mean prediction and outcome in each tenth of the predictions."""
+        bins = _levels(self.pairs["prediction"].to_numpy(), _CALIBRATION_BINS)
+        means = self.pairs.group_by(bin=pl.Series(bins)).agg(
+            predicted=pl.col("prediction").cast(pl.Float64).mean(),
+            actual=pl.col("rating").cast(pl.Float64).mean(),
+            pairs=pl.len(),
+        )
+        return {"predictions": means.sort("bin").drop("bin").to_dicts()}
+
+
+def _auc_draws(user: Indices, liked: Mask, score: Numbers) -> Draws:
+    """The exact AUC, with the spread of one whose scores are rounded so that hands can be resampled."""
+    cell = user % HANDS * _AUC_LEVELS + _levels(score, _AUC_LEVELS)
+    likes, dislikes = (
+        resample(np.bincount(cell, chosen, HANDS * _AUC_LEVELS).astype(np.float64).reshape(HANDS, -1))
+        for chosen in (liked, ~liked)
+    )
+    rounded = metrics.auc_by_level(likes, dislikes)
+    return np.asarray(np.clip(rounded - rounded[0] + metrics.auc(liked, score), 0, 1))
+
+
+def _levels(values: Numbers, count: int) -> metrics.Counts:
+    """Which of `count` equally full bins each value is in. Equal values share a bin."""
+    return (
+        np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
+        if len(values)
+        else np.zeros(0, int)
+    )

@@ -1,0 +1,233 @@
+"""`tune`: a search of a model's settings on rows held out from the training data."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING, Any, get_args
+
+import polars as pl
+
+from borrow.data.dataset import Dataset
+from borrow.data.splits import Split, SplitKind
+from borrow.durations import seconds_in
+from borrow.errors import BorrowError, DataError, SettingError
+from borrow.evaluation.lineup import contenders, tasks_of
+from borrow.evaluation.trial import MIN_USERS, Contender, Trial, require_dataset
+from borrow.evaluation.window import EVERYONE
+from borrow.execution import Progress, no_progress
+from borrow.files import PathLike, check_writable
+from borrow.metrics import LOWER_IS_BETTER
+from borrow.models.base import Effort
+from borrow.models.queries import Exclude
+from borrow.models.registry import model_type
+from borrow.models.settings import Search
+from borrow.recommender import Rules
+from borrow.storage.packing import Arrays, pack
+
+if TYPE_CHECKING:
+    import optuna
+
+    from borrow.data.tables import Source
+
+_JOURNAL_START = b'{"op_code"'
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    model: str
+    settings: dict[str, object]
+    """The best found: `borrow.fit(data, tuning.model, **tuning.settings)`."""
+    metric: str
+    score: float
+    """On the validation rows. It is the best of many tries, so expect a little less of new rows."""
+    default_score: float
+    users: int
+    trials: pl.DataFrame
+    """Every try, best first. The defaults' has no settings."""
+    resumed: int
+    """How many of the tries an earlier run made."""
+
+
+def tune(
+    data: Dataset,
+    model: str = "auto",
+    settings: Mapping[str, object] | None = None,
+    *,
+    budget: str | timedelta = "10m",
+    trials: int | None = None,
+    study: PathLike | None = None,
+    split: Split | SplitKind | None = None,
+    cut: str | date | None = None,
+    horizon: str | timedelta | None = None,
+    windows: int | None = None,
+    metric: str | None = None,
+    k: int = 10,
+    exclude: Exclude | None = None,
+    max_repeats: int | None = None,
+    allow: "Source | Iterable[Any] | None" = None,
+    deny: "Source | Iterable[Any] | None" = None,
+    active_within: str | timedelta | None = None,
+    effort: Effort = "normal",
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress = no_progress,
+) -> Tuning:
+    """Search a model's settings, never seeing what `evaluate` tests on under the same split and seed.
+
+    Args:
+        settings: Those to hold fixed.
+        budget: No try starts after this long, such as `90s` or `1h`.
+        trials: Stop sooner, once the study holds this many tries.
+        study: A file that keeps each try. The same search on the same data resumes from it.
+
+    The other arguments are those of `evaluate`.
+    """
+    require_dataset(data, "tune")
+    if find_spec("optuna") is None:
+        raise BorrowError("tuning needs Optuna; install the extra 'tune': pip install 'borrow[tune]'")
+    if trials is not None and trials < 1:
+        raise SettingError(f"trials is {trials}; give 1 or more")
+    seconds, started = seconds_in(budget), monotonic()
+    (contender,) = contenders([(model, settings or {})], data.signals, None)
+    ranges = _ranges(contender)
+    train, inner = _without_test_rows(data, Split.of(split, cut, horizon, windows), seed, exclude == "all")
+    rules = Rules(k, exclude, max_repeats, allow, deny, active_within)
+    terms = Trial.of(train, inner, rules, tasks_of([contender]), metric, effort, seed, threads)
+    users = terms.users(terms.task)[EVERYONE]
+    if users < MIN_USERS:
+        raise DataError(f"only {users} users are left to validate on, too few to tune by; keep the defaults")
+    score = partial(
+        _score, terms, terms.windows[0].fold.training_data(train), replace(contender, tasks=(terms.task,))
+    )
+
+    with _opened(study, _study_name(terms, contender, ranges), terms) as search:
+        resumed = done = len(_finished(search))
+        while done < (trials or done + 1) and (not done or monotonic() - started < seconds):
+            progress(
+                f"Try {done + 1}", *((done, trials) if trials else (int(monotonic() - started), seconds))
+            )
+            attempt = search.ask()
+            # The defaults go first, so that the answer is never worse than they are.
+            tried = {name: _suggest(attempt, name, *spec) for name, spec in ranges.items() if done}
+            search.tell(attempt, score(tried))
+            done = len(_finished(search))
+        finished, best = _finished(search), search.best_trial
+    table = pl.DataFrame(
+        [{"try": n + 1, terms.metric: one.value, **one.params} for n, one in enumerate(finished)]
+    )
+    table = table.sort(terms.metric, descending=terms.metric not in LOWER_IS_BETTER, maintain_order=True)
+    chosen = dict(contender.settings) | best.params
+    return Tuning(model, chosen, terms.metric, best.values[0], finished[0].values[0], users, table, resumed)
+
+
+def _ranges(contender: Contender) -> dict[str, tuple[Search, bool]]:
+    """The range of each setting that is free, and whether it is a whole number."""
+    ranges = {
+        name: (search, int in (field.annotation, *get_args(field.annotation)))
+        for name, field in model_type(contender.model).settings_type().model_fields.items()
+        for search in field.metadata
+        if isinstance(search, Search) and name not in contender.settings
+    }
+    if not ranges:
+        raise SettingError(
+            f"{contender.name} has no settings left to search; `borrow models` lists each model's"
+        )
+    return ranges
+
+
+def _suggest(attempt: "optuna.Trial", name: str, search: Search, whole: bool) -> float:
+    if whole:
+        return attempt.suggest_int(name, int(search.low), int(search.high), log=search.log)
+    return attempt.suggest_float(name, search.low, search.high, log=search.log)
+
+
+def _without_test_rows(data: Dataset, split: Split, seed: int, discovery: bool) -> tuple[Dataset, Split]:
+    """What every window of the split trains on, and a like split of that."""
+    kind = split.kind_for(data.signals)
+    if kind == "k-fold":
+        raise SettingError("k-fold tests on every row, which leaves none to tune on; use another split")
+    fold = next(split.divide(data.signals, seed, discovery))
+    inner: dict[str, SplitKind] = {"instant": "time", "user": "leave-last-out", "pair": "random"}
+    if kind == "column":
+        kind = inner[fold.cut]
+    return fold.training_data(data), Split(
+        kind, None, split.horizon, 1 if kind == "time" else None, None, split.share
+    )
+
+
+def _score(terms: Trial, train: Dataset, contender: Contender, tried: Mapping[str, object]) -> float:
+    outcome = terms.run(
+        terms.windows[0], train, (), replace(contender, settings={**contender.settings, **tried})
+    )
+    tally = outcome.tally(terms.task)
+    assert tally is not None
+    return float(tally.draws()[terms.metric][0])
+
+
+def _study_name(terms: Trial, contender: Contender, ranges: Mapping[str, object]) -> str:
+    """Tries can be compared only if all of this is the same."""
+    arrays: Arrays = {}
+    window = terms.windows[0]
+    outline = pack((terms.data.signals, window.fold.test, window.rules.allowed(terms.data)), arrays)
+    rules = replace(terms.rules, allow=None, deny=None)
+    facts = [
+        outline,
+        dict(contender.settings),
+        ranges,
+        rules,
+        terms.kind,
+        terms.metric,
+        terms.effort,
+        terms.seed,
+    ]
+    digest = hashlib.sha256(json.dumps(facts, default=repr, sort_keys=True).encode())
+    for array in arrays.values():
+        digest.update(array.data)
+    return f"{contender.model}-{digest.hexdigest()[:16]}"
+
+
+@contextmanager
+def _opened(path: PathLike | None, name: str, terms: Trial) -> Iterator["optuna.Study"]:
+    import optuna
+    from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+
+    storage = None
+    if path is not None:
+        _check_study_file(Path(path))
+        storage = JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        ways = optuna.study.StudyDirection
+        direction = ways.MINIMIZE if terms.metric in LOWER_IS_BETTER else ways.MAXIMIZE
+        search = optuna.create_study(
+            storage=storage, study_name=name, direction=direction, load_if_exists=True
+        )
+        # With the first run's seed, a resumed search would make the same tries again.
+        search.sampler = optuna.samplers.TPESampler(seed=(terms.seed * 100_003 + len(search.trials)) % 2**32)
+        yield search
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _check_study_file(path: Path) -> None:
+    check_writable(path)
+    try:
+        with path.open("ab+") as file:
+            file.seek(0)
+            start = file.read(len(_JOURNAL_START))
+    except OSError as error:
+        raise BorrowError(f"cannot write {path}: {error.strerror}; name another study file") from error
+    if start and start != _JOURNAL_START:
+        raise BorrowError(f"{path} exists and is not a study; choose another name, or remove it")
+
+
+def _finished(search: "optuna.Study") -> list["optuna.trial.FrozenTrial"]:
+    return [one for one in search.get_trials(deepcopy=False) if one.state.name == "COMPLETE"]

@@ -1,0 +1,107 @@
+"""One window or fold: what may be trained on, and what the answers are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from borrow.arrays import Indices, Mask, SparseRows, offsets
+from borrow.data.dataset import Dataset
+from borrow.data.signals import Signals
+from borrow.data.splits import Fold
+from borrow.metrics import Counts
+from borrow.models.base import Task
+from borrow.models.queries import Eligible, Queries
+from borrow.recommender import Rules
+
+GROUPS = {
+    "history": ("none", "1 to 2", "3 to 10", "more than 10"),
+    "popularity": ("top 10%", "next 40%", "bottom half", "never taken"),
+    "familiarity": ("repeat", "touched", "new"),
+}
+"""The ways to slice held-out pairs. Each is decided by training rows alone."""
+
+
+class Slice(NamedTuple):
+    by: str
+    group: str
+
+
+EVERYONE = Slice("all", "all")
+
+
+def slices(pairs: pl.DataFrame) -> Iterator[tuple[Slice, Mask]]:
+    """Each slice, and which of the held-out pairs are in it."""
+    yield EVERYONE, np.ones(len(pairs), np.bool_)
+    for by, groups in GROUPS.items():
+        codes = pairs[by].to_numpy()
+        yield from ((Slice(by, group), codes == code) for code, group in enumerate(groups))
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Indices are those of the whole data set, which knows the users and items that training does not."""
+
+    data: Dataset
+    fold: Fold
+    rules: Rules
+    pairs: pl.DataFrame
+    """Held out, in order: user, item, a code for each of `GROUPS`, liked, eligible, any rating and time."""
+    takers: Counts
+    """How many users took each item in training; then 0, for any item that the data does not know."""
+    n_takers: int
+
+    @classmethod
+    def of(cls, data: Dataset, fold: Fold, rules: Rules) -> Self:
+        seen = data.signals.keep(fold.train)
+        held = data.signals.target.keep(fold.test).pairs
+        history = np.diff(seen.target.pairs.indptr)
+        takers = np.bincount(seen.target.pairs.item, minlength=seen.n_items + 1)
+        has = [rows.pairs.matrix().holds(held.user, held.item) for rows in seen.in_catalogue.values()]
+        familiarity = np.select([has[0], np.any(has, axis=0)], [0, 1], 2)
+        # An item that has gone quiet and is then taken is a miss: that is what `active_within` costs.
+        allowed = replace(rules, active_within=None).allowed(data)
+        least_familiarity = {"none": 0, "target": 1, "all": 2}[rules.exclude or "none"]
+        high = seen.target.high_rating
+        columns = {
+            "user": held.user,
+            "item": held.item,
+            "history": np.digitize(history[held.user], [1, 3, 11]).astype(np.int8),
+            "popularity": popularity_groups(takers)[held.item],
+            "familiarity": familiarity.astype(np.int8),
+            "liked": np.ones(len(held), np.bool_) if held.rating is None else held.rating >= (high or 0),
+            "eligible": allowed[held.item] & (familiarity >= least_familiarity),
+            "rating": held.rating,
+            "time": held.time,
+        }
+        pairs = pl.DataFrame({name: values for name, values in columns.items() if values is not None})
+        return cls(data, fold, rules, pairs, takers, int(np.count_nonzero(history)))
+
+    def judged(self, task: Task) -> pl.DataFrame:
+        """Every held-out rating is predicted. A list should hold the liked items that its rules allow."""
+        return self.pairs if task == "rate" else self.pairs.filter("liked", "eligible")
+
+    def seen(self) -> Signals:
+        """The training rows, under the whole data set's indices."""
+        return self.data.signals.keep(self.fold.train)
+
+    def eligible(self, users: Indices) -> tuple[Queries, Eligible]:
+        seen = self.seen()
+        allowed = self.rules.allowed(Dataset.from_parts(seen, self.data.ids, self.data.reading))
+        queries = Queries.of(seen, users)
+        return queries, Eligible.under(self.rules.exclude or "none", queries, allowed)
+
+
+def popularity_groups(takers: Counts) -> Counts:
+    """Each item's place in `GROUPS["popularity"]`. Items with equal counts are in the same group."""
+    taken = takers[takers > 0]
+    bounds = np.quantile(taken, [0.5, 0.9], method="lower") if len(taken) else np.zeros(2)
+    return (3 - np.digitize(takers, [0, *bounds], right=True)).astype(np.int8)
+
+
+def by_user(pairs: pl.DataFrame) -> tuple[Indices, SparseRows]:
+    """The users of some held-out pairs, and a row of items for each."""
+    users, counts = np.unique(pairs["user"].to_numpy(), return_counts=True)
+    return users, SparseRows(offsets(counts), pairs["item"].to_numpy(), np.ones(len(pairs), np.float32))

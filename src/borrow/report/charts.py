@@ -1,0 +1,46 @@
+"""The geometry of the report's plots. Places are percentages, so the browser draws them at any width."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Axis:
+    ticks: tuple[float, ...]
+
+    @classmethod
+    def over(cls, values: Iterable[float | None], zero: bool = True) -> Self:
+        """Round ticks that take in every value."""
+        known = [value for value in values if value is not None] + [0.0] * zero
+        low, high = min(known, default=0.0), max(known, default=0.0)
+        rough = (high - low or abs(high) or 1) / _STEPS
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(power * round_ for round_ in (1, 2, 5, 10) if power * round_ >= rough)
+        first = math.floor(low / step)
+        return cls(
+            tuple(round(n * step, 12) for n in range(first, max(math.ceil(high / step), first + 1) + 1))
+        )
+
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A value with its interval, on a line of its own."""
+
+    label: str
+    value: float | None
+    interval: list[float] | None
+    tone: str
+    """A role or a verdict, which decides the colour."""
+    detail: str = ""
+    relative: float | None = None
+
+
+def axis_of(rows: Iterable[Row], zero: bool = True) -> Axis:
+    return Axis.over((end for row in rows for end in (row.value, *(row.interval or ()))), zero)

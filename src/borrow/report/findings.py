@@ -1,0 +1,184 @@
+"""The result in plain sentences, and the notes that are needed to read it rightly."""
+
+from collections.abc import Iterator
+
+from borrow.data.reading import counted
+from borrow.report.words import Record, figure, judged_by, listed, metric_name, percent, sliced, span
+
+_SPLITS = {
+    "leave-last-out": "Each user's last order was held out, if they had an earlier one.",
+    "leave-one-out": "One item of each user who has several was held out at random.",
+    "random": "Pairs of a user and an item were held out at random.",
+    "k-fold": "Pairs of a user and an item were dealt into folds, and each fold was held out in turn.",
+    "cold-users": "Some users' whole target history was held out.",
+    "cold-items": "Some items were held out of every signal. Lists were drawn from those items alone.",
+    "column": "The rows that the table marks as test were held out.",
+}
+_RULES = {
+    "none": "could hold what a user already had",
+    "target": "left out what a user already had",
+    "all": "left out all that a user had touched",
+}
+
+
+def findings(result: Record) -> list[str]:
+    if not result["enough"]:
+        return [
+            f"There is too little to judge: the split holds out rows of {counted(result['users'], 'user')}, "
+            f"and a figure needs {result['min_users']}. Hold out more, or lower the minimum (--min-users)."
+        ]
+    sentences = list(_of_models(result, result["metric"]))
+    sentences += _of_signals(result)
+    for task in list(result["tasks"].values())[1:]:
+        sentences += _of_models(result, task["metric"])
+        sentences += _verdicts_on(result, task["metric"])
+    return sentences
+
+
+def _of_models(result: Record, metric: str) -> Iterator[str]:
+    models = [model for model in judged_by(result, metric) if model["metrics"][metric] is not None]
+    asked = [model for model in models if model["role"] == "model"]
+    if not asked:
+        return
+    best, name = asked[0], metric_name(metric, result["k"])
+    rivals = [model for model in models if model["role"] == "floor"][:1]
+    rivals += [model for model in models if model["role"] == "lists"] + asked[1:2]
+    opening = f"{best['name']} scores {figure(best['metrics'][metric])} on {name}"
+    if "hit_rate" in best["metrics"] and metric == result["tasks"]["rank"]["metric"]:
+        wanted = "rated highly" if result["rated"] else "took"
+        share = percent(best["metrics"]["hit_rate"])
+        opening += f": its lists hold {share} of the held-out items that users {wanted}"
+    yield " ".join([f"{opening}.", *(_against(result, best, rival, metric) for rival in rivals)])
+
+
+def _against(result: Record, model: Record, rival: Record, metric: str) -> str:
+    names = {model["name"], rival["name"]}
+    pair = next(pair for pair in result["comparisons"] if {pair["model"], pair["against"]} == names)
+    ours, theirs = model["metrics"][metric], rival["metrics"][metric]
+    called = f"{'the best floor, ' if rival['role'] == 'floor' else ''}{rival['name']} ({figure(theirs)})"
+    verdict = pair["metrics"][metric]["verdict"]
+    if verdict == "no evidence":
+        return f"This data cannot tell it from {called}."
+    ahead = (verdict == "better") == (pair["model"] == model["name"])
+    margin = f"{percent(abs(ours - theirs) / theirs)} " if theirs else ""
+    return f"It is {margin}{'better' if ahead else 'worse'} than {called}."
+
+
+def _of_signals(result: Record) -> Iterator[str]:
+    signals, together = result["signals"], result["audit"]["together"]
+    name = metric_name(result["metric"], result["k"])
+    if len(signals) > 1:
+        if together["verdict"] == "no evidence":
+            yield f"All the signals together do no surely better than {result['target']} alone."
+        else:
+            way = "better" if together["verdict"] == "helps" else "worse"
+            model, target = result["audit"]["model"], result["target"]
+            yield f"With all its signals, {model} is {_by(together)} {way} than with {target} alone."
+    for signal in signals:
+        if signal["verdict"] != "no evidence":
+            way = "improves" if signal["verdict"] == "helps" else "worsens"
+            interval = (
+                f"{figure(signal['gain'], True)}; 95% interval {span(signal['low'], signal['high'], True)}"
+            )
+            effect = f"it {way} {name} by {_by(signal)} ({interval})"
+            yield f"The {signal['name']} signal {signal['verdict']}: {effect}.{_for_whom(result, signal)}"
+    if unsure := [signal for signal in signals if signal["verdict"] == "no evidence"]:
+        beside = " to the others" if len(signals) > 1 else " anything"
+        most = figure(max(signal["high"] or 0 for signal in unsure), True)
+        names = listed([signal["name"] for signal in unsure], "or")
+        yield f"There is no evidence that the {names} signal adds{beside}: any gain is probably under {most}."
+    if spare := [
+        signal["name"] for signal in unsure if signal["alone"] and signal["alone"]["verdict"] == "helps"
+    ]:
+        yield f"Tried alone, {listed(spare)} did help: the others already tell much the same."
+    elif len(unsure) == len(signals) > 1 and together["verdict"] == "helps":
+        yield "So the signals stand in for one another. A full audit tries each alone."
+
+
+def _by(test: Record) -> str:
+    return figure(abs(test["gain"])) if test["relative"] is None else percent(abs(test["relative"]))
+
+
+def _for_whom(result: Record, signal: Record) -> str:
+    groups = sliced(signal, "history")
+    sure = [part for part in groups if part["verdict"] == signal["verdict"]]
+    if not sure or sum(part["gain"] is not None for part in groups) < 2:
+        return ""
+    part = max(sure, key=lambda part: abs(part["gain"]))
+    history = "no items" if part["group"] == "none" else f"{part['group']} items"
+    users = counted(part["users"], "user")
+    return f" The effect is largest for the {users} with {history} in their {result['target']} history."
+
+
+def _verdicts_on(result: Record, metric: str) -> Iterator[str]:
+    tests = {
+        signal["name"]: signal["metrics"][metric]
+        for signal in result["signals"]
+        if metric in signal["metrics"]
+    }
+    sure = [
+        f"{name} {test['verdict']} by {_by(test)}"
+        for name, test in tests.items()
+        if test["verdict"] != "no evidence"
+    ]
+    if any(test["gain"] is not None for test in tests.values()):
+        yield f"On {metric_name(metric, result['k'])}, {listed(sure) or 'no signal surely helps or hurts'}."
+
+
+def notes(result: Record) -> list[str]:
+    return [*_on_the_split(result), *_on_the_terms(result)]
+
+
+def _on_the_split(result: Record) -> Iterator[str]:
+    split = result["split"]
+    if split["kind"] == "time":
+        names = [window["name"] for window in split["windows"]]
+        yield f"The split is by time, with {counted(len(names), 'window')}: {listed(names)}."
+    else:
+        yield _SPLITS[split["kind"]]
+    signals = split["signals"]
+    untimed = [name for name, signal in signals.items() if not (signal["timed"] and split["timed"])]
+    hidden = split["kind"] == "cold-items" or (split["cut"] == "pair" and result["exclude"] == "all")
+    if split["cut"] == "instant":
+        yield "Every signal with timestamps was cut where the held-out rows begin."
+    elif split["cut"] == "user":
+        yield "Signals with timestamps were cut at each user's own held-out rows. Others' later rows stayed."
+    elif hidden:
+        yield "Held-out pairs were removed from every signal."
+    elif split["timed"]:
+        yield "Only held-out pairs lost their later rows, so models saw more than under a split by time."
+    likes = [
+        name
+        for name in (signals if split["cut"] == "pair" else untimed)
+        if signals[name]["kind"] == "ratings"
+    ]
+    if likes and not hidden:
+        yield f"Rows of {listed(likes)} on a held-out pair were removed."
+    events = [name for name in untimed if signals[name]["kind"] == "events"]
+    if events and not hidden and not result["rated"]:
+        yield (
+            f"Without timestamps, a held-out item's rows in {listed(events)} stayed in training. "
+            "If some of them came after it was taken, the figures are too high."
+        )
+    if split["cut"] != "pair" and (whole := [name for name in untimed if signals[name]["kind"] == "domains"]):
+        yield f"Without timestamps, all of {listed(whole)} stayed in training."
+
+
+def _on_the_terms(result: Record) -> Iterator[str]:
+    if "rank" in result["tasks"]:
+        rule = f"{_RULES[result['exclude']]} (exclude {result['exclude']})"
+        yield f"Lists of {result['k']} {rule}. No candidates were sampled."
+        if result["rated"]:
+            yield "A list is right where it holds an item that the user rated at or above the mean."
+        if ruled_out := result["split"]["ruled_out"]:
+            yield f"Not counted, as the rules forbid them in a list: {counted(ruled_out, 'held-out pair')}."
+    if given := result["lists"]:
+        yield "Your lists are judged fairly only if they were made without the held-out rows."
+        if given["users_without"]:
+            yield f"Your lists leave out {counted(given['users_without'], 'judged user')}, who score 0."
+        if given["unknown_items"]:
+            yield f"In {counted(given['unknown_items'], 'place')}, your lists hold an item not in the data."
+    if unusable := result["audit"]["unusable"]:
+        yield f"{result['audit']['model']} cannot take {listed(unusable, 'or')}, so there is no verdict."
+    if result["enough"]:
+        yield "Intervals are 95%, from a paired bootstrap over users, so about one in twenty misses."
