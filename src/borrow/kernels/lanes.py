@@ -1,0 +1,71 @@
+# mypy: ignore-errors
+"""Explicit vectors of sixteen float32 numbers for kernels, which LLVM maps to the processor's registers.
+
+Rows of a few dozen numbers are too short for BLAS or the compiler's own vectoriser to pay. Numba's cache
+does not notice a change here: touch `factors.py` after making one.
+"""
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 16
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Lanes(types.Type):
+    pass
+
+
+_lanes = _Lanes("lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _address(context, builder, signature, arguments):
+    kind = signature.args[0]
+    matrix = context.make_array(kind)(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, kind, matrix, arguments[1:3], wraparound=False)
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(typing, matrix, row, column):
+    """`matrix[row, column : column + LANES]`."""
+
+    def build(context, builder, signature, arguments):
+        return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)
+
+    return _lanes(matrix, types.intp, types.intp), build
+
+
+@intrinsic
+def store(typing, matrix, row, column, vector):
+    def build(context, builder, signature, arguments):
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(matrix, types.intp, types.intp, _lanes), build
+
+
+@intrinsic
+def spread(typing, number):
+    """One number in every lane."""
+
+    def build(context, builder, signature, arguments):
+        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _lanes(types.float32), build
+
+
+def _lanewise(operation):
+    @intrinsic
+    def apply(typing, left, right):
+        def build(context, builder, signature, arguments):
+            return getattr(builder, operation)(*arguments, flags=["contract"])
+
+        return _lanes(_lanes, _lanes), build
+
+    return apply
+
+
+plus, minus, times = _lanewise("fadd"), _lanewise("fsub"), _lanewise("fmul")

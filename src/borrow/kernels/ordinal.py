@@ -1,0 +1,58 @@
+"""The ordered-probit link: a rating says between which two cuts a Gaussian opinion fell."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from borrow.arrays import Floats
+from borrow.kernels import kernel
+
+# Interpolated tables are several times faster than the functions, and as exact as float32.
+_STEPS = 4096
+_REACH = 7.0
+_CDF = np.array([NormalDist().cdf(x) for x in np.linspace(-_REACH, _REACH, _STEPS + 1)] + [1.0])
+_ROOTS = np.linspace(0, 0.85, _STEPS + 1)
+"""Fourth roots of probabilities up to a half: spaced like this, the quantiles are smooth far into the tail."""
+_QUANTILES = np.array([NormalDist().inv_cdf(max(root**4, 1e-17)) for root in _ROOTS])
+
+
+@kernel
+def _cdf(x: float) -> float:
+    place = (min(_REACH, max(-_REACH, x)) + _REACH) * (_STEPS / (2 * _REACH))
+    step = np.uint32(place)
+    return _CDF[step] + (place - step) * (_CDF[step + np.uint32(1)] - _CDF[step])  # type: ignore[no-any-return]
+
+
+@kernel
+def _quantile(share: float) -> float:
+    place = np.sqrt(np.sqrt(np.float32(max(0.0, min(share, 1 - share))))) * (_STEPS / 0.85)
+    step = np.uint32(place)
+    lower = _QUANTILES[step] + (place - step) * (_QUANTILES[step + np.uint32(1)] - _QUANTILES[step])
+    return np.copysign(lower, share - 0.5)  # type: ignore[no-any-return]
+
+
+@kernel
+def draw_between(
+    low: Floats, high: Floats, mean: Floats, precision: Floats, uniform: Floats, out: Floats
+) -> None:
+    """Draw from each Gaussian, given that the result lies between `low` and `high`."""
+    for n in range(len(out)):
+        root = np.sqrt(precision[n])
+        below, above = _cdf((low[n] - mean[n]) * root), _cdf((high[n] - mean[n]) * root)
+        drawn = mean[n] + _quantile(below + uniform[n] * (above - below)) / root
+        out[n] = min(high[n], max(low[n], drawn))
+
+
+@kernel
+def level_moments(cuts: Floats, levels: Floats, mean: Floats, deviation: Floats, out: Floats) -> None:
+    """The mean (`out[0]`) and deviation (`out[1]`) of the level on which each Gaussian falls."""
+    for n in range(len(mean)):
+        first = second = below = 0.0
+        for level in range(len(levels)):
+            up_to = _cdf((cuts[level] - mean[n]) / deviation[n]) if level < len(cuts) else 1.0
+            above_lowest = np.float64(levels[level]) - levels[0]
+            first += (up_to - below) * above_lowest
+            second += (up_to - below) * above_lowest**2
+            below = up_to
+        out[0, n] = levels[0] + first
+        out[1, n] = np.sqrt(max(0.0, second - first**2))

@@ -1,0 +1,44 @@
+"""What a user may set, and what is chosen for them."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from borrow.models.base import Effort
+from borrow.models.settings import Search, Settings
+
+
+class RatingSettings(Settings):
+    rating_factors: Annotated[int | None, Field(ge=1, le=256), Search(4, 96, log=True)] = None
+    """Dimensions of taste in the rating model. Chosen from the size of the data if not set."""
+    rating_sweeps: Annotated[int | None, Field(ge=1), Search(50, 800, log=True)] = None
+    """Gibbs sweeps to average over. If not set, sampling stops when more would no longer change predictions."""
+    rating_scale: Literal["auto", "ordinal", "linear"] = "auto"
+    """Whether ratings are ordered levels or plain numbers. `auto` takes a scale of few values as levels."""
+    rating_drift: bool = True
+    """Whether users' and items' ratings may drift over time, where the ratings have timestamps."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What an effort may spend."""
+
+    widest: int
+    """The most factors and user offsets together."""
+    warm_up: int
+    """Sweeps that are thrown away."""
+    window: int
+    """Sweeps whose factors are averaged as they are."""
+    trial_windows: int
+    """Windows that are scored on the held-out ratings."""
+    most_windows: int
+    tolerance: float
+    """The share of the squared error that sampling noise may add."""
+
+
+BUDGETS: dict[Effort, Budget] = {
+    "quick": Budget(widest=16, warm_up=6, window=4, trial_windows=1, most_windows=3, tolerance=0.02),
+    "normal": Budget(widest=32, warm_up=20, window=10, trial_windows=2, most_windows=16, tolerance=0.001),
+    "best": Budget(widest=64, warm_up=50, window=10, trial_windows=5, most_windows=80, tolerance=0.0003),
+}
