@@ -113,7 +113,8 @@ class Catalogue:
                 "style": pl.Series(words.STYLES).gather(style),
                 "colour": one_of([words.COLOURS], np.zeros_like(style), random),
                 "price": (np.ceil(usual_price * np.exp(self.premium)) - 0.01).round(2),
-                "range": one_of(words.RANGES, style, random),
+                # In turn, so that the items of a shelf have different names.
+                "range": np.array(words.RANGES)[style, np.arange(len(style)) % len(words.RANGES[0])],
                 "pitch": pl.Series(words.PITCHES).gather(style),
             }
         )

@@ -32,11 +32,15 @@ def _example(
 ) -> dict[str, Any]:
     own = {name: rows.of_users(np.array([user], np.int32)).pairs for name, rows in seen.interactions.items()}
     touched = {name: own[name] for name in seen.in_catalogue}
-    latest_first = [
-        pairs.item if pairs.time is None else pairs.item[np.argsort(-pairs.time, kind="stable")]
-        for pairs in touched.values()
-    ]
-    history = pl.Series(np.concatenate(latest_first)).unique(maintain_order=True).to_numpy()
+    touches = pl.concat(
+        pl.DataFrame({"item": pairs.item}).with_columns(
+            in_target=name == seen.target_name,
+            time=np.zeros(len(pairs), np.int64) if pairs.time is None else pairs.time,
+        )
+        for name, pairs in touched.items()
+    )
+    latest_first = touches.sort("in_target", "time", descending=True, maintain_order=True)
+    history = latest_first["item"].unique(maintain_order=True).to_numpy()
     taken = window.judged("rank").filter(user=user)["item"].to_numpy()
 
     def described(items: Indices) -> list[dict[str, Any]]:

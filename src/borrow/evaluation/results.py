@@ -64,7 +64,8 @@ class Evaluation:
             for model in self.result["models"]
             for window, metrics in zip(self.result["split"]["windows"], model["windows"], strict=False)
         ]
-        return pl.DataFrame(rows, infer_schema_length=None)
+        metrics = dict.fromkeys(self.models.columns[2:], pl.Float64)
+        return _frame(rows, {"model": pl.String, "window": pl.String, "users": pl.Int64} | metrics)
 
     @property
     def signals(self) -> pl.DataFrame:
@@ -117,7 +118,7 @@ class Evaluation:
 
 
 def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame({name: [row[name] for row in rows] for name in schema}, schema)
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in schema}, schema)
 
 
 def _written(text: str, path: PathLike | None) -> str:

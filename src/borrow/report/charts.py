@@ -5,28 +5,34 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-_STEPS = 4
+_MOST_STEPS = 6
+_MARGIN = 0.04
 
 
 @dataclass(frozen=True)
 class Axis:
-    ticks: tuple[float, ...]
+    low: float
+    high: float
 
     @classmethod
     def over(cls, values: Iterable[float | None], zero: bool = True) -> Self:
-        """Round ticks that take in every value."""
+        """An axis that takes in every value, with a margin at any end that is not zero."""
         known = [value for value in values if value is not None] + [0.0] * zero
         low, high = min(known, default=0.0), max(known, default=0.0)
-        rough = (high - low or abs(high) or 1) / _STEPS
+        margin = _MARGIN * (high - low or abs(high) or 1)
+        return cls(low and low - margin, high + margin)
+
+    @property
+    def ticks(self) -> list[float]:
+        rough = (self.high - self.low) / _MOST_STEPS
         power = 10.0 ** math.floor(math.log10(rough))
-        step = next(power * round_ for round_ in (1, 2, 5, 10) if power * round_ >= rough)
-        first = math.floor(low / step)
-        return cls(
-            tuple(round(n * step, 12) for n in range(first, max(math.ceil(high / step), first + 1) + 1))
-        )
+        step = next(power * round_ for round_ in (1, 2, 5, 10, 20) if power * round_ >= rough)
+        return [
+            round(n * step, 12) for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        ]
 
     def at(self, value: float) -> float:
-        return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from borrow.data.reading import counted
-from borrow.report.words import Record, figure, judged_by, listed, metric_name, percent, sliced, span
+from borrow.report.words import Record, figure, judged_by, listed, metric_name, percent, sliced, span, task_of
 
 _SPLITS = {
     "leave-last-out": "Each user's last order was held out, if they had an earlier one.",
@@ -36,44 +36,49 @@ def findings(result: Record) -> list[str]:
 
 
 def _of_models(result: Record, metric: str) -> Iterator[str]:
+    """The best of the models asked for, against the best floor, the given lists and the next model."""
     models = [model for model in judged_by(result, metric) if model["metrics"][metric] is not None]
-    asked = [model for model in models if model["role"] == "model"]
+    asked, floors, given = (
+        [model for model in models if model["role"] == role] for role in ("model", "floor", "lists")
+    )
     if not asked:
         return
     best, name = asked[0], metric_name(metric, result["k"])
-    rivals = [model for model in models if model["role"] == "floor"][:1]
-    rivals += [model for model in models if model["role"] == "lists"] + asked[1:2]
-    opening = f"{best['name']} scores {figure(best['metrics'][metric])} on {name}"
-    if "hit_rate" in best["metrics"] and metric == result["tasks"]["rank"]["metric"]:
-        wanted = "rated highly" if result["rated"] else "took"
-        share = percent(best["metrics"]["hit_rate"])
-        opening += f": its lists hold {share} of the held-out items that users {wanted}"
-    yield " ".join([f"{opening}.", *(_against(result, best, rival, metric) for rival in rivals)])
+    rivals = [(floor, f"the best floor, {floor['name']}") for floor in floors[:1]]
+    rivals += [(model, model["name"]) for model in given + asked[1:2]]
+    sentences = [_against(result, best, *rival, metric) for rival in rivals]
+    sentences = sentences or [
+        f"{best['name']} has no rival here: {name} is {figure(best['metrics'][metric])}."
+    ]
+    if task_of(metric) == "rank":
+        share, wanted = percent(best["metrics"]["hit_rate"]), "rated highly" if result["rated"] else "took"
+        sentences[0] += f" Its lists hold {share} of the held-out items that users {wanted}."
+    yield from sentences
 
 
-def _against(result: Record, model: Record, rival: Record, metric: str) -> str:
+def _against(result: Record, model: Record, rival: Record, called: str, metric: str) -> str:
     names = {model["name"], rival["name"]}
     pair = next(pair for pair in result["comparisons"] if {pair["model"], pair["against"]} == names)
     ours, theirs = model["metrics"][metric], rival["metrics"][metric]
-    called = f"{'the best floor, ' if rival['role'] == 'floor' else ''}{rival['name']} ({figure(theirs)})"
+    scores = f"{metric_name(metric, result['k'])} is {figure(ours)} against {figure(theirs)}"
     verdict = pair["metrics"][metric]["verdict"]
     if verdict == "no evidence":
-        return f"This data cannot tell it from {called}."
+        return f"{model['name']} is level with {called}: {scores}, a gap that could be chance."
     ahead = (verdict == "better") == (pair["model"] == model["name"])
-    margin = f"{percent(abs(ours - theirs) / theirs)} " if theirs else ""
-    return f"It is {margin}{'better' if ahead else 'worse'} than {called}."
+    margin = f", {percent(abs(ours - theirs) / theirs)} {'better' if ahead else 'worse'}" if theirs else ""
+    return f"{model['name']} {'beats' if ahead else 'loses to'} {called}: {scores}{margin}."
 
 
 def _of_signals(result: Record) -> Iterator[str]:
     signals, together = result["signals"], result["audit"]["together"]
     name = metric_name(result["metric"], result["k"])
     if len(signals) > 1:
-        if together["verdict"] == "no evidence":
-            yield f"All the signals together do no surely better than {result['target']} alone."
-        else:
-            way = "better" if together["verdict"] == "helps" else "worse"
-            model, target = result["audit"]["model"], result["target"]
-            yield f"With all its signals, {model} is {_by(together)} {way} than with {target} alone."
+        alone = f"{result['target']} alone"
+        yield {
+            "helps": f"The signals help together: they improve {name} by {_by(together)} over {alone}.",
+            "hurts": f"The signals hurt together: they worsen {name} by {_by(together)} from {alone}.",
+            "no evidence": f"No evidence for the signals together: any gain over {alone} could be chance.",
+        }[together["verdict"]]
     for signal in signals:
         if signal["verdict"] != "no evidence":
             way = "improves" if signal["verdict"] == "helps" else "worsens"
@@ -83,16 +88,19 @@ def _of_signals(result: Record) -> Iterator[str]:
             effect = f"it {way} {name} by {_by(signal)} ({interval})"
             yield f"The {signal['name']} signal {signal['verdict']}: {effect}.{_for_whom(result, signal)}"
     if unsure := [signal for signal in signals if signal["verdict"] == "no evidence"]:
-        beside = " to the others" if len(signals) > 1 else " anything"
-        most = figure(max(signal["high"] or 0 for signal in unsure), True)
-        names = listed([signal["name"] for signal in unsure], "or")
-        yield f"There is no evidence that the {names} signal adds{beside}: any gain is probably under {most}."
-    if spare := [
-        signal["name"] for signal in unsure if signal["alone"] and signal["alone"]["verdict"] == "helps"
-    ]:
-        yield f"Tried alone, {listed(spare)} did help: the others already tell much the same."
-    elif len(unsure) == len(signals) > 1 and together["verdict"] == "helps":
-        yield "So the signals stand in for one another. A full audit tries each alone."
+        names, most = (
+            listed([signal["name"] for signal in unsure], "or"),
+            max(signal["high"] or 0 for signal in unsure),
+        )
+        beside = "beside the other signals, " if len(signals) > 1 else ""
+        sentence = f"No evidence for {names}: {beside}any gain is probably at most {figure(most, True)}."
+        if spare := [
+            signal["name"] for signal in unsure if signal["alone"] and signal["alone"]["verdict"] == "helps"
+        ]:
+            sentence += f" Tried alone, {listed(spare)} did help, so the others already tell much the same."
+        elif len(unsure) == len(signals) > 1 and together["verdict"] == "helps":
+            sentence += " So they stand in for one another; a full audit tries each alone."
+        yield sentence
 
 
 def _by(test: Record) -> str:
@@ -122,7 +130,7 @@ def _verdicts_on(result: Record, metric: str) -> Iterator[str]:
         if test["verdict"] != "no evidence"
     ]
     if any(test["gain"] is not None for test in tests.values()):
-        yield f"On {metric_name(metric, result['k'])}, {listed(sure) or 'no signal surely helps or hurts'}."
+        yield f"Signals by {metric_name(metric, result['k'])}: {listed(sure) or 'no evidence for any'}."
 
 
 def notes(result: Record) -> list[str]:
