@@ -102,11 +102,13 @@ def _show(frames: Iterator["pl.DataFrame"]) -> None:
         )
     for row in chain.from_iterable(frame.iter_rows() for frame in chain([first], frames)):
         if table.row_count == _ROWS_ON_SCREEN:
-            table.caption = f"The first {_ROWS_ON_SCREEN} rows. For all of them, add -o FILE or a pipe."
-            break
+            Console().print(
+                table, f"The first {_ROWS_ON_SCREEN} rows. For all, add -o FILE or a pipe.", highlight=False
+            )
+            return
         table.add_row(*(Text(_cell(value)) for value in row))
     Console().print(table)
 
 
 def _cell(value: object) -> str:
-    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else plain(value)
+    return "" if value is None else f"{value:.5g}" if isinstance(value, float) else plain(value)

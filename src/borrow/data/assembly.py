@@ -8,16 +8,19 @@ import polars as pl
 
 from borrow.arrays import NONE
 from borrow.data.attributes import attribute_frame, one_row_each
+from borrow.data.codes import Coded
 from borrow.data.columns import Columns, blamed_on
 from borrow.data.ids import Ids
 from borrow.data.indexing import Described, Linked, index
-from borrow.data.logs import TARGET, Rows, filtered, read_log, read_signal
+from borrow.data.logs import TARGET, Rows, read_log, read_signal
 from borrow.data.reading import Conventions, Note, Reading, TableReading
 from borrow.data.roles import Wanted, named_roles
 from borrow.data.signals import Side, Signals
 from borrow.data.tables import AttributeTable, Feedback, LinkTable, Table
-from borrow.data.values import Coded
+from borrow.data.where import filtered
 from borrow.errors import DataError
+
+_TOTALS = ("total", "totals", "grand total")
 
 
 def assemble(
@@ -40,7 +43,7 @@ def assemble(
     linked: dict[str, Linked] = {}
     for name, other in sorted(others.items()):
         if not isinstance(other, Feedback | AttributeTable | LinkTable):
-            fix = "wrap it as borrow.Events(...), Ratings, ItemAttributes, UserAttributes, ItemLinks or UserLinks"
+            fix = "wrap it as a table, such as borrow.Events(...) or borrow.ItemAttributes(...)"
             raise DataError(f"{name!r} is a {type(other).__name__}, which does not say what it holds; {fix}")
         taken = {*logs, *described, *linked}
         with blamed_on(other.source):
@@ -73,6 +76,8 @@ def _open(table: Table, prefix: str, main: Feedback) -> Columns:
         hints = {role: name for role, name in hints.items() if not name.isdecimal()}
     wanted = Wanted(table.required, table.optional, named_roles(table.columns), hints, prefix)
     columns = Columns.read(table.source, wanted, table.conventions or main.conventions or Conventions())
+    if not len(columns):
+        raise DataError("it has a header but no rows; give a table with at least one")
     if not columns.sheet.headed:
         columns.note("no-header", 1, "read without a header, so its first row is data")
     return filtered(columns, table.where) if isinstance(table, Feedback) and table.where else columns
@@ -83,11 +88,13 @@ def _relative_to(home: str | None, rows: Rows) -> Rows:
 
 
 def _described(table: Columns, side: Side) -> Described:
-    ids, frame = table.ids(side).decoded(), attribute_frame(table)
+    ids = table.ids(side).decoded()
     table.note("no-id", ids.null_count(), f"left out {{rows}} without the {side}")
-    if frame.width:
-        frame = frame.filter(ids.is_not_null())
-    return Described(side, *one_row_each(ids.drop_nulls(), frame, table))
+    kept = ids.is_not_null()
+    if table.sheet.textual and str(ids[-1]).lower() in _TOTALS:
+        table.note("total", 1, f"left out the last row, {ids[-1]!r}")
+        kept[-1] = False
+    return Described(side, *one_row_each(ids.filter(kept), attribute_frame(table, kept), table))
 
 
 def _linked(table: Columns, side: Side) -> Linked:

@@ -1,25 +1,29 @@
 """Giving attribute columns their types, so that every file format yields the same table."""
 
+import re
 from contextlib import suppress
 
 import polars as pl
 
 from borrow.data import times, values
+from borrow.data.codes import on_distinct
 from borrow.data.columns import Columns
 from borrow.data.reading import counted
 from borrow.data.values import UnreadableError
 
-_PROSE = r"title|name$|description|summary|text$"
+_PROSE = re.compile(r"title|name$|description|summary", re.IGNORECASE)
 _CODE = r"^[+-]?0[0-9]|[0-9]{16}$"
 """Digits that a number would not keep: a postcode's leading zero, or a barcode's length."""
+_FAILED_FORMULA = r"(?i)^(#[a-z/0]+[!?]|[+-]?inf(inity)?)$"
 _LISTS_AT_LEAST = 0.02
+_MOSTLY = 0.75
 
 
-def attribute_frame(table: Columns) -> pl.DataFrame:
+def attribute_frame(table: Columns, rows: pl.Series) -> pl.DataFrame:
     """Every column without a role that holds anything, typed, under a lower-case name."""
     columns: dict[str, pl.Series] = {}
     for original in table.others:
-        column, name = table.column(original), values.clean_name(original)
+        column, name = table.column(original).filter(rows), values.clean_name(original)
         if not _is_flat(column.dtype):
             table.note("nested-column", 1, f"column {original!r} was left out: its values are nested")
         elif not name or name.startswith("unnamed: ") or (original == "1" and table.sheet.headed):
@@ -41,32 +45,39 @@ def typed(column: pl.Series, table: Columns) -> pl.Series:
     if column.dtype == pl.Boolean:
         return column
     if column.dtype in (pl.Date, pl.Datetime):
-        return _datetimes(column.dt.epoch("s"))
+        return datetimes(column.dt.epoch("s"))
     if column.dtype == pl.Duration:
         return column.dt.total_seconds()
+    if column.dtype.is_integer() and column.cast(pl.Float64).abs().lt(10**15).all():
+        return column.cast(pl.Int64)
     if column.dtype.is_float():
         # Through text, a 32-bit 0.1 is the 0.1 that a CSV file would hold.
         numbers = column.cast(pl.String).cast(pl.Float64)
         return _narrowest(numbers.set(~numbers.is_finite().fill_null(False), None))
-    return values.on_distinct(values.as_text(column), lambda text: _from_text(text, table))
+    return on_distinct(values.as_text(column), lambda text: _from_text(text, table))
 
 
 def _from_text(text: pl.Series, table: Columns) -> pl.Series:
     cells = values.filled(text)
+    cells = cells.set(cells.str.contains(_FAILED_FORMULA).fill_null(False), None)
     present = cells.drop_nulls()
-    if present.is_empty():
+    if present.is_empty() or _PROSE.search(text.name):
         return cells
     if (answers := values.booleans(cells)).null_count() == cells.null_count():
         return answers
-    is_prose = pl.Series([text.name.lower()]).str.contains(_PROSE).any()
-    if not is_prose and present.str.contains("[0-9]").all():
+    has_codes = present.filter(~present.str.contains("[.,]")).str.contains(_CODE).any()
+    if present.str.contains(r"\d").all():
         with suppress(UnreadableError):
-            if not present.filter(~present.str.contains("[.,]")).str.contains(_CODE).any():
+            if not has_codes:
                 return _narrowest(table.numbers(cells))
         with suppress(UnreadableError):
-            return _datetimes(times.written_dates(cells, table.conventions.dates))
-    if not is_prose and present.str.contains("|", literal=True).sum() >= _LISTS_AT_LEAST * len(present):
+            return datetimes(times.written_dates(cells, table.conventions.dates))
+    if present.str.contains("|", literal=True).sum() >= _LISTS_AT_LEAST * len(present):
         return _tidy_lists(cells.str.split("|"))
+    words = present.filter(present.str.contains(r"[^\d\s.,+-]"))
+    if not has_codes and 0 < len(words) <= (1 - _MOSTLY) * len(present):
+        found = f"column {text.name!r} is read as text, because {words[0][:40]!r} is not a number"
+        table.note("not-numbers", len(words), found)
     return cells
 
 
@@ -75,7 +86,7 @@ def _narrowest(numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.Int64) if is_whole.all() else numbers
 
 
-def _datetimes(seconds: pl.Series) -> pl.Series:
+def datetimes(seconds: pl.Series) -> pl.Series:
     return (seconds * 1_000_000).cast(pl.Datetime("us"))
 
 
@@ -102,11 +113,9 @@ def one_row_each(ids: pl.Series, frame: pl.DataFrame, table: Columns) -> tuple[p
 def _merged(ids: pl.Series, column: pl.Series) -> pl.Series:
     rows = pl.DataFrame({"id": ids, "value": column})
     value = pl.col("value").drop_nulls()
+    by_id = rows.group_by("id")
     if column.dtype == pl.List:
-        rows = rows.explode("value")
-    elif (
-        column.dtype != pl.String
-        or rows.group_by("id").agg(value.n_unique() > 1).select(value.mean()).item() <= 0.5
-    ):
-        return rows.group_by("id").agg(value.mode().min()).sort("id")["value"]
-    return _tidy_lists(rows.group_by("id").agg(value.unique().sort()).sort("id")["value"])
+        by_id = rows.explode("value").group_by("id")
+    elif column.dtype != pl.String or by_id.agg(value.n_unique() > 1)["value"].sum() <= ids.n_unique() / 2:
+        return by_id.agg(value.mode().min()).sort("id")["value"]
+    return _tidy_lists(by_id.agg(value.unique().sort()).sort("id")["value"])

@@ -9,12 +9,12 @@ from typing import Self
 import polars as pl
 
 from borrow.data import times, values
-from borrow.data.formats import Sheet
+from borrow.data.codes import Coded
 from borrow.data.reading import Conventions, Note, TableReading, counted
 from borrow.data.roles import Wanted
+from borrow.data.sheets import Sheet
 from borrow.data.sources import read_source, source_name
 from borrow.data.tables import Source
-from borrow.data.values import Coded
 from borrow.errors import DataError
 
 _UNUSED_LISTED = 20
@@ -34,11 +34,6 @@ def blamed_on(source: Source) -> Iterator[None]:
     except (OSError, pl.exceptions.PolarsError) as error:
         cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0][:200]
         fix = "check that it is whole, and in the format that its name says"
-        if "more fields" in cause:
-            cause, fix = (
-                "a row has more cells than the header",
-                "put quotes round text that holds a separator",
-            )
         raise DataError(f"{source_name(source)}: it cannot be read ({cause}); {fix}") from error
 
 
@@ -78,6 +73,9 @@ class Columns:
         if count:
             text = text.replace("{rows}", counted(count, "row"))
             self.notes.append(Note(kind, int(count), f"{self.source}: {text}"))
+
+    def __len__(self) -> int:
+        return int(self.sheet.frame.select(pl.len()).collect().item())
 
     def __contains__(self, role: str) -> bool:
         return role in self.roles

@@ -27,7 +27,7 @@ class Dataset:
     >>> views = pl.DataFrame({"user": ["ann", "cy"], "item": ["jam", "jam"]})
     >>> Dataset(Events(purchases), views=Events(views))
     Dataset of 3 users and 2 items
-      target (target): 2 events, 2 users, 2 items
+      target: 2 events, 2 users, 2 items
       views: 2 events, 2 users, 1 item
     """
 
@@ -39,7 +39,7 @@ class Dataset:
     """The lines as they were read, if any is a return: `before` needs the purchases that it cancels."""
 
     def __init__(self, target: Feedback, /, **tables: Table) -> None:
-        self._settle(*assemble(target, tables, is_log=False))
+        self._settle(*assemble(target, tables, is_log=False))._check_target()
 
     @classmethod
     def from_log(
@@ -59,7 +59,7 @@ class Dataset:
     @classmethod
     def read(cls, log: Feedback, target: str | None, tables: Mapping[str, Table]) -> Self:
         """As `from_log`, for tables whose names are not known in advance."""
-        return cls.__new__(cls)._settle(*assemble(log, tables, is_log=True, target=target))
+        return cls.__new__(cls)._settle(*assemble(log, tables, is_log=True, target=target))._check_target()
 
     @classmethod
     def from_parts(cls, signals: Signals, ids: Ids, reading: Reading) -> Self:
@@ -112,7 +112,7 @@ class Dataset:
         return smaller
 
     def summary(self) -> dict[str, Any]:
-        """What was read, how the signals overlap the target, and what deserves a second look, as JSON data."""
+        """What was read, how the signals overlap the target, and what looks wrong, as JSON data."""
         return summarise(self.signals, self.ids, self.reading)
 
     def __repr__(self) -> str:
@@ -127,10 +127,8 @@ class Dataset:
             settled[name] = once_per_order(net)
             if returns := returns_in(rows):
                 self._with_returns = signals, ids
-                cancelled = counted(len(rows) - returns - len(net), "earlier row")
-                text = (
-                    f"{name}: {counted(returns, 'return')} (a negative weight) cancelled {cancelled} in full"
-                )
+                gone = counted(len(rows) - returns - len(net), "earlier row")
+                text = f"{name}: took off {counted(returns, 'return')} (negative weight), cancelling {gone}"
                 notes.append(Note("returns", returns, text))
             if merged := len(net) - len(settled[name]):
                 text = f"{name}: merged {counted(merged, 'row')} that repeat an item within its order"
@@ -138,6 +136,12 @@ class Dataset:
         signals = replace(signals, interactions=settled)
         self.signals, self.ids = compacted(signals, ids) if self._with_returns else (signals, ids)
         self.reading = replace(reading, notes=tuple(notes))
+        return self
+
+    def _check_target(self) -> Self:
+        if not len(self.signals.target):
+            fix = "if negative weights are not returns, leave the column out with --column weight="
+            raise DataError(f"nothing is left of the target once returns are taken off; {fix}")
         return self
 
 

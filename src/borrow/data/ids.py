@@ -58,11 +58,8 @@ def positions(values: pl.Series, distinct: pl.Series) -> Indices:
     """Where each value is among `distinct`, which has the same type and no nulls, or `NONE`."""
     if distinct.is_empty():
         return np.full(len(values), NONE, np.int32)
-    if distinct.dtype == pl.String:
-        found = values.cast(pl.Enum(distinct), strict=False).to_physical().cast(pl.Int32).fill_null(NONE)
-    else:
-        numbers = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
-        found = values.replace_strict(distinct, numbers, default=NONE, return_dtype=pl.Int32)
+    numbers = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
+    found = values.replace_strict(distinct, numbers, default=NONE, return_dtype=pl.Int32)
     return found.to_numpy(writable=True)
 
 
@@ -79,7 +76,7 @@ class IdMap:
         The order of ids or rows often gives the answer away, so it must not become the order of indices,
         which break ties. Leaving ids out does not reorder the rest.
         """
-        distinct = ids.drop_nulls().unique().rename("id")
+        distinct = tidy(ids).drop_nulls().unique().rename("id")
         text = spelling(distinct)
         hashes = np.fromiter(map(zlib.crc32, text.cast(pl.Binary).to_list()), np.uint32, len(text))
         keys = pl.DataFrame({"id": distinct, "hash": hashes * _GOLDEN_RATIO, "text": text})

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, Floats, Indices, SparseRows, offsets
+from borrow.data.codes import Coded, present, renumbering, translated
 from borrow.data.ids import IdMap, Ids, in_one_type
 from borrow.data.logs import Rows
 from borrow.data.signals import Attributes, Interactions, Links, Side, Signals
-from borrow.data.values import Coded, present, translated
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _number_guests(frames: dict[str, pl.DataFrame], n_known: int, n_orders: int)
     """Make a user of each guest's order, then of each guest's row without one. Returns the count of users."""
     with_orders = [name for name, frame in frames.items() if "order" in frame.columns]
     theirs = present((frames[name].filter(user=NONE)["order"].to_numpy() for name in with_orders), n_orders)
-    guest_of_order = (n_known + np.cumsum(theirs) - 1).astype(np.int32)
+    guest_of_order = renumbering(theirs) + np.int32(n_known)
     for name in with_orders if theirs.any() else ():
         user, order = frames[name]["user"].to_numpy(), frames[name]["order"].to_numpy()
         filled = np.where(user == NONE, translated(order, guest_of_order), user)

@@ -8,10 +8,8 @@ import polars as pl
 
 from borrow.arrays import NONE, Indices
 from borrow.data import values
-from borrow.data.attributes import typed
+from borrow.data.codes import Coded
 from borrow.data.columns import Columns
-from borrow.data.roles import plain_name
-from borrow.data.values import Coded
 from borrow.errors import DataError, choices
 
 TARGET = "target"
@@ -34,35 +32,6 @@ class Rows:
         return Coded(self.frame[role].to_numpy(), self.ids[role])
 
 
-def filtered(table: Columns, where: str) -> Columns:
-    """The rows that meet an SQL condition, in which a column goes by its name or its role."""
-    names = table.sheet.frame.collect_schema().names()
-    known = table.roles | {plain_name(name): name for name in names}
-    as_ids = {table.roles[role]: role for role in _ID_ROLES if role in table}
-    as_names = {table.roles[role]: role for role in ("behaviour", "domain") if role in table}
-
-    def column(asked: str) -> pl.Series:
-        if (name := known.get(plain_name(asked))) is None:
-            raise DataError(f"--where names no column of the table in {asked!r}; {choices(asked, names)}")
-        if name in as_ids:
-            return table.ids(as_ids[name]).decoded()
-        return table.names(as_names[name]).decoded() if name in as_names else typed(table.column(name), table)
-
-    try:
-        condition = pl.sql_expr(where)
-        operands = pl.DataFrame({asked: column(asked) for asked in condition.meta.root_names()})
-        met = operands.select(pl.lit(True) & condition).to_series().fill_null(False)
-        frame = table.sheet.frame.collect().filter(met)
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).strip().partition("\n")[0]
-        fix = "write an SQL condition, with ids in quotes, such as \"item != 'POST' AND weight < 100\""
-        raise DataError(f"--where {where!r} cannot be applied ({cause}); {fix}") from error
-    if len(met) and frame.is_empty():
-        raise DataError(f"no row meets --where {where!r}; loosen the condition")
-    table.note("where", len(met) - len(frame), "left out {rows} by --where")
-    return replace(table, sheet=replace(table.sheet, frame=frame.lazy()))
-
-
 def read_log(table: Columns, target: str | None) -> dict[str, Rows]:
     """A signal for each behaviour and domain, the target first."""
     rows = _typed_rows(table)
@@ -79,6 +48,16 @@ def read_log(table: Columns, target: str | None) -> dict[str, Rows]:
     naming = [n for n, kind in enumerate(kinds.values()) if len(kind.values) > 1] or [len(kinds) - 1]
     names = {key: "/".join(key[n] for n in naming) for key in groups}
     chosen = _target_of(names, target, table)
+    for key in sorted(groups):
+        same_items = "domain" not in kinds or key[0] == chosen[0]
+        if (
+            key != chosen
+            and same_items
+            and "weight" in table
+            and (groups[key]["weight"].fill_null(0) < 0).all()
+        ):
+            table.note("return-behaviour", len(groups[key]), f"{names[key]!r} holds the target's returns")
+            groups[chosen] = pl.concat([groups[chosen], groups.pop(key)])
     signals: dict[str, Rows] = {}
     for key in sorted(groups, key=lambda key: (key != chosen, key)):
         part = Rows(groups[key], rows.ids, key[0] if "domain" in kinds else None)

@@ -34,6 +34,9 @@ _SPELLINGS = {
 # Too vague to compete with a usual spelling, but right when there is none.
 _VAGUE = {"user": {"username"}, "rating": {"score"}, "behaviour": {"type"}}
 
+_PRODUCTS = {"article", "book", "game", "movie", "song", "stock", "track", "video"}
+"""Names of an item column that could as well be an item."""
+
 ROLES = tuple(_SPELLINGS)
 
 
@@ -76,6 +79,10 @@ class Wanted:
             for role in self.required
         )
 
+    def heads_list(self, cell: str) -> bool:
+        """Whether the first cell of a lone column is its header. In doubt it is an id."""
+        return self.is_header([cell]) and (plain_name(cell) not in _PRODUCTS or cell in self.hints.values())
+
     def needs_no_header(self, width: int) -> bool:
         return (self.bare_list and width == 1) or all(role in self._positions() for role in self.required)
 
@@ -98,7 +105,8 @@ class Wanted:
                 raise DataError(
                     f"both {first!r} and {second!r} could be the {role}; choose with {self._option(role)}NAME"
                 )
-            found |= dict.fromkeys([role], candidates[0]) if candidates else {}
+            if candidates:
+                found[role] = candidates[0]
         for role in (role for role in self.required if role not in found):
             option = self._option(role)
             fix = f"name it with {option}NAME, or {option}POSITION if there is no header"

@@ -11,8 +11,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from borrow.data.formats import Sheet, is_table, read_file, read_stream
+from borrow.data.formats import is_table, read_file, read_stream
 from borrow.data.roles import Wanted, plain_name
+from borrow.data.sheets import Sheet
 from borrow.data.tables import Source
 from borrow.errors import DataError
 
@@ -31,13 +32,13 @@ def source_name(source: Source) -> str:
     """What to call a source in messages and saved models, which hold no paths."""
     if not isinstance(source, str | os.PathLike):
         return "the frame"
-    return "standard input" if source == STANDARD_INPUT else Path(os.path.abspath(source)).name  # noqa: PTH100
+    return "standard input" if os.fspath(source) == STANDARD_INPUT else Path(os.path.abspath(source)).name  # noqa: PTH100
 
 
 def read_source(source: Source, wanted: Wanted, encoding: str | None) -> Sheet:
     if not isinstance(source, str | os.PathLike):
         return Sheet(_lazy_frame(source))
-    if source == STANDARD_INPUT:
+    if os.fspath(source) == STANDARD_INPUT:
         return _stacked(list(read_stream(sys.stdin.buffer, "", wanted, encoding)))
     return _stacked([sheet for file in _files(os.fspath(source)) for sheet in _read(file, wanted, encoding)])
 
@@ -92,7 +93,8 @@ def _stacked(sheets: list[Sheet]) -> Sheet:
 
 def _lazy_frame(frame: object) -> pl.LazyFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return frame.lazy()
+        # Columns are taken one at a time, and a query need not give its rows in the same order twice.
+        return frame.lazy().collect().lazy()
     if (pandas := sys.modules.get("pandas")) and isinstance(frame, pandas.DataFrame):
         return _from_pandas(frame).lazy()
     if hasattr(frame, "__arrow_c_stream__"):

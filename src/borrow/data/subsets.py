@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from borrow.arrays import Indices, Mask, Offsets, SparseRows, owners
+from borrow.data.codes import present, renumbering
 from borrow.data.ids import Ids
 from borrow.data.signals import Interactions, Links, Side, Signals
-from borrow.data.values import present
 
 
 def compacted(signals: Signals, ids: Ids) -> tuple[Signals, Ids]:
@@ -20,14 +20,14 @@ def compacted(signals: Signals, ids: Ids) -> tuple[Signals, Ids]:
     for rows in logs:
         items[rows.domain] = present([rows.item], rows.n_items) | items.get(rows.domain, False)
     codes = [rows.order for rows in logs if rows.order is not None]
-    orders = _renumbering(present(codes, max((int(code.max(initial=0)) + 1 for code in codes), default=0)))
+    orders = renumbering(present(codes, max((int(code.max(initial=0)) + 1 for code in codes), default=0)))
     sides = {"user": users, "item": items[None]}
 
     def renumbered(rows: Interactions) -> Interactions:
         return replace(
             rows,
             indptr=_rows_kept(rows.indptr, users),
-            item=_renumbering(items[rows.domain])[rows.item],
+            item=renumbering(items[rows.domain])[rows.item],
             n_items=int(items[rows.domain].sum()),
             order=None if rows.order is None else orders[rows.order],
         )
@@ -39,7 +39,7 @@ def compacted(signals: Signals, ids: Ids) -> tuple[Signals, Ids]:
         signals.target_name,
         {name: renumbered(rows) for name, rows in signals.interactions.items()},
         {
-            name: replace(table, index=_renumbering(sides[table.side])[table.index])
+            name: replace(table, index=renumbering(sides[table.side])[table.index])
             for name, table in signals.attributes.items()
         },
         {name: _links_kept(links, sides[links.side]) for name, links in signals.links.items()},
@@ -56,15 +56,11 @@ def _named_beside_logs(signals: Signals, side: Side) -> list[Indices]:
     return named
 
 
-def _renumbering(kept: Mask) -> Indices:
-    return np.cumsum(kept, dtype=np.int32) - np.int32(1)
-
-
 def _rows_kept(indptr: Offsets, kept: Mask) -> Offsets:
     """Offsets without the rows that are not kept, all of which are empty."""
-    return indptr[np.append(kept, True)]
+    return indptr.compress(np.append(kept, True))
 
 
 def _links_kept(links: Links, kept: Mask) -> Links:
     indptr, neighbours, weights = links.neighbours
-    return Links(links.side, SparseRows(_rows_kept(indptr, kept), _renumbering(kept)[neighbours], weights))
+    return Links(links.side, SparseRows(_rows_kept(indptr, kept), renumbering(kept)[neighbours], weights))

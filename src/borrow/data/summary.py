@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import Mask, owners
+from borrow.data.codes import present
 from borrow.data.ids import IdMap, Ids, spelling
+from borrow.data.logs import TARGET
 from borrow.data.reading import Note, Reading, counted
 from borrow.data.signals import Interactions, Side, Signals
-from borrow.data.values import present
+from borrow.data.values import clean_names
 
 _EXAMPLES = 3
 
@@ -38,7 +40,7 @@ def summarise(signals: Signals, ids: Ids, reading: Reading) -> dict[str, Any]:
 def outline(signals: Signals) -> Iterator[str]:
     """A line on the size of each signal."""
     for name, rows in signals.interactions.items():
-        label = f"{name} (target)" if name == signals.target_name else name
+        label = f"{name} (target)" if name == signals.target_name != TARGET else name
         label += "" if rows.domain is None else f" (domain {rows.domain})"
         size = counted(_known_rows(signals, rows), "event" if rows.rating is None else "rating")
         named = (counted(int(mask.sum()), side) for side, mask in _named(signals, name).items())
@@ -149,11 +151,13 @@ def _case_twins(ids: Ids) -> Iterator[Note]:
     }
     for noun, known in maps.items():
         if known.ids.dtype == pl.String:
-            folded = known.ids.to_frame("id").with_columns(folded=pl.col("id").str.to_lowercase())
+            folded = known.ids.to_frame("id").with_columns(folded=clean_names(known.ids))
             twins = folded.filter(pl.col("folded").is_duplicated()).sort("folded", "id")["id"]
             if len(twins):
-                found = f"{len(twins):,} {noun} ids differ only in letter case, as {twins[0]!r} and {twins[1]!r} do"
-                yield Note("letter-case", len(twins), f"{found}; they are kept apart")
+                found = f"{len(twins):,} {noun} ids differ only in letter case or the like"
+                yield Note(
+                    "letter-case", len(twins), f"{found} ({twins[0]!r}, {twins[1]!r}) and are kept apart"
+                )
 
 
 def _strangers(signals: Signals, ids: Ids) -> Iterator[Note]:
@@ -165,10 +169,9 @@ def _strangers(signals: Signals, ids: Ids) -> Iterator[Note]:
         for side, mask in named.items():
             if mask.any() and not (mask & in_target[side]).any():
                 known = ids.users if side == "user" else ids.items
-                sides = f"it has {_examples(known, mask)} where the target has {_examples(known, in_target[side])}"
-                yield Note(
-                    "no-overlap", int(mask.sum()), f"{name}: shares no {side} with the target; {sides}"
-                )
+                own, targets = _examples(known, mask), _examples(known, in_target[side])
+                text = f"{name}: shares no {side} with the target; it has {own}, the target has {targets}"
+                yield Note("no-overlap", int(mask.sum()), text)
 
 
 def _examples(known: IdMap, chosen: Mask) -> str:

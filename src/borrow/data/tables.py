@@ -10,6 +10,9 @@ import polars as pl
 from borrow.data.reading import Conventions
 from borrow.data.signals import Side
 
+_Roles: TypeAlias = tuple[str, ...]
+_TELLING_APART = ("behaviour", "domain", "split")
+
 
 class ArrowStream(Protocol):
     """Any frame that can hand over Arrow data, as pandas, PyArrow and DuckDB can."""
@@ -32,8 +35,8 @@ class Table:
     conventions: Conventions | None = None
     """The target's, unless given."""
 
-    required: ClassVar[tuple[str, ...]] = ()
-    optional: ClassVar[tuple[str, ...]] = ()
+    required: ClassVar[_Roles] = ()
+    optional: ClassVar[_Roles] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,21 +48,21 @@ class Feedback(Table):
     where: str | None = None
     """An SQL condition on the columns. Only rows that meet it are read."""
 
-    required = ("user", "item")
-    optional = ("rating", "timestamp", "order", "weight", "text", "behaviour", "domain", "split")
+    required: ClassVar[_Roles] = ("user", "item")
+    optional: ClassVar[_Roles] = ("rating", "timestamp", "order", "weight", "text", *_TELLING_APART)
 
 
 class Events(Feedback):
     """Purchases, views and the like: user, item, and optionally timestamp, order and weight."""
 
-    optional = ("timestamp", "order", "weight", "behaviour", "domain", "split")
+    optional = ("timestamp", "order", "weight", *_TELLING_APART)
 
 
 class Ratings(Feedback):
     """Ratings on any scale: user, item, rating, and optionally timestamp and text."""
 
     required = ("user", "item", "rating")
-    optional = ("timestamp", "text", "behaviour", "domain", "split")
+    optional = ("timestamp", "text", *_TELLING_APART)
 
 
 class AttributeTable(Table):

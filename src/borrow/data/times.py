@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from borrow.data.values import UnreadableError, as_text, filled, on_distinct
+from borrow.data.codes import on_distinct
+from borrow.data.values import UnreadableError, as_text, filled
 from borrow.errors import DataError
 
 _DAY = 86_400

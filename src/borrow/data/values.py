@@ -1,20 +1,21 @@
 """Cells as people write them: gaps, ids, names, numbers and yes or no."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import re
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Indices, Mask
-from borrow.data.ids import positions, tidy
+from borrow.data.codes import on_distinct
+from borrow.data.ids import tidy
 from borrow.errors import DataError
 
 _GAPS = ["", "NULL", "null", "None", "NaN", "nan", "NaT", "NA", "N/A", "n/a", "#N/A", "<NA>", r"\N"]
 _DASHES = ["-", "--", "\N{EN DASH}", "\N{EM DASH}", "?"]
-_FORMULA = r"'*[=+\-@\t\r]"
-_DECORATION = r"[\s\p{Sc}%'\u2019]"
+_ANY_GAP = "|".join(re.escape(gap) for gap in _GAPS if gap)
+_FRAGILE = rf"(?s)^('*(?:[=+\-@\s].*|{_ANY_GAP}))$"
+"""Text that a spreadsheet would run, or that reading would trim or take for a gap."""
+_UNITS = r"\s*[\p{Sc}%]\s*"
 _YES = ("true", "yes", "y", "t", "like", "liked", "up", "wahr", "vrai")
 _NO = ("false", "no", "n", "f", "dislike", "disliked", "down", "falsch", "faux")
 
@@ -28,55 +29,6 @@ class UnreadableError(DataError):
         return cls(f"{str(values[0])[:60]!r} in column {values.name!r} is not {needed}; {fix}")
 
 
-@dataclass(frozen=True)
-class Coded:
-    """A column as the position of each row's value in `values`, or `NONE` for a gap.
-
-    A long log has few distinct ids, so whatever is done to ids is done to `values` alone.
-    """
-
-    codes: Indices
-    values: pl.Series
-
-    @classmethod
-    def of(cls, column: pl.Series, clean: Callable[[pl.Series], pl.Series]) -> Self:
-        column = as_text(column) if column.dtype in (pl.Categorical, pl.Enum, pl.Null) else column
-        column = column if column.dtype == pl.String else tidy(column)
-        distinct = column.unique().drop_nulls()
-        cleaned = clean(distinct)
-        codes = positions(column, distinct)
-        if cleaned.equals(distinct):
-            return cls(codes, cleaned)
-        values = cleaned.drop_nulls().unique()
-        return cls(translated(codes, positions(cleaned, values)), values)
-
-    def decoded(self) -> pl.Series:
-        return self.values.gather(pl.Series(self.codes).replace(NONE, None))
-
-    def used(self) -> pl.Series:
-        """The values that some row has."""
-        return self.values.filter(present([self.codes], len(self.values)))
-
-
-def present(groups: Iterable[Indices], size: int) -> Mask:
-    """Which of `size` indices occur in any of the arrays. `NONE` is ignored."""
-    seen = np.zeros(size + 1, np.bool_)
-    for indices in groups:
-        seen[indices] = True
-    return seen[:-1]
-
-
-def translated(codes: Indices, table: Indices) -> Indices:
-    """`table[codes]`, in which `NONE` stays `NONE`."""
-    return np.append(table, np.int32(NONE))[codes]
-
-
-def on_distinct(column: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Parse each spelling once, in an order that does not depend on the rows'."""
-    distinct = column.unique().drop_nulls().sort()
-    return Coded(positions(column, distinct), parse(distinct)).decoded().rename(column.name)
-
-
 def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype == pl.Object:
         raise DataError(f"column {column.name!r} holds values of type {column.dtype}; give one value a cell")
@@ -84,14 +36,18 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def shielded(text: pl.Expr) -> pl.Expr:
-    """Text that a spreadsheet will not run as a formula. `trimmed` gives the original back."""
-    return text.str.replace(f"^({_FORMULA})", "'$1")
+    """Text for a CSV file, behind an apostrophe where it needs one. `trimmed` gives the original back."""
+    return text.str.replace(_FRAGILE, "'$1")
 
 
 def trimmed(text: pl.Series) -> pl.Series:
     """A text file's cells without spaces around them, marks for gaps, or guards against spreadsheets."""
-    text = _without(text.str.strip_chars(), _GAPS)
-    return text.str.replace(r'^="(.*)"$', "$1").str.replace(f"^'({_FORMULA})", "$1")
+    bare = _without(text.str.strip_chars(), _GAPS).str.replace(r'^="(.*)"$', "$1")
+    is_shielded = text.str.starts_with("'").fill_null(False)
+    if not is_shielded.any():
+        return bare
+    inner = text.str.slice(1)
+    return inner.zip_with(is_shielded & inner.str.contains(_FRAGILE), bare)
 
 
 def filled(column: pl.Series) -> pl.Series:
@@ -115,12 +71,12 @@ def clean_ids(ids: pl.Series, textual: bool) -> pl.Series:
 
 def clean_name(name: str) -> str:
     """A behaviour's or domain's name, whatever its letter case and spacing."""
-    return " ".join(name.lower().split())
+    return str(clean_names(pl.Series([name]))[0] or "")
 
 
 def clean_names(names: pl.Series) -> pl.Series:
-    text = _without(tidy(as_text(names).str.strip_chars()), ["", "NULL", r"\N"])
-    return text.str.to_lowercase().str.replace_all(r"\s+", " ")
+    text = tidy(as_text(names).str.normalize("NFKC").str.strip_chars()).str.strip_chars_end(".")
+    return _without(text, ["", "NULL", r"\N"]).str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
 def booleans(text: pl.Series) -> pl.Series:
@@ -142,7 +98,8 @@ def numbers(column: pl.Series, decimal: str | None, point_is_likely: bool) -> pl
 
 def _numbers(text: pl.Series, decimal: str | None, point_is_likely: bool) -> pl.Series:
     bare = (
-        text.str.replace_all(_DECORATION, "")
+        text.str.normalize("NFKC")
+        .str.replace_all(_UNITS, "")
         .str.replace("\N{MINUS SIGN}", "-")
         .str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
     )
@@ -160,7 +117,8 @@ def _numbers(text: pl.Series, decimal: str | None, point_is_likely: bool) -> pl.
 
 
 def _with_marks(text: pl.Series, decimal: str, thousands: str) -> pl.Series:
-    whole = f"[0-9]*|[1-9][0-9]{{0,2}}([{thousands}][0-9]{{2,3}})*[{thousands}][0-9]{{3}}"
+    mark = f"[{thousands} '\u2019]"
+    whole = f"[0-9]*|[1-9][0-9]{{0,2}}({mark}[0-9]{{2,3}})*{mark}[0-9]{{3}}"
     fits = text.str.contains(f"^[+-]?({whole})([{decimal}][0-9]*)?([eE][+-]?[0-9]+)?$")
-    plain = text.str.replace_all(thousands, "", literal=True).str.replace(decimal, ".", literal=True)
+    plain = text.str.replace_all(mark, "").str.replace(decimal, ".", literal=True)
     return plain.cast(pl.Float64, strict=False).set(~fits.fill_null(False), None)

@@ -1,0 +1,73 @@
+"""Time the reading of a long CSV log, beside a bare Polars read that factorises its two id columns.
+
+python benchmarks/reading.py [ROWS]
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from borrow.data.dataset import Dataset
+
+REPEATS = 3
+
+
+def write_log(path: Path, n_rows: int, text_ids: bool) -> None:
+    """Views, carts and purchases in random order, which is the slowest to sort."""
+    random = np.random.default_rng(0)
+    log = pl.DataFrame(
+        {
+            "user": random.integers(n_rows // 20, size=n_rows),
+            "item": random.zipf(1.1, n_rows) % (n_rows // 100),
+            "event": pl.Series(["view", "cart", "purchase"])[random.choice(3, n_rows, p=[0.8, 0.12, 0.08])],
+            "timestamp": random.integers(1_600_000_000, 1_700_000_000, n_rows),
+        }
+    )
+    if text_ids:
+        log = log.with_columns(user=pl.format("customer-{}", "user"), item=pl.format("sku-{}", "item"))
+    log.write_csv(path)
+
+
+def bare(path: Path) -> pl.DataFrame:
+    log = pl.read_csv(path)
+    return log.with_columns(
+        ids.cast(pl.Categorical(pl.Categories.random())).to_physical()
+        if ids.dtype == pl.String
+        else ids.rank("dense")
+        for ids in log.select("user", "item")
+    )
+
+
+def dataset(path: Path) -> Dataset:
+    return Dataset.from_log(path, target="purchase")
+
+
+def best_time(read: Callable[[Path], object], path: Path) -> tuple[float, float]:
+    """Seconds on the clock and of CPU, in the quickest run."""
+    runs = []
+    for _ in range(REPEATS):
+        wall, cpu = time.perf_counter(), time.process_time()
+        read(path)
+        runs.append((time.perf_counter() - wall, time.process_time() - cpu))
+    return min(runs)
+
+
+def main(n_rows: int) -> None:
+    print(f"{n_rows:,} rows, {pl.thread_pool_size()} threads, best of {REPEATS}\n")
+    print("| Ids | Polars, s (CPU s) | borrow, s (CPU s) | Ratio |\n|---|---|---|---|")
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "log.csv")
+        for kind in ("integers", "text"):
+            write_log(path, n_rows, text_ids=kind == "text")
+            floor, ours = best_time(bare, path), best_time(dataset, path)
+            cells = " | ".join(f"{wall:.2f} ({cpu:.2f})" for wall, cpu in (floor, ours))
+            print(f"| {kind} | {cells} | {ours[0] / floor[0]:.1f} |")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20_000_000)

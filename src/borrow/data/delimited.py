@@ -1,0 +1,132 @@
+"""Delimited text: charset-normalizer finds the encoding, DuckDB the dialect, and Polars reads the cells."""
+
+import csv
+import io
+from dataclasses import replace
+from itertools import accumulate, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from borrow.data.roles import Wanted
+from borrow.data.sheets import HEADER_WITHIN_ROWS, Sheet, header_row, sheet_of
+from borrow.errors import DataError
+
+MAX_COLUMNS = 10_000
+SAMPLE_BYTES = 128 << 10
+"""How much of a file shows its dialect. The first line must fit in it."""
+
+_TOO_MANY_CELLS = "a row has more cells than the header; put quotes round text that holds a separator"
+_STRAY_QUOTE = "a quote is out of place; put quotes round a cell that holds one, and double the one inside"
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_SEPARATORS = ",;\t|"
+_UNIT_SEPARATOR = "\x1f"
+
+
+def utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
+    """The text in UTF-8 with Unix line ends, and the encoding that it had if that is only a guess."""
+    guess = None
+    if encoding is not None or not data.isascii() or b"\0" in data:
+        name = encoding or _encoding(data)
+        guess = None if encoding or name.startswith("utf") else name
+        try:
+            data = data.decode(name).removeprefix("\ufeff").encode()
+        except UnicodeError:
+            raise DataError("it is not text in a known encoding; name one with --encoding") from None
+    return (data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data), guess
+
+
+def _encoding(data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # Ids look like noise to a detector, so nothing is ruled out for that alone.
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    return match.encoding if (match := matches.best()) else "utf_8"
+
+
+def read_delimited(data: bytes, suffix: str, wanted: Wanted, encoding: str | None) -> Sheet:
+    text, guess = utf8(data, encoding)
+    if not (sample := _sample(text)).strip():
+        return Sheet(pl.LazyFrame())
+    if suffix == ".dat" and "::" in sample.partition("\n")[0]:
+        separator, quote = _UNIT_SEPARATOR, None
+        text, sample = text.replace(b"::", separator.encode()), sample.replace("::", separator)
+    else:
+        separator, quote, escape = _dialect(sample, _separator_of_header(sample, wanted))
+        if escape == "\\":
+            text, sample = text.replace(b'\\"', b'""'), sample.replace('\\"', '""')
+        if '"' not in sample and b'"' in text and (b'\n"' in text or separator.encode() + b'"' in text):
+            # The first cell that needs quotes may come long after the sample.
+            quote = '"'
+    top = _top_rows(sample, separator, quote)
+    if quote is None and any(len(row) > 1 and all(cell[:1] == '"' for cell in row) for row in top):
+        # Read without quotes, every id would keep its own.
+        raise DataError(_STRAY_QUOTE)
+    if (width := max(map(len, top))) > MAX_COLUMNS:
+        raise DataError(f"it has over {MAX_COLUMNS:,} columns; give a table with one event or item a row")
+    if len(top[0]) < width:
+        # Polars takes the width from the first line, which may be a title.
+        text = separator.encode() * (width - 1) + b"\n" + text
+    cells = _cells(text, separator, quote)
+    if (at := header_row(top, wanted)) is not None and (named := len(top[at])) < width:
+        beyond = cells.slice(at + (len(top[0]) < width))[:, named:]
+        if any((column.str.strip_chars() != "").any() for column in beyond):
+            raise DataError(_TOO_MANY_CELLS)
+        cells = cells[:, :named]
+    return replace(sheet_of(cells, wanted), separator=separator, guessed_encoding=guess)
+
+
+def _cells(text: bytes, separator: str, quote: str | None) -> pl.DataFrame:
+    try:
+        return pl.read_csv(text, has_header=False, separator=separator, quote_char=quote, infer_schema=False)
+    except pl.exceptions.ComputeError as error:
+        raise DataError(_TOO_MANY_CELLS if "more fields" in str(error) else _STRAY_QUOTE) from error
+
+
+def _sample(text: bytes) -> str:
+    """The first rows, ending neither within a line nor within quotes."""
+    if len(text) <= SAMPLE_BYTES:
+        return text.decode()
+    *lines, _ = text[:SAMPLE_BYTES].split(b"\n")
+    if not lines:
+        raise DataError(
+            f"its first line is over {SAMPLE_BYTES >> 10} KiB long; give a table with a row a line"
+        )
+    quotes = accumulate(line.count(b'"') for line in lines)
+    end = max((n + 1 for n, count in enumerate(quotes) if count % 2 == 0), default=len(lines))
+    return b"\n".join(lines[:end]).decode()
+
+
+def _top_rows(sample: str, separator: str, quote: str | None) -> list[list[str]]:
+    reader = csv.reader(io.StringIO(sample), delimiter=separator, quotechar=quote)
+    return [[cell.strip() for cell in row] for row in islice(reader, HEADER_WITHIN_ROWS)]
+
+
+def _separator_of_header(sample: str, wanted: Wanted) -> str | None:
+    """The separator in the row that names the needed columns, which says more than cells full of commas."""
+    widths = {}
+    for separator in _SEPARATORS:
+        if (at := header_row(top := _top_rows(sample, separator, '"'), wanted)) is not None:
+            widths[separator] = len(top[at])
+    return max(widths, key=widths.__getitem__, default=None)
+
+
+def _dialect(sample: str, separator: str | None) -> tuple[str, str | None, str]:
+    """The separator unless it is known, the double quote if that encloses cells, and its escape."""
+    if separator is not None and '"' not in sample:
+        return separator, None, ""
+    import duckdb
+
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+    options = "all_varchar = true, sample_size = -1, comment = ''"
+    options += "" if separator is None else f", delim = '{separator}', null_padding = true"
+    with TemporaryDirectory() as folder, duckdb.connect(config=dict(offline)) as engine:
+        path = Path(folder, "sample.csv")
+        path.write_bytes(sample.encode())
+        query = f"SELECT Delimiter, Quote, Escape FROM sniff_csv(?, {options})"
+        try:
+            found, quote, escape = engine.execute(query, [str(path)]).fetchall()[0]
+        except duckdb.Error as error:
+            raise DataError("its separators or quotes are not consistent; save it again as CSV") from error
+    return found, '"' if quote == '"' else None, escape
