@@ -3,6 +3,7 @@
 from borrow.data.dataset import Dataset
 from borrow.data.tables import Events, ItemAttributes, ItemLinks, Ratings, UserAttributes, UserLinks
 from borrow.errors import BorrowError, DataError, ModelFileError, SettingError
+from borrow.evaluation import Evaluation, evaluate, tune
 from borrow.execution import Progress, no_progress
 from borrow.files import PathLike
 from borrow.models.base import Effort
@@ -14,6 +15,7 @@ __all__ = [
     "BorrowError",
     "DataError",
     "Dataset",
+    "Evaluation",
     "Events",
     "ItemAttributes",
     "ItemLinks",
@@ -24,8 +26,10 @@ __all__ = [
     "SettingError",
     "UserAttributes",
     "UserLinks",
+    "evaluate",
     "fit",
     "load",
+    "tune",
 ]
 
 

@@ -1,5 +1,6 @@
 """Array types, and the few operations on rows of uneven length that every layer needs."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -34,6 +35,13 @@ class SparseRows(NamedTuple):
             rows.data.astype(np.float32, copy=False),
         )
 
+    @classmethod
+    def of_lists(cls, lists: Indices) -> Self:
+        """The items of each list, ascending, without its empty places."""
+        ordered = np.sort(lists, axis=1)
+        filled = ordered != NONE
+        return cls(offsets(filled.sum(axis=1)), ordered[filled], np.ones(filled.sum(), np.float32))
+
     def to_scipy(self, n_columns: int) -> Any:
         from scipy.sparse import csr_array
 
@@ -58,6 +66,15 @@ class SparseRows(NamedTuple):
         check_offsets(self.indptr, n_rows, len(self.indices))
         check_indices(self.indices, n_columns)
         check_shape(self.values, len(self.indices))
+
+
+def stacked(matrices: Sequence[SparseRows]) -> SparseRows:
+    """The matrices, one below another."""
+    return SparseRows(
+        offsets(np.concatenate([np.diff(matrix.indptr) for matrix in matrices])),
+        np.concatenate([matrix.indices for matrix in matrices]),
+        np.concatenate([matrix.values for matrix in matrices]),
+    )
 
 
 def _keys(rows: Indices, columns: Indices) -> Offsets:

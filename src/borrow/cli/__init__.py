@@ -9,7 +9,7 @@ import typer
 import borrow
 from borrow.errors import BorrowError
 
-_COMMANDS = ("demo", "inspect", "fit", "recommend", "predict", "models")
+_COMMANDS = ("demo", "inspect", "fit", "recommend", "predict", "evaluate", "tune", "models")
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None

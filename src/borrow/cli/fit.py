@@ -60,6 +60,11 @@ def report(fitted: "Recommender", path: Path, seconds: float) -> None:
     if "rank" in fitting.tasks:
         rule = f"{_RULE_IN_WORDS[fitting.exclude]} (--exclude {fitting.exclude})"
         say(f"Repeats: {fitting.repeat_share:.0%} of the target. Lists {rule}.")
+    if weights := fitted.model.signal_weights:
+        weighed = (
+            f"{name} {weight:.2f}" if weight else f"{name} left out" for name, weight in weights.items()
+        )
+        say(f"Signal weights for lists: {', '.join(weighed)}.")
     for validation in fitting.validation:
         if validation.users >= _FEW_USERS:
             scores = ", ".join(f"{name} {score:.3f}" for name, score in validation.scores.items())

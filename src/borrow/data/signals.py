@@ -106,8 +106,17 @@ class Interactions:
         """Every event, or the ratings that stand and are at least `high_rating`."""
         if self.pairs.rating is None or high_rating is None:
             return self
+        return self._standing(self.pairs.rating >= high_rating)
+
+    def disliked(self, high_rating: float | None) -> "Interactions":
+        """The ratings that stand and are below `high_rating`."""
+        if self.pairs.rating is None or high_rating is None:
+            return self.keep(np.zeros(len(self), np.bool_))
+        return self._standing(self.pairs.rating < high_rating)
+
+    def _standing(self, pairs: Mask) -> "Interactions":
         rows = np.zeros(len(self), np.bool_)
-        rows[self.pairs.last_row[self.pairs.rating >= high_rating]] = True
+        rows[self.pairs.last_row[pairs]] = True
         return self.keep(rows)
 
     def keep(self, rows: Mask) -> "Interactions":
@@ -170,6 +179,10 @@ class Pairs:
     @cached_property
     def user(self) -> Indices:
         return owners(self.indptr)
+
+    def total(self, values: Floats) -> Floats:
+        """The sum of each pair's values, given one for each row of the signal."""
+        return np.add.reduceat(values, self.last_row - np.diff(self.last_row, prepend=-1) + 1)
 
     def matrix(self, values: Floats | None = None) -> SparseRows:
         """Users by items, holding `values`, or ones."""
@@ -248,6 +261,27 @@ class Signals:
             return None
         timed = [rows.time for rows in self.in_catalogue.values() if rows.time is not None and len(rows)]
         return max((int(time.max()) for time in timed), default=0)
+
+    @cached_property
+    def described_users(self) -> Mask:
+        """The users of whom any signal says anything."""
+        return (np.diff(self.target.indptr) > 0) | self.known_from_signals
+
+    @cached_property
+    def known_from_signals(self) -> Mask:
+        """The users of whom a signal other than the target says anything."""
+        known = np.zeros(self.n_users, np.bool_)
+        for name, rows in self.interactions.items():
+            if name != self.target_name:
+                known |= np.diff(rows.indptr) > 0
+        for table in self.attributes.values():
+            if table.side == "user":
+                known[table.index] = True
+        for links in self.links.values():
+            if links.side == "user":
+                known |= np.diff(links.neighbours.indptr) > 0
+                known[links.neighbours.indices] = True
+        return known
 
     def keep(self, rows: dict[str, Mask]) -> "Signals":
         """The chosen rows of the named signals and all of the others, with every index unchanged."""

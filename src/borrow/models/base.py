@@ -116,6 +116,11 @@ class Model(ABC, Generic[SettingsT, StateT]):
         """What the model measured on held-out rows while it learned, if it did."""
         return ()
 
+    @property
+    def signal_weights(self) -> dict[str, float]:
+        """How much each signal was found to say about the target, from 0 to 1, if the model weighs them."""
+        return {}
+
     def score_items(self, queries: Queries) -> Floats:
         """A finite score for every query and item. Callers keep the batch small."""
         n_items = self.data.n_items

@@ -1,6 +1,5 @@
 """Rows held out from the training data, to learn from and to validate on. They have to look like later use."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +12,7 @@ COMMON_REPEATS = 0.1
 """The share of target events that are repeats from which lists allow them by default."""
 
 _LATE_SHARE = 0.1
-_COLD_SHARE = 0.04
+_COLD_SHARES = (0.02, 0.3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +73,10 @@ def hold_out_after(data: Signals, cut: int, end: int) -> Holdout:
         if rows.time is None and rows.rating is not None:
             kept[name] = ~found_in(target.pair_key[later], rows.pair_key)
     truth = _truth(data, later & (target.time < end))
-    users = _users_with(truth, data)
-    return Holdout(data.keep(kept), truth, {"none": users, "target": users, "all": users}, cut)
+    train = data.keep(kept)
+    served = (np.diff(truth.indptr) > 0) & train.described_users
+    users = np.flatnonzero(served[: data.n_known_users]).astype(np.int32)
+    return Holdout(train, truth, {"none": users, "target": users, "all": users}, cut)
 
 
 def hold_out_at_random(
@@ -88,8 +89,8 @@ def hold_out_at_random(
     """
     target = data.target
     liked = target.liked(target.high_rating)
-    users = rng.permutation(np.flatnonzero(np.diff(liked.indptr[: data.n_known_users + 1])))[:most_users]
-    users = users.astype(np.int32)
+    able = (np.diff(liked.indptr) > 0) & ((np.diff(target.indptr) > 1) | data.known_from_signals)
+    users = rng.permutation(np.flatnonzero(able[: data.n_known_users]))[:most_users].astype(np.int32)
     row = liked.indptr[users] + rng.integers(np.diff(liked.indptr)[users])
     keys = liked.pair_key[row]
     rules = list(shares)
@@ -100,32 +101,33 @@ def hold_out_at_random(
 
     held = np.zeros(len(target), np.bool_)
     held[np.searchsorted(target.pair_key, keys, side="right") - 1] = True
-    hidden = held | found_in(np.sort(keys[under("target", "all")]), target.pair_key)
-    if data.kinds:
-        cold = np.zeros(data.n_users, np.bool_)
-        cold[users[rng.random(len(users)) < _COLD_SHARE]] = True
-        hidden |= cold[target.user]
-    kept = {data.target_name: ~hidden}
+    cold = np.zeros(data.n_users, np.bool_)
+    cold[users] = data.known_from_signals[users] & (rng.random(len(users)) < _cold_share(data))
+    held |= cold[target.user]
+    kept = {data.target_name: ~(held | found_in(np.sort(keys[under("target", "all")]), target.pair_key))}
     for name, rows in data.in_catalogue.items():
         if name != data.target_name:
             # A rating or review of an item gives its purchase away; a view of it is fair evidence.
-            gone = keys if rows.rating is not None else keys[under("all")]
-            kept[name] = ~found_in(np.sort(gone), rows.pair_key)
+            gone = target.pair_key[held] if rows.rating is not None else np.sort(keys[under("all")])
+            kept[name] = ~found_in(gone, rows.pair_key)
     return Holdout(
         data.keep(kept), _truth(data, held), {rule: users[under(rule)] for rule in rules}, data.end
     )
 
 
-def hold_out(data: Signals, rules: Sequence[Exclude], most_users: int, rng: np.random.Generator) -> Holdout:
+def hold_out(data: Signals, rule: Exclude, most_users: int, rng: np.random.Generator) -> Holdout:
     """The latest window if the target has times, and else one row a user."""
     if instants := cut_instants(data, 1):
         return hold_out_after(data, instants[1], instants[0])
-    return hold_out_at_random(data, dict.fromkeys(rules, 1.0), most_users, rng)
+    return hold_out_at_random(data, {rule: 1.0}, most_users, rng)
+
+
+def _cold_share(data: Signals) -> float:
+    """About as many users are made cold as really are."""
+    known = data.known_from_signals[: data.n_known_users]
+    cold = known & (np.diff(data.target.indptr[: data.n_known_users + 1]) == 0)
+    return float(np.clip(cold.sum() / max(known.sum(), 1), *_COLD_SHARES))
 
 
 def _truth(data: Signals, held: Mask) -> SparseRows:
     return data.target.keep(held).liked(data.target.high_rating).pairs.matrix()
-
-
-def _users_with(truth: SparseRows, data: Signals) -> Indices:
-    return np.flatnonzero(np.diff(truth.indptr[: data.n_known_users + 1])).astype(np.int32)

@@ -8,10 +8,12 @@ from borrow.models.base import Model
 
 # Imported on first use, so that no model's libraries slow down another's start.
 _MODELS = {
+    "auto": "auto.model:Auto",
     "popular": "classic.floors:Popular",
     "trending": "classic.floors:Trending",
     "repeat": "classic.floors:Repeat",
     "touched": "classic.floors:Touched",
+    "biases": "classic.biases:Biases",
     "ease": "classic.ease:Ease",
 }
 

@@ -1,30 +1,58 @@
 """A model's score on held-out training rows, beside the floors'."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from borrow.arrays import NONE, Indices, SparseRows, owners
+from borrow.arrays import Indices, SparseRows, owners
 from borrow.data.signals import Signals
-from borrow.execution import no_progress
+from borrow.metrics import Values, find_hits, recall
 from borrow.models.base import Context, Model, Validation
-from borrow.models.classic.floors import Floor, Repeat, Touched, Trending, TrendSettings
+from borrow.models.classic.floors import Repeat, Touched, Trending, TrendSettings
 from borrow.models.holdout import Holdout, hold_out
-from borrow.models.queries import Eligible, Exclude, Queries
+from borrow.models.queries import Eligible, Exclude, Lists, Queries
 from borrow.models.settings import Settings
 
 K = 10
-METRIC = f"recall@{K}"
 _MOST_USERS = 4_000
 
 
-def recall(items: Indices, truth: SparseRows) -> np.ndarray:
-    """For each list, the share of its row of `truth` that is among its first `K` items."""
-    top = items[:, :K]
-    query = np.repeat(np.arange(len(top), dtype=np.int32), top.shape[1])
-    hits = truth.holds(query, top.ravel()).reshape(top.shape) & (top != NONE)
-    return np.asarray(hits.sum(axis=1) / np.diff(truth.indptr))
+TopK = Callable[[Queries, Eligible, int], Lists]
+FLOORS: dict[str, type[Trending]] = {kind.name: kind for kind in (Trending, Repeat, Touched)}
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Each held-out user's recall from a model and from the floors."""
+
+    recalls: dict[str, Values]
+    """The model's first."""
+
+    @classmethod
+    def of(cls, name: str, top_k: TopK, holdout: Holdout, exclude: Exclude, users: Indices) -> Self:
+        queries, eligible, truth = judged(holdout, exclude, users)
+        rivals = {name: top_k}
+        for floor in _floors_that_differ(holdout.train, exclude):
+            rivals.setdefault(floor, FLOORS[floor].fit(holdout.train, TrendSettings(), Context()).top_k)
+        relevant = np.diff(truth.indptr)
+        lists = {name: rival(queries, eligible, K).items for name, rival in rivals.items() if len(queries)}
+        return cls({name: recall(find_hits(items, truth), relevant) for name, items in lists.items()})
+
+    def validation(self) -> tuple[Validation, ...]:
+        scores = {name: float(values.mean()) for name, values in self.recalls.items()}
+        return tuple(
+            Validation("rank", f"recall@{K}", scores, len(own)) for own in [*self.recalls.values()][:1]
+        )
+
+    def clear_winner(self) -> str | None:
+        """The best floor, if it beat the model by two standard errors."""
+        if not self.recalls:
+            return None
+        winner = max(self.recalls, key=lambda name: self.recalls[name].mean())
+        lead = self.recalls[winner] - next(iter(self.recalls.values()))
+        return winner if lead.sum() > 2 * np.sqrt(np.sum(lead**2)) else None
 
 
 def judged(holdout: Holdout, exclude: Exclude, users: Indices) -> tuple[Queries, Eligible, SparseRows]:
@@ -37,14 +65,13 @@ def judged(holdout: Holdout, exclude: Exclude, users: Indices) -> tuple[Queries,
     return queries[able], eligible[able], truth.take(able)
 
 
-def floors(data: Signals, exclude: Exclude) -> list[Floor[Any]]:
-    """The rules of thumb that can differ from one another on this data under this rule."""
-    kinds: list[type[Trending]] = [Trending]
-    if exclude == "none":
-        kinds.append(Repeat)
-    if exclude != "all" and len(data.in_catalogue) > 1:
-        kinds.append(Touched)
-    return [kind.fit(data, TrendSettings(), Context()) for kind in kinds]
+def _floors_that_differ(data: Signals, exclude: Exclude) -> list[str]:
+    applies = {
+        "trending": True,
+        "repeat": exclude == "none",
+        "touched": exclude != "all" and len(data.in_catalogue) > 1,
+    }
+    return [name for name in FLOORS if applies[name]]
 
 
 def validate_ranking(
@@ -52,13 +79,9 @@ def validate_ranking(
 ) -> tuple[Validation, ...]:
     """Fit once more without some rows, for a model that holds none out by itself."""
     rng = context.random("validation")
-    holdout = hold_out(data, [context.exclude], _MOST_USERS, rng)
+    holdout = hold_out(data, context.exclude, _MOST_USERS, rng)
     users = rng.permutation(holdout.users[context.exclude])[:_MOST_USERS]
-    queries, eligible, truth = judged(holdout, context.exclude, users)
-    if not len(queries):
+    if not len(users):
         return ()
-    model = kind.fit(holdout.train, settings, replace(context, progress=no_progress))
-    scores = {kind.name: 0.0}
-    for rival in (*floors(holdout.train, context.exclude), model):
-        scores[rival.name] = float(recall(rival.top_k(queries, eligible, K).items, truth).mean())
-    return (Validation("rank", METRIC, scores, len(queries)),)
+    model = kind.fit(holdout.train, settings, context)
+    return Contest.of(kind.name, model.top_k, holdout, context.exclude, users).validation()

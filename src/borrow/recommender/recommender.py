@@ -1,6 +1,6 @@
 """A fitted model with the data's ids: what `borrow.fit` and `borrow.load` return."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from functools import cached_property, partial
@@ -15,7 +15,7 @@ from borrow.data.ids import Ids
 from borrow.data.questions import read_ids, read_pairs
 from borrow.data.signals import Signals
 from borrow.errors import DataError, SettingError, check_choice
-from borrow.execution import Progress, blas_threads, blocks, local_executor, no_progress, thread_count
+from borrow.execution import Progress, Result, blas_threads, blocks, local_executor, no_progress, thread_count
 from borrow.files import PathLike
 from borrow.models.base import Context, Effort, GivesIntervals, Model, Task, Validation
 from borrow.models.classic.floors import Trending, TrendSettings
@@ -202,8 +202,7 @@ class Recommender:
             users[block] for block in blocks(len(users), min(_USERS_AT_ONCE, _PLACES_AT_ONCE // k + 1))
         ]
         work = partial(self._lists_of, rules, rules.allowed(self.data), k)
-        with local_executor(thread_count(threads) if len(batches) > 1 else 1) as executor:
-            yield from executor.map(work, batches or [users])
+        yield from _spread(work, batches or [users], threads)
 
     def _lists_of(self, rules: Rules, allowed: Mask, k: int, users: Indices) -> tuple[Indices, Lists]:
         queries = Queries.of(self.data.signals, users)
@@ -226,23 +225,7 @@ class Recommender:
         return lists
 
     def _is_personal(self, users: Indices) -> Mask:
-        return (users != NONE) & self._described[users] & self.model.personal
-
-    @cached_property
-    def _described(self) -> Mask:
-        """The users of whom the model's signals say anything."""
-        signals = self.model.data
-        described = np.zeros(signals.n_users, np.bool_)
-        for rows in signals.interactions.values():
-            described |= np.diff(rows.indptr) > 0
-        for table in signals.attributes.values():
-            if table.side == "user":
-                described[table.index] = True
-        for links in signals.links.values():
-            if links.side == "user":
-                described |= np.diff(links.neighbours.indptr) > 0
-                described[links.neighbours.indices] = True
-        return described
+        return (users != NONE) & self.model.data.described_users[users] & self.model.personal
 
     @cached_property
     def _fallback(self) -> Trending:
@@ -281,8 +264,7 @@ class Recommender:
         # Sorted by user, so that a history is gathered about once.
         by_user = np.argsort(user, kind="stable")
         batches = [by_user[block] for block in blocks(len(asked), _PAIRS_AT_ONCE)]
-        with local_executor(thread_count(threads) if len(batches) > 1 else 1) as executor:
-            list(executor.map(answer, batches))
+        list(_spread(answer, batches, threads))
         return prediction_frame(asked, answers, self._is_personal(user) & (item != NONE))
 
     def _require(self, task: Task, call: str) -> None:
@@ -292,6 +274,15 @@ class Recommender:
             )
             fix = "fit it again with the task 'both'" if possible else _OTHER_MODEL[task]
             raise SettingError(f"this model was not fitted to {task}, so it cannot {call}; {fix}")
+
+
+def _spread(work: Callable[[Any], Result], batches: list[Any], threads: int | None) -> Iterator[Result]:
+    threads = thread_count(threads)
+    if len(batches) <= 1:  # a request should not pay for a pool
+        yield from map(work, batches)
+        return
+    with blas_threads(1), local_executor(threads) as executor:
+        yield from executor.map(work, batches)
 
 
 _OTHER_MODEL = {"rank": "fit the default model", "rate": "fit the default model on a target with ratings"}

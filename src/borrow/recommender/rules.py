@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets, owners
+from borrow.arrays import NONE, Indices, Mask, SparseRows, owners
 from borrow.data.dataset import Dataset
 from borrow.data.questions import read_ids
 from borrow.data.signals import Interactions
@@ -82,9 +82,7 @@ def are_repeats(target: Interactions, items: Indices) -> Mask:
 def without_later_repeats(eligible: Eligible, queries: Queries, lists: Lists, most: int) -> Eligible:
     """Bar all of each user's own items but the first `most` in their list."""
     repeats = are_repeats(queries.target, lists.items)
-    stays = repeats & (repeats.cumsum(axis=1) <= most)
-    kept = np.sort(np.where(stays, lists.items, NONE), axis=1)
-    staying = SparseRows(offsets(stays.sum(axis=1)), kept[kept != NONE], np.ones(stays.sum(), np.float32))
+    staying = SparseRows.of_lists(np.where(repeats & (repeats.cumsum(axis=1) <= most), lists.items, NONE))
     own = queries.target.pairs.matrix()
     leaving = own.keep(~staying.holds(owners(own.indptr), own.indices))
     return Eligible(eligible.exclude, eligible.allowed, union([eligible.barred, leaving], len(queries)))

@@ -1,0 +1,223 @@
+"""Sparse products that keep only their largest entries, and the candidates that they give.
+
+Every value here is non-negative. Scratch space is in proportion to the catalogue, never to the users.
+"""
+
+import numpy as np
+
+from borrow.arrays import NONE, Floats, Indices, Mask, Offsets, SparseRows
+from borrow.kernels import kernel
+
+
+@kernel
+def _largest(values: Floats, chosen: Indices) -> int:
+    """Put the positions of the largest positive values in `chosen`, in order of position, and count them.
+
+    Such floats sort as their bits do, so a bisection on bits finds the bar in a few vectorised counts.
+    """
+    bits = values.view(np.int32)
+    keep = len(chosen)
+    low, high, above = 0, 0x7F800000, 0
+    bar = 0
+    while True:
+        count = np.int32(0)
+        for position in range(len(bits)):
+            count = np.int32(count + np.int32(bits[position] > np.int32(bar)))
+        if count > keep:
+            low = bar
+        else:
+            high, above = bar, int(count)
+        if count == keep or high - low <= 1:
+            break
+        bar = (low + high) // 2
+    ties = keep - above if high else 0
+    size = 0
+    for position in range(len(bits)):
+        if bits[position] >= high and (bits[position] > high or ties > 0):
+            ties -= int(bits[position] == high)
+            chosen[size] = position
+            size += 1
+    return size
+
+
+@kernel
+def pruned_product(
+    left: SparseRows, right: SparseRows, merit: Floats, keep: int, hollow: bool, start: int, stop: int
+) -> SparseRows:
+    """Rows `start:stop` of `left @ right`, each cut to the `keep` entries with most value times column merit.
+
+    `hollow` leaves out the diagonal.
+    """
+    indptr = np.zeros(stop - start + 1, np.int64)
+    indices = np.empty((stop - start) * keep, np.int32)
+    values = np.empty(len(indices), np.float32)
+    sums = np.zeros(len(merit), np.float32)
+    reached = np.empty(len(merit) + 1, np.int32)
+    worth = np.empty(len(merit), np.float32)
+    chosen = np.empty(keep, np.int32)
+    tiny = np.float32(1e-30)  # keeps a reached column from looking unreached
+    size = 0
+    for row in range(start, stop):
+        count = 0
+        for step in range(left.indptr[row], left.indptr[row + 1]):
+            via, weight = left.indices[step], left.values[step]
+            for entry in range(np.uint64(right.indptr[via]), np.uint64(right.indptr[via + 1])):
+                column = np.uint32(right.indices[entry])
+                before = sums[column]
+                reached[np.uint32(count)] = column
+                count += int(before == 0)
+                sums[column] = before + max(weight * right.values[entry], tiny)
+        if hollow:
+            sums[row] = 0
+        for place in range(count):
+            worth[place] = sums[np.uint32(reached[place])] * merit[np.uint32(reached[place])]
+        for place in range(_largest(worth[:count], chosen)):
+            indices[size] = reached[chosen[place]]
+            values[size] = sums[indices[size]]
+            size += 1
+        for place in range(count):
+            sums[np.uint32(reached[place])] = 0
+        indptr[row - start + 1] = size
+    return SparseRows(indptr, indices[:size], values[:size])
+
+
+@kernel
+def regress_on_neighbours(
+    gram: SparseRows, diagonal: Floats, penalty: float, keep: int, start: int, stop: int
+) -> SparseRows:
+    """For items `start:stop`, non-negative ridge weights on each one's `keep` nearest neighbours.
+
+    `gram` is pruned, so it need not be positive definite; with non-negative weights the descent still converges.
+    """
+    indptr = np.zeros(stop - start + 1, np.int64)
+    indices = np.empty((stop - start) * keep, np.int32)
+    values = np.empty(len(indices), np.float32)
+    place_of = np.full(len(diagonal), keep, np.int32)  # the spare place takes whatever is no neighbour
+    local = np.empty((keep, keep + 1), np.float32)
+    residual, weights = np.empty(keep, np.float32), np.empty(keep, np.float32)
+    chosen, members = np.empty(keep, np.int32), np.empty(keep, np.int32)
+    nearness = np.empty(len(diagonal), np.float32)
+    size = 0
+    for item in range(start, stop):
+        first, count = gram.indptr[item], gram.indptr[item + 1] - gram.indptr[item]
+        for entry in range(count):
+            nearness[entry] = gram.values[first + entry] / np.sqrt(diagonal[gram.indices[first + entry]] + 3)
+        count = _largest(nearness[:count], chosen)
+        for a in range(count):
+            members[a] = gram.indices[first + chosen[a]]
+            place_of[members[a]] = a
+            residual[a], weights[a] = gram.values[first + chosen[a]], 0
+        for a in range(count):
+            for b in range(count):
+                local[a, b] = 0
+            for entry in range(np.uint64(gram.indptr[members[a]]), np.uint64(gram.indptr[members[a] + 1])):
+                local[a, np.uint32(place_of[np.uint32(gram.indices[entry])])] = gram.values[entry]
+            local[a, a] = diagonal[members[a]] + penalty
+            for b in range(a):
+                local[a, b] = local[b, a] = max(local[a, b], local[b, a])
+        for _ in range(8):
+            for a in range(count):
+                change = max(residual[a] / local[a, a], -weights[a])
+                if change != 0:
+                    weights[a] += change
+                    for b in range(count):
+                        residual[b] -= change * local[a, b]
+        for a in range(count):
+            place_of[members[a]] = keep
+            if weights[a] > 0:
+                indices[size], values[size] = members[a], weights[a]
+                size += 1
+        indptr[item - start + 1] = size
+    return SparseRows(indptr, indices[:size], values[:size])
+
+
+@kernel
+def retrieve(
+    seeds: SparseRows,
+    walks: SparseRows,
+    first_row: Offsets,
+    trust: Floats,
+    allowed: Mask,
+    barred: SparseRows,
+    candidates: Indices,
+    features: Floats,
+) -> None:
+    """Run every channel for every query, and fill `candidates` and the first columns of `features`.
+
+    Row `channel * queries + query` of `seeds` is spread over the rows of `walks` from `first_row[channel]` on.
+    The candidates are the eligible items with the highest sum of `trust` times the square of a channel's share
+    of its best score: squared, so that each channel's favourites get in. Their features are the root of that sum, then each channel's share, then the fourth root of each one's score.
+    """
+    n_queries, n_channels = len(candidates), len(trust)
+    slot_of = np.full(len(allowed), NONE, np.int32)
+    reached = np.empty(len(allowed) + 1, np.int32)
+    scores = np.zeros((n_channels, len(allowed)), np.float32)  # by slot, so only the start is ever touched
+    priority = np.empty(len(allowed), np.float32)
+    scale = np.empty(n_channels, np.float32)
+    chosen = np.empty(candidates.shape[1], np.int32)
+    for query in range(n_queries):
+        count = 0
+        for channel in range(n_channels):
+            sums, row = scores[channel], channel * n_queries + query
+            for seed in range(seeds.indptr[row], seeds.indptr[row + 1]):
+                via, weight = first_row[channel] + seeds.indices[seed], seeds.values[seed]
+                for entry in range(np.uint64(walks.indptr[via]), np.uint64(walks.indptr[via + 1])):
+                    item = np.uint32(walks.indices[entry])
+                    known = slot_of[item]
+                    slot = np.uint32(min(np.uint32(known), np.uint32(count)))
+                    slot_of[item], reached[slot] = slot, item
+                    count += int(known < 0)
+                    sums[slot] += weight * walks.values[entry]
+
+        for place in range(count):
+            priority[place] = 1e-20
+        for channel in range(n_channels):
+            sums, bits, top = scores[channel], scores[channel].view(np.int32), np.int32(0)
+            for place in range(count):
+                top = max(top, bits[place])
+            scale[channel] = 1 / max(np.int32(top).view(np.float32), 1e-20)
+            weight, unit = trust[channel], scale[channel]
+            for place in range(count):
+                priority[place] += weight * (unit * sums[place]) ** 2
+        for place in range(count):
+            priority[place] *= allowed[np.uint32(reached[place])]
+        for entry in range(barred.indptr[query], barred.indptr[query + 1]):
+            if slot_of[barred.indices[entry]] != NONE:
+                priority[slot_of[barred.indices[entry]]] = 0
+
+        for place in range(_largest(priority[:count], chosen)):
+            candidates[query, place] = reached[chosen[place]]
+            described = features[query, place]
+            described[0] = np.sqrt(priority[chosen[place]])
+            for channel in range(n_channels):
+                score = scores[channel, chosen[place]]
+                described[1 + channel] = score * scale[channel]
+                described[1 + n_channels + channel] = np.sqrt(np.sqrt(score))
+        for place in range(count):
+            slot_of[np.uint32(reached[place])] = NONE
+        for channel in range(n_channels):
+            for place in range(count):
+                scores[channel, place] = 0
+
+
+@kernel
+def affinity(
+    seeds: SparseRows, seed_vectors: Floats, item_vectors: Floats, candidates: Indices, cosines: Floats
+) -> None:
+    """The cosine between each query's sum of seed vectors and each of its candidates' unit vectors."""
+    taste = np.empty(item_vectors.shape[1], np.float32)
+    for query in range(len(candidates)):
+        for axis in range(len(taste)):
+            taste[axis] = 0
+        for seed in range(seeds.indptr[query], seeds.indptr[query + 1]):
+            vector, weight = seed_vectors[seeds.indices[seed]], seeds.values[seed]
+            for axis in range(len(taste)):
+                taste[axis] += weight * vector[axis]
+        length = np.float32(1e-12)
+        for axis in range(len(taste)):
+            length += taste[axis] * taste[axis]
+        for place in range(candidates.shape[1]):
+            vector, product = item_vectors[candidates[query, place]], np.float32(0)
+            for axis in range(len(taste)):
+                product += taste[axis] * vector[axis]
+            cosines[query, place] = product / np.sqrt(length)

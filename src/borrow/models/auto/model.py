@@ -1,0 +1,92 @@
+"""The default model: a ranking half and a rating half, each fitted if its task is asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from borrow.arrays import Floats, require
+from borrow.data.signals import Signals
+from borrow.models.auto.ranking.ranker import Ranking
+from borrow.models.auto.ranking.settings import RankingSettings, plan_for
+from borrow.models.auto.rating.model import BayesianRatings, RatingState
+from borrow.models.auto.rating.settings import RatingSettings
+from borrow.models.base import Context, Model, Validation
+from borrow.models.classic.floors import TrendSettings
+from borrow.models.queries import Eligible, Lists, Queries, QueryPairs
+from borrow.models.validation import FLOORS, TopK
+
+
+class AutoSettings(RatingSettings, RankingSettings):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class AutoState:
+    ranking: Ranking | None
+    rating: RatingState | None
+
+    def check(self, data: Signals) -> None:
+        if self.ranking is not None:
+            self.ranking.ranker.check(data)
+            require(set(self.ranking.floors.values()) <= FLOORS.keys(), "a floor is unknown")
+        if self.rating is not None:
+            self.rating.check(data)
+
+
+class Auto(Model[AutoSettings, AutoState]):
+    """The default: learns how much each signal is worth, for lists and for ratings, with no tuning."""
+
+    name = "auto"
+    tasks = frozenset({"rank", "rate"})
+    uses = frozenset({"events", "ratings", "domains", "attributes", "links"})
+    validates = True
+
+    @classmethod
+    def learn(cls, data: Signals, settings: AutoSettings, context: Context) -> AutoState:
+        from borrow.models.auto.ranking.learning import learn_ranking  # SciPy, which serving does without
+
+        return AutoState(
+            learn_ranking(data, plan_for(context.effort, settings), context)
+            if "rank" in context.tasks
+            else None,
+            BayesianRatings.learn(data, settings, context) if "rate" in context.tasks else None,
+        )
+
+    @property
+    def validation(self) -> tuple[Validation, ...]:
+        ranking = self.state.ranking.validation if self.state.ranking else ()
+        return ranking + (self._ratings.validation if self.state.rating else ())
+
+    @property
+    def signal_weights(self) -> dict[str, float]:
+        return self.state.ranking.weights if self.state.ranking else {}
+
+    def top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
+        assert self.state.ranking is not None
+        return self._floors.get(eligible.exclude, self.state.ranking.ranker.top_k)(queries, eligible, k)
+
+    def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
+        return (self._ratings if self.state.rating else super()).score_pairs(queries, pairs)
+
+    def score_items(self, queries: Queries) -> Floats:
+        if self.state.ranking is None:
+            return super().score_items(queries)
+        lists = self.top_k(queries, Eligible.under("none", queries), self.data.n_items)
+        return np.take_along_axis(lists.scores, lists.items.argsort(axis=1), 1)
+
+    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:
+        return self._ratings.intervals(queries, pairs)
+
+    @cached_property
+    def _ratings(self) -> BayesianRatings:
+        assert self.state.rating is not None
+        return BayesianRatings(self.settings, self.state.rating, self.data)
+
+    @cached_property
+    def _floors(self) -> dict[str, TopK]:
+        chosen = self.state.ranking.floors if self.state.ranking else {}
+        return {
+            rule: FLOORS[name].fit(self.data, TrendSettings(), Context()).top_k
+            for rule, name in chosen.items()
+        }

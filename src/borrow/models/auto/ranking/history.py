@@ -1,0 +1,132 @@
+"""Users' rows as the weighted seeds from which retrievers start."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from borrow.arrays import Floats, Indices, Offsets, SparseRows, Times, offsets
+from borrow.data.signals import Interactions, Signals
+from borrow.durations import DAY
+from borrow.kernels.rows import union
+
+Reading = Literal["items", "fresh", "recent", "amount", "rating", "pooled", "latest", "profile", "everyone"]
+"""A way to turn a history into seeds. See `History.seeds`."""
+
+_LATEST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """The rows of one signal that say one thing: all its events, its high ratings, or its low ones."""
+
+    signal: str
+    high_rating: float | None
+    liked: bool
+    in_catalogue: bool
+    weight: float = 1.0
+    """How much it says about the target, from 0 to 1."""
+
+    def rows(self, history: dict[str, Interactions]) -> Interactions:
+        rows = history[self.signal]
+        return rows.liked(self.high_rating) if self.liked else rows.disliked(self.high_rating)
+
+
+def sources_in(data: Signals) -> tuple[Source, ...]:
+    """The target's likes come first."""
+    sources: list[Source] = []
+    for name, rows in data.interactions.items():
+        for liked in (True, False):
+            source = Source(name, rows.high_rating, liked, rows.domain is None)
+            if not sources or ((liked or rows.rating is not None) and len(source.rows(data.interactions))):
+                sources.append(source)
+    return tuple(sources)
+
+
+class History:
+    """The rows of a batch of users, source by source, seen from one instant."""
+
+    def __init__(
+        self, sources: tuple[Source, ...], history: dict[str, Interactions], time: int | None
+    ) -> None:
+        self.sources = sources
+        self.rows = [source.rows(history) for source in sources]
+        self.time = time
+        self.n_users = self.rows[0].n_users
+
+    def seeds(self, reading: Reading, source: int) -> SparseRows:
+        """`items` weighs each item by how often it was taken, `fresh` and `recent` by how lately, and `amount`
+        and `rating` by those columns. `pooled` and `latest` join the sources, and `everyone` is one seed for all.
+        """
+        if reading == "pooled":
+            return self.pooled
+        if reading == "latest":
+            return self.latest
+        if reading == "everyone":
+            ones = np.ones(self.n_users, np.int32)
+            return SparseRows(offsets(ones), np.zeros_like(ones), ones.astype(np.float32))
+        rows = self.rows[source]
+        pairs = rows.pairs
+        if reading == "fresh" and pairs.time is not None:
+            return pairs.matrix(1 / (0.01 + self.days_since(pairs.time)))
+        if reading == "recent" and rows.time is not None:
+            return pairs.matrix(pairs.total(1 / (1 + self.days_since(rows.time) / 30)))
+        if reading == "amount" and rows.weight is not None:
+            return pairs.matrix(np.log1p(pairs.total(np.clip(rows.weight, 0, 1e9))))
+        if reading == "rating" and pairs.rating is not None:
+            return pairs.matrix(np.abs(pairs.rating - np.float32(self.sources[source].high_rating or 0)))
+        return pairs.matrix(np.sqrt(pairs.count))
+
+    def days_since(self, time: Times) -> Floats:
+        return (np.maximum((self.time or 0) - time, 0) / DAY).astype(np.float32)
+
+    @cached_property
+    def in_catalogue(self) -> list[tuple[Source, Interactions]]:
+        return [entry for entry in zip(self.sources, self.rows, strict=True) if entry[0].in_catalogue]
+
+    @cached_property
+    def pooled(self) -> SparseRows:
+        """Each item of the catalogue that a user touched, weighed by its sources, and at most 1."""
+        pooled = union(
+            [
+                rows.pairs.matrix(np.full(len(rows.pairs), source.weight, np.float32))
+                for source, rows in self.in_catalogue
+            ],
+            self.n_users,
+        )
+        return pooled._replace(values=np.minimum(pooled.values, 1))
+
+    @cached_property
+    def timeline(self) -> "Timeline":
+        timed = [(rows.user, rows.item, rows.time) for _, rows in self.in_catalogue if rows.time is not None]
+        user, item, time = (np.concatenate(column) for column in zip(*timed, strict=True))
+        order = np.argsort((user.astype(np.int64) << 34) + (time - time.min(initial=2**62)), kind="stable")
+        user, item, time = user[order], item[order], time[order]
+        moved_on = (np.diff(time, prepend=0) != 0) | (np.diff(user, prepend=-1) != 0)
+        return Timeline(
+            offsets(np.bincount(user, minlength=self.n_users)), user, item, time, moved_on.cumsum()
+        )
+
+    @cached_property
+    def latest(self) -> SparseRows:
+        """The items of each user's last moments of activity, the last weighing most."""
+        line = self.timeline
+        last_row = line.indptr[line.user + 1] - 1
+        moments_back = line.moment[last_row] - line.moment
+        # Rows of one moment have no order, so all of them stay and each counts those after it.
+        rows_back = last_row + 1 - np.searchsorted(line.moment, line.moment, side="right")
+        weights = (0.75**moments_back).astype(np.float32)
+        return SparseRows(line.indptr, line.item, weights).keep(rows_back < _LATEST_ROWS)
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Every timed row on the catalogue, by user and then time."""
+
+    indptr: Offsets
+    user: Indices
+    item: Indices
+    time: Times
+    moment: Offsets
+    """Counts the distinct (user, time) so far."""

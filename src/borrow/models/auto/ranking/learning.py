@@ -1,0 +1,122 @@
+"""Fitting: weigh the signals and learn the blend on held-out rows, then build the retrievers on all rows."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import get_args
+
+import numpy as np
+
+from borrow.arrays import Indices
+from borrow.data.signals import Signals
+from borrow.models.auto.ranking.blend import Blend, Examples, learn_blend
+from borrow.models.auto.ranking.building import build_index
+from borrow.models.auto.ranking.evidence import weigh_signals
+from borrow.models.auto.ranking.examples import find_examples
+from borrow.models.auto.ranking.graphs import Graphs
+from borrow.models.auto.ranking.history import sources_in
+from borrow.models.auto.ranking.index import Index
+from borrow.models.auto.ranking.material import Material
+from borrow.models.auto.ranking.ranker import Ranker, Ranking
+from borrow.models.auto.ranking.settings import Plan
+from borrow.models.base import Context
+from borrow.models.holdout import Holdout, cut_instants, hold_out_after, hold_out_at_random
+from borrow.models.queries import Exclude
+from borrow.models.validation import Contest
+
+_RULES: tuple[Exclude, ...] = get_args(Exclude)
+_FEWEST_EXAMPLES = 30
+_FEWEST_DISCOVERIES = 300
+_JUDGES_SHARE = 0.15
+_MOST_JUDGES = 2_000
+_STEPS = ("Weighing the signals", "Finding examples", "Learning the blend", "Indexing every row")
+
+
+def learn_ranking(data: Signals, plan: Plan, context: Context) -> Ranking:
+    return _Lessons(data, plan, context).ranking()
+
+
+class _Lessons:
+    """The first holdout weighs the signals and judges the result. Others only add examples, if it has too few."""
+
+    def __init__(self, data: Signals, plan: Plan, context: Context) -> None:
+        self.data, self.plan, self.context = data, plan, context
+        self.rng = context.random("ranking")
+        self.graphs = Graphs(data.n_items, plan, context.executor)
+        self.examples: dict[Exclude, list[Examples]] = {rule: [] for rule in _RULES}
+        self.asked = 0
+
+    def ranking(self) -> Ranking:
+        holdouts = self._holdouts()
+        self._begin(0)
+        first = next(holdouts)
+        material = Material(first.train, first.time, self.graphs)
+        design = weigh_signals(sources_in(self.data), material, first, self.rng)
+
+        def index_of(material: Material) -> Index:
+            return build_index(material, design, self.context.random("vectors"))
+
+        self._begin(1)
+        index, judges = index_of(material), self._judges(first)
+        self._learn_from(first, index, judges)
+        for holdout in holdouts:
+            self._learn_from(holdout, index_of(Material(holdout.train, holdout.time, self.graphs)), judges)
+
+        self._begin(2)
+        blend = self._blend(index.n_features(self.data))
+        top_k = Ranker(index, blend, self.plan.candidates).top_k
+        contests = {
+            rule: Contest.of("auto", top_k, first, rule, np.intersect1d(judges, users))
+            for rule, users in first.users.items()
+        }
+        del first, material, index, top_k
+
+        self._begin(3)
+        ranker = Ranker(
+            index_of(Material(self.data, self.data.end, self.graphs)), blend, self.plan.candidates
+        )
+        floors = {str(rule): floor for rule, contest in contests.items() if (floor := contest.clear_winner())}
+        weights = {name: design.weight_of(name) for name in self.data.kinds}
+        return Ranking(ranker, floors, weights, contests[self.context.exclude].validation())
+
+    def _begin(self, step: int) -> None:
+        self.context.progress(_STEPS[step], step, len(_STEPS))
+
+    def _holdouts(self) -> Iterator[Holdout]:
+        """One after another, until the examples that they gave are enough."""
+        data, plan = self.data, self.plan
+        windows = list(pairwise(cut_instants(data, plan.holdouts)))
+        shares = {rule: 8.0 if rule == self.context.exclude else 1.0 for rule in _RULES}
+        for number in range(len(windows) or plan.holdouts):
+            if self.asked >= plan.examples // 2:
+                break
+            if windows:
+                yield hold_out_after(data, windows[number][1], windows[number][0])
+            else:
+                yield hold_out_at_random(data, shares, plan.examples, self.rng)
+        # Few people buy what they never touched, so a small log's cuts teach little about discovery.
+        for _ in range(plan.holdouts // 2 if windows else 0):
+            if sum(map(len, self.examples["all"])) < _FEWEST_DISCOVERIES:
+                yield hold_out_at_random(data, {"all": 1.0}, plan.examples, self.rng)
+
+    def _judges(self, holdout: Holdout) -> Indices:
+        """Users whom the blend never learns from."""
+        users = np.unique(np.concatenate(list(holdout.users.values())))
+        return self.rng.permutation(users)[: min(int(_JUDGES_SHARE * len(users)), _MOST_JUDGES)]
+
+    def _learn_from(self, holdout: Holdout, index: Index, judges: Indices) -> None:
+        total = sum(map(len, holdout.users.values()))
+        for rule, users in holdout.users.items():
+            most = len(users) * self.plan.examples // max(total, 1)
+            users = self.rng.permutation(np.setdiff1d(users, judges))[:most]
+            self.asked += len(users)
+            seed = int(self.rng.integers(1 << 32))
+            found = find_examples(
+                holdout, index, rule, users, self.plan.candidates, seed, self.context.executor
+            )
+            self.examples[rule] += found
+
+    def _blend(self, n_features: int) -> Blend:
+        parts = [part for rule in _RULES for part in self.examples.pop(rule)]
+        if sum(map(len, parts)) < _FEWEST_EXAMPLES:
+            return Blend.untrained(n_features)
+        return learn_blend(Examples.joined(parts), self.plan, self.rng)

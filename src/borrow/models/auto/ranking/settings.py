@@ -1,0 +1,47 @@
+"""What a user may set for ranking, and what each level of effort spends."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from pydantic import Field
+
+from borrow.models.base import Effort
+from borrow.models.settings import Search, Settings
+
+
+class RankingSettings(Settings):
+    neighbours: Annotated[int | None, Field(ge=1, le=2_000), Search(20, 300, log=True)] = None
+    """How many items each step of a walk keeps."""
+    candidates: Annotated[int | None, Field(ge=10, le=2_000), Search(50, 300, log=True)] = None
+    """How many items are retrieved for each user, for the blend to put in order."""
+    damping: Annotated[float, Field(ge=0, le=1), Search(0.1, 0.9)] = 0.5
+    """The power of an item's popularity by which a walk divides its score."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    neighbours: int
+    candidates: int
+    regressors: int
+    """Neighbours in each item's ridge regression; 0 for none."""
+    dimensions: int
+    """Of the spectral vectors; 0 for none."""
+    examples: int
+    """How many held-out users the blend would like to learn from."""
+    holdouts: int
+    """The most holdouts to spend on finding them."""
+    hidden_units: int
+    epochs: int
+    damping: float = 0.5
+
+
+_PLANS: dict[Effort, Plan] = {
+    "quick": Plan(50, 64, 0, 0, 5_000, 2, 16, 6),
+    "normal": Plan(100, 100, 48, 64, 20_000, 4, 32, 8),
+    "best": Plan(200, 150, 96, 128, 60_000, 6, 64, 10),
+}
+
+
+def plan_for(effort: Effort, settings: RankingSettings) -> Plan:
+    chosen = settings.model_dump(include=set(RankingSettings.model_fields), exclude_none=True)
+    return replace(_PLANS[effort], **chosen)
