@@ -17,7 +17,7 @@ from borrow.recommender import Recommender
 RANK_METRICS = ("ndcg", "hit_rate", *list(metrics.LIST_MEASURES)[1:], "coverage", "novelty")
 
 _PER_LIST = (*metrics.LIST_MEASURES, "novelty")
-_SUMS = (*_PER_LIST, "lists", "hits", "wanted")
+_SUMS = (*metrics.LIST_MEASURES, "hits", "novelty", "lists", "wanted")
 
 
 @dataclass
@@ -115,6 +115,8 @@ def _is_of_users(part: Slice) -> bool:
 
 
 def _sums(users: Indices, hits: Mask, relevant: Counts, novelty: Values) -> Values:
-    measures = [measure(hits, relevant) for measure in metrics.LIST_MEASURES.values()]
-    per_user = [*measures, novelty, None, hits.sum(axis=1), relevant]
-    return np.column_stack([by_hand(users, values) for values in per_user])
+    # A list without a hit adds nothing to any measure.
+    scoring = np.flatnonzero(hits.any(axis=1))
+    measures = [measure(hits[scoring], relevant[scoring]) for measure in metrics.LIST_MEASURES.values()]
+    of_scoring = [by_hand(users[scoring], values) for values in (*measures, hits[scoring].sum(axis=1))]
+    return np.column_stack(of_scoring + [by_hand(users, values) for values in (novelty, None, relevant)])

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from borrow.arrays import Indices, Mask, SparseRows, offsets
+from borrow.arrays import Indices, Mask, SparseRows, found_in, offsets
 from borrow.data.dataset import Dataset
 from borrow.data.signals import Signals
 from borrow.data.splits import Fold
@@ -55,16 +55,17 @@ class Window:
 
     @classmethod
     def of(cls, data: Dataset, fold: Fold, rules: Rules) -> Self:
-        seen = data.signals.keep(fold.train)
-        held = data.signals.target.keep(fold.test).pairs
-        history = np.diff(seen.target.pairs.indptr)
-        takers = np.bincount(seen.target.pairs.item, minlength=seen.n_items + 1)
-        has = [rows.pairs.matrix().holds(held.user, held.item) for rows in seen.in_catalogue.values()]
+        signals = data.signals
+        seen, tested = signals.target.keep(fold.train[signals.target_name]), signals.target.keep(fold.test)
+        held, keys = tested.pairs, tested.pair_key[tested.pairs.last_row]
+        history = np.diff(seen.pairs.indptr)
+        takers = np.bincount(seen.pairs.item, minlength=seen.n_items + 1)
+        has = [found_in(rows.pair_key[fold.train[name]], keys) for name, rows in signals.in_catalogue.items()]
         familiarity = np.select([has[0], np.any(has, axis=0)], [0, 1], 2)
         # An item that has gone quiet and is then taken is a miss: that is what `active_within` costs.
         allowed = replace(rules, active_within=None).allowed(data)
         least_familiarity = {"none": 0, "target": 1, "all": 2}[rules.exclude or "none"]
-        high = seen.target.high_rating
+        high = seen.high_rating
         columns = {
             "user": held.user,
             "item": held.item,
