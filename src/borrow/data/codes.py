@@ -73,10 +73,12 @@ def factorised(column: pl.Series) -> tuple[Indices, pl.Series]:
             if not is_text or _bytes(distinct)[codes].sum() == _bytes(column).sum():
                 return codes, distinct
     if is_text:
-        categories = pl.Categories.random()
-        categorical = column.cast(pl.Categorical(categories))
+        # Categories of its own hash the text once, and are numbered densely.
+        categorical = column.cast(pl.Categorical(pl.Categories.random()))
         if dense := _dense(categorical.to_physical().cast(pl.Int64)):
-            return dense[0], categories.to_series().gather(dense[1]).rename(column.name)
+            codes, example = dense[0], np.zeros(len(dense[1]) + 1, np.int64)
+            example[codes] = np.arange(len(codes))
+            return codes, categorical.gather(example[:-1]).cast(pl.String)
     distinct = column.unique().drop_nulls()
     return positions(column, distinct), distinct
 

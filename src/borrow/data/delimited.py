@@ -2,6 +2,7 @@
 
 import csv
 import io
+from codecs import BOM_UTF8
 from dataclasses import replace
 from itertools import accumulate, islice
 from pathlib import Path
@@ -31,9 +32,10 @@ def utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
         name = encoding or _encoding(data)
         guess = None if encoding or name.startswith("utf") else name
         try:
-            data = data.decode(name).removeprefix("\ufeff").encode()
+            text = data.decode(name)
         except UnicodeError:
             raise DataError("it is not text in a known encoding; name one with --encoding") from None
+        data = (data if name == "utf_8" else text.encode()).removeprefix(BOM_UTF8)
     return (data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data), guess
 
 
