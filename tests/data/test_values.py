@@ -193,3 +193,8 @@ def test_what_is_not_an_attribute_is_reported(tmp_path):
 
 def test_a_bare_list_of_items_extends_the_catalogue():
     assert sorted(described(pl.DataFrame({"item": ["b", "b", "c"]})).ids.items.ids) == ["a", "b", "c"]
+
+
+def test_a_column_name_is_never_a_pattern():
+    table = pl.DataFrame({"item": ["a"], "*": ["1"], "^x$": ["z"]})
+    assert attributes(described(table)).to_dicts() == [{"(*)": 1, "(^x$)": "y"}]

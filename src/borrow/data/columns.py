@@ -1,8 +1,9 @@
 """One table in memory, with its columns known by their roles."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -18,6 +19,7 @@ from borrow.data.tables import Source
 from borrow.errors import DataError
 
 _UNUSED_LISTED = 20
+_PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 
 
 class EmptyError(DataError):
@@ -50,6 +52,9 @@ class Columns:
     @classmethod
     def read(cls, source: Source, wanted: Wanted, conventions: Conventions) -> Self:
         sheet = read_source(source, wanted, conventions.encoding)
+        # Polars would take such a name for a pattern that picks columns.
+        patterns = {name: f"({name})" for name in sheet.frame.collect_schema() if _PATTERN.fullmatch(name)}
+        sheet = replace(sheet, frame=sheet.frame.rename(patterns))
         if not (names := sheet.frame.collect_schema().names()):
             raise EmptyError("it is empty; give a table with a header and at least one row")
         table = cls(source_name(source), sheet, wanted.match(names, sheet.headed), conventions)
@@ -85,9 +90,7 @@ class Columns:
 
     def column(self, name: str) -> pl.Series:
         """Read one column. Taking them one at a time keeps the peak of memory low."""
-        return self.sheet.frame.select(
-            pl.nth(self.sheet.frame.collect_schema().names().index(name))
-        ).collect()[name]
+        return self.sheet.frame.select(name).collect().to_series()
 
     def ids(self, role: str) -> Coded:
         return Coded.of(self[role], partial(values.clean_ids, textual=self.sheet.textual))
