@@ -197,4 +197,4 @@ def test_a_bare_list_of_items_extends_the_catalogue():
 
 def test_a_column_name_is_never_a_pattern():
     table = pl.DataFrame({"item": ["a"], "*": ["1"], "^x$": ["z"]})
-    assert attributes(described(table)).to_dicts() == [{"(*)": 1, "(^x$)": "y"}]
+    assert attributes(described(table)).to_dicts() == [{"(*)": 1, "(^x$)": "z"}]
