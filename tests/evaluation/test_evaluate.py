@@ -47,6 +47,15 @@ def test_a_gain_is_the_difference_of_two_evaluations(small_data):
     assert whole.signal_slices.filter(name="cart", by="history")["users"].sum() >= signals["cart"]["users"]
 
 
+def test_a_signals_interval_allows_for_the_luck_of_the_fit(small_data):
+    """Without its one signal, `touched` is `trending`: the same lists, compared as a signal and as models."""
+    evaluation = evaluate(small_data.without(["banner", "reviews", "view"]), "touched", windows=1)
+    signal = evaluation.signals.row(0, named=True)
+    models = evaluation.comparisons.filter(against="trending", metric="ndcg").row(0, named=True)
+    assert signal["gain"] == pytest.approx(models["gain"])
+    assert signal["high"] - signal["low"] == pytest.approx(2**0.5 * (models["high"] - models["low"]))
+
+
 def test_leaving_a_signal_out_does_not_change_what_is_eligible(small_data):
     """With all touched items excluded, `touched` has nothing to add to what is trending."""
     evaluation = evaluate(small_data, "touched", exclude="all")

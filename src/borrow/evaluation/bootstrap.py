@@ -16,6 +16,7 @@ from borrow.metrics import Counts, Numbers, Values
 HANDS = 1_024
 CONFIDENCE = 0.95
 _RESAMPLES = 2_000
+_RANKER_USERS = 10_000
 
 Draws = Values
 """A figure as observed, then in each resample."""
@@ -47,6 +48,16 @@ def interval(draws: Draws) -> list[float] | None:
     if not len(resampled):
         return None
     return [float(end) for end in np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])]
+
+
+def refit_allowance(users_a_window: float) -> float:
+    """How much wider than the bootstrap's an interval must be to speak of a signal, not just of two fits.
+
+    Resampling users misses the luck of a ranker's own fit, which moves every list at once. A ranker learns
+    from about as many users as it is judged on, which doubles the variance; and from a bounded number, so
+    that its luck stays however many are judged.
+    """
+    return float(np.sqrt(1 + max(1, users_a_window / _RANKER_USERS)))
 
 
 def paired_test(gains: Draws | None, base: float, verdicts: tuple[str, str]) -> dict[str, Any]:

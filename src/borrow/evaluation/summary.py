@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from borrow.evaluation.bootstrap import Draws, interval, paired_test
+from borrow.evaluation.bootstrap import Draws, interval, paired_test, refit_allowance
 from borrow.evaluation.lineup import Lineup
 from borrow.evaluation.trial import DESCRIPTIVE, Contender, Outcome, Trial, metrics_of
 from borrow.evaluation.window import EVERYONE, Slice
@@ -89,15 +89,16 @@ class Summary:
         sliced, tasks = [], []
         for task, part, users in self._slices(one, other):
             ours, theirs = (self._draws.get((who, task, part), {}) for who in (one, other))
+            refitted = task == "rank" and verdicts == _OF_A_SIGNAL
+            widening = refit_allowance(users / len(self.trial.windows)) if refitted else 1
+            gain = partial(_gain, ours, theirs, widening, verdicts)
             if part == EVERYONE:
                 tasks.append(task)
                 names = [name for name in metrics_of(self.trial.data, task) if name not in DESCRIPTIVE]
-                metrics |= {name: _gain(name, ours, theirs, verdicts) for name in names}
+                metrics |= {name: gain(name) for name in names}
             else:
                 name = self.trial.headlines[task]
-                sliced.append(
-                    {"metric": name, **part._asdict(), "users": users, **_gain(name, ours, theirs, verdicts)}
-                )
+                sliced.append({"metric": name, **part._asdict(), "users": users, **gain(name)})
         name, users = self.trial.headlines[tasks[0]], self.users[tasks[0]][EVERYONE]
         return {"metric": name, "users": users, **metrics[name], "metrics": metrics, "slices": sliced}
 
@@ -131,8 +132,10 @@ def _values(draws: dict[str, Draws]) -> Record:
     return {name: float(values[0]) if np.isfinite(values[0]) else None for name, values in draws.items()}
 
 
-def _gain(metric: str, ours: dict[str, Draws], theirs: dict[str, Draws], verdicts: tuple[str, str]) -> Record:
+def _gain(
+    ours: dict[str, Draws], theirs: dict[str, Draws], widening: float, verdicts: tuple[str, str], metric: str
+) -> Record:
     if metric not in ours or metric not in theirs:
         return paired_test(None, 0, verdicts)
     gains = theirs[metric] - ours[metric] if metric in LOWER_IS_BETTER else ours[metric] - theirs[metric]
-    return paired_test(gains, float(theirs[metric][0]), verdicts)
+    return paired_test(gains[0] + widening * (gains - gains[0]), float(theirs[metric][0]), verdicts)

@@ -190,3 +190,5 @@ def _on_the_terms(result: Record) -> Iterator[str]:
         yield f"{result['audit']['model']} cannot take {listed(unusable, 'or')}, so there is no verdict."
     if result["enough"]:
         yield "Intervals are 95%, from a paired bootstrap over users, so about one in twenty misses."
+        if result["signals"] and "rank" in result["tasks"]:
+            yield "The intervals of a signal's gain in ranking are widened for the luck of each fit."

@@ -1,0 +1,78 @@
+"""Check the audit's verdicts: on generated shops with a noise signal, and against separate fits on real data.
+
+python benchmarks/verdicts.py shops [SEEDS] [USERS]
+BORROW_DATA=FOLDER python benchmarks/verdicts.py taobao|books
+"""
+
+import os
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+
+import borrow
+from borrow.datasets.shop import generate_shop
+from borrow.evaluation import evaluate
+
+Score = Callable[[pl.DataFrame, pl.DataFrame], float]
+
+
+def shops(seeds: int = 20, users: int = 1_000) -> None:
+    verdicts = defaultdict(Counter)
+    for seed in range(seeds):
+        data = generate_shop(users=users, items=users * 2 // 5, seed=seed).dataset()
+        signals = evaluate(data, seed=seed).signals.sort("name")["name", "gain", "verdict"].rows()
+        print(
+            f"{seed:2}", *(f"{name} {gain:+.4f} {verdict:11}" for name, gain, verdict in signals), flush=True
+        )
+        for name, _, verdict in signals:
+            verdicts[name][verdict] += 1
+    for name, counts in verdicts.items():
+        print(f"{name}: {dict(counts)}")
+
+
+def hit_rate(train: pl.DataFrame, test: pl.DataFrame) -> float:
+    model = borrow.fit(borrow.Dataset.from_log(train, "purchase"), exclude="target")
+    return len(test.join(model.recommend(test["user"]), on=["user", "item"], how="semi")) / len(test)
+
+
+def rmse(train: pl.DataFrame, test: pl.DataFrame) -> float:
+    model = borrow.fit(borrow.Dataset.from_log(train, "books"), task="rate")
+    return ((model.predict(test)["prediction"] - test["rating"]) ** 2).mean() ** 0.5
+
+
+def beside_separate_fits(log: pl.DataFrame, kind: str, target: str, task: str, score: Score) -> None:
+    """Each figure of an audit, and the same from fits that were never given the test rows or the signal."""
+    metric = score.__name__
+    data = borrow.Dataset.from_log(log, target, columns={"split": "split"})
+    evaluation = evaluate(data, task=task, metric=metric)
+    train, test = (log.filter(split=part).drop("split") for part in ("train", "test"))
+    whole = score(train, test)
+    print(f"{metric}: report {evaluation.models[metric][0]:.4f}, separate {whole:.4f}")
+    for signal in evaluation.signals.iter_rows(named=True):
+        without = score(train.filter(pl.col(kind) != signal["name"]), test)
+        gain = without - whole if task == "rate" else whole - without
+        reported = "{gain:+.4f} ({low:+.4f} to {high:+.4f}, {verdict})".format(**signal)
+        print(f"  {signal['name']}: report {reported}, separate {gain:+.4f}")
+
+
+def taobao() -> None:
+    log = pl.read_parquet(Path(os.environ["BORROW_DATA"], "taobao", "interactions.parquet"))
+    beside_separate_fits(log, "behaviour", "purchase", "rank", hit_rate)
+
+
+def books() -> None:
+    log = pl.read_parquet(Path(os.environ["BORROW_DATA"], "amazon-books-movies", "ratings.parquet"))
+    for name, held in {"warm": pl.col("split") == "test", "cold": pl.col("cold")}.items():
+        split = pl.when(held, domain="books").then(pl.lit("test")).otherwise(pl.lit("train"))
+        print(f"{name} users")
+        beside_separate_fits(log.with_columns(split=split).drop("cold"), "domain", "books", "rate", rmse)
+
+
+if __name__ == "__main__":
+    checks = {check.__name__: check for check in (shops, taobao, books)}
+    if len(sys.argv) < 2 or sys.argv[1] not in checks:
+        sys.exit(__doc__)
+    checks[sys.argv[1]](*map(int, sys.argv[2:]))
