@@ -10,6 +10,7 @@ from sklearn import metrics as sklearn
 from borrow.data.dataset import Dataset
 from borrow.data.splits import Split
 from borrow.data.tables import Events, Ratings
+from borrow.datasets.shop import generate_shop
 from borrow.errors import BorrowError
 from borrow.evaluation import evaluate
 from borrow.execution import local_executor
@@ -45,6 +46,14 @@ def test_a_gain_is_the_difference_of_two_evaluations(small_data):
     assert (signals["cart"]["verdict"], signals["banner"]["verdict"]) == ("helps", "hurts")
     assert whole.result["audit"]["unusable"] == ["books", "items"]
     assert whole.signal_slices.filter(name="cart", by="history")["users"].sum() >= signals["cart"]["users"]
+
+
+def test_the_default_model_gains_from_views_and_carts_and_not_from_noise():
+    data = Dataset.from_log(generate_shop(users=1_500, items=400).events, "purchase")
+    evaluation = evaluate(data, horizon="20d", windows=1, effort="quick")
+    verdicts = dict(evaluation.signals["name", "verdict"].rows())
+    assert verdicts["view"] == verdicts["cart"] == "helps" != verdicts["banner"]
+    assert evaluation.comparisons.filter(metric="ndcg")["verdict"].to_list() == ["better"] * 3
 
 
 def test_a_signals_interval_allows_for_the_luck_of_the_fit(small_data):

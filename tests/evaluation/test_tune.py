@@ -23,6 +23,16 @@ def test_the_best_is_within_range_and_no_worse_than_the_defaults(rated):
     assert found.trials.filter(pl.col("user_shrinkage").is_null())["rmse"].item() == found.default_score
 
 
+@pytest.mark.parametrize(
+    ("metric", "searched", "idle"),
+    [("rmse", "rating_factors", "damping"), ("ndcg", "damping", "rating_factors")],
+)
+def test_only_the_half_of_auto_that_is_judged_is_searched(rated, metric, searched, idle):
+    tried = tune(rated, "auto", {"rating_sweeps": 10}, trials=2, metric=metric, effort="quick").trials
+    assert searched in tried.columns
+    assert idle not in tried.columns
+
+
 def test_a_study_resumes_with_new_tries_unless_the_search_has_changed(rated, stars, fitted, tmp_path):
     study = tmp_path / "study"
     first = tune(rated, "biases", trials=3, study=study)

@@ -10,13 +10,14 @@ import polars as pl
 
 from borrow.data.dataset import Dataset
 from borrow.data.questions import read_ids
-from borrow.data.splits import Split, SplitKind
+from borrow.data.splits import Fold, Split, SplitKind
 from borrow.errors import DataError, SettingError, check_choice
 from borrow.evaluation.ranking import RANK_METRICS, ListTally, lists_of
 from borrow.evaluation.rating import LIKE_METRICS, STAR_METRICS, RatingTally, like_value
 from borrow.evaluation.window import EVERYONE, Slice, Window, slices
 from borrow.models.base import Effort, Task
 from borrow.models.holdout import default_exclude
+from borrow.models.queries import Exclude
 from borrow.recommender import Recommender, Rules
 
 Role = Literal["model", "floor", "lists", "target only", "audit"]
@@ -90,8 +91,7 @@ class Trial:
             items if items is None else read_ids(items, "item", data.reading.roles)
             for items in (rules.allow, rules.deny)
         )
-        # A split of pairs holds out no repeats, so a list that allowed them would only waste its places.
-        exclude = rules.exclude or ("target" if folds[0].cut == "pair" else default_exclude(data.signals))
+        exclude = rules.exclude or _usual_exclude(data, folds[0])
         rules = replace(rules, k=min(rules.k, data.signals.n_items), exclude=exclude, allow=allow, deny=deny)
         windows = [Window.of(data, fold, rules) for fold in folds]
         if kind == "cold-items" and "rank" in tasks:
@@ -151,6 +151,11 @@ def metrics_of(data: Dataset, task: Task) -> tuple[str, ...]:
     if task == "rank":
         return RANK_METRICS
     return STAR_METRICS if like_value(data.signals) is None else LIKE_METRICS
+
+
+def _usual_exclude(data: Dataset, fold: Fold) -> Exclude:
+    """What `fit` would choose from the training rows; but a split of pairs holds out no repeats to list."""
+    return "target" if fold.cut == "pair" else default_exclude(data.signals.keep(fold.train))
 
 
 def _headlines(data: Dataset, tasks: Sequence[Task], metric: str | None) -> dict[Task, str]:

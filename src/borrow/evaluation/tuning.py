@@ -24,7 +24,9 @@ from borrow.evaluation.window import EVERYONE
 from borrow.execution import Progress, no_progress
 from borrow.files import PathLike, check_writable
 from borrow.metrics import LOWER_IS_BETTER
-from borrow.models.base import Effort
+from borrow.models.auto.ranking.settings import RankingSettings
+from borrow.models.auto.rating.settings import RatingSettings
+from borrow.models.base import Effort, Task
 from borrow.models.queries import Exclude
 from borrow.models.registry import model_type
 from borrow.models.settings import Search
@@ -96,10 +98,10 @@ def tune(
         raise SettingError(f"trials is {trials}; give 1 or more")
     seconds, started = seconds_in(budget), monotonic()
     (contender,) = contenders([(model, settings or {})], data.signals, None)
-    ranges = _ranges(contender)
     train, inner = _without_test_rows(data, Split.of(split, cut, horizon, windows), seed, exclude == "all")
     rules = Rules(k, exclude, max_repeats, allow, deny, active_within)
     terms = Trial.of(train, inner, rules, tasks_of([contender]), metric, effort, seed, threads)
+    ranges = _ranges(contender, terms.task)
     users = terms.users(terms.task)[EVERYONE]
     if users < MIN_USERS:
         raise DataError(f"only {users} users are left to validate on, too few to tune by; keep the defaults")
@@ -127,13 +129,17 @@ def tune(
     return Tuning(model, chosen, terms.metric, best.values[0], finished[0].values[0], users, table, resumed)
 
 
-def _ranges(contender: Contender) -> dict[str, tuple[Search, bool]]:
+def _ranges(contender: Contender, task: Task) -> dict[str, tuple[Search, bool]]:
     """The range of each setting that is free, and whether it is a whole number."""
+    kind = model_type(contender.model).settings_type()
+    # The half of `auto` that is not being judged would be left with whatever was drawn for it.
+    idle = RatingSettings if task == "rank" else RankingSettings
+    fixed = {*contender.settings, *(idle.model_fields if issubclass(kind, idle) else ())}
     ranges = {
         name: (search, int in (field.annotation, *get_args(field.annotation)))
-        for name, field in model_type(contender.model).settings_type().model_fields.items()
+        for name, field in kind.model_fields.items()
         for search in field.metadata
-        if isinstance(search, Search) and name not in contender.settings
+        if isinstance(search, Search) and name not in fixed
     }
     if not ranges:
         raise SettingError(

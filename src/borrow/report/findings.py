@@ -63,7 +63,7 @@ def _against(result: Record, model: Record, rival: Record, called: str, metric: 
     scores = f"{metric_name(metric, result['k'])} is {figure(ours)} against {figure(theirs)}"
     verdict = pair["metrics"][metric]["verdict"]
     if verdict == "no evidence":
-        return f"{model['name']} is level with {called}: {scores}, a gap that could be chance."
+        return f"{model['name']} cannot be told from {called}: {scores}, a gap that could be chance."
     ahead = (verdict == "better") == (pair["model"] == model["name"])
     margin = f", {percent(abs(ours - theirs) / theirs)} {'better' if ahead else 'worse'}" if theirs else ""
     return f"{model['name']} {'beats' if ahead else 'loses to'} {called}: {scores}{margin}."
@@ -73,11 +73,11 @@ def _of_signals(result: Record) -> Iterator[str]:
     signals, together = result["signals"], result["audit"]["together"]
     name = metric_name(result["metric"], result["k"])
     if len(signals) > 1:
-        alone = f"{result['target']} alone"
+        by = f"{name} by {_by(together)}"
         yield {
-            "helps": f"The signals help together: they improve {name} by {_by(together)} over {alone}.",
-            "hurts": f"The signals hurt together: they worsen {name} by {_by(together)} from {alone}.",
-            "no evidence": f"No evidence for the signals together: any gain over {alone} could be chance.",
+            "helps": f"The signals help together: they improve {by} over the target alone.",
+            "hurts": f"The signals hurt together: they worsen {by} from the target alone.",
+            "no evidence": f"No evidence for the signals together: their gain in {name} could be chance.",
         }[together["verdict"]]
     for signal in signals:
         if signal["verdict"] != "no evidence":
@@ -93,7 +93,9 @@ def _of_signals(result: Record) -> Iterator[str]:
             max(signal["high"] or 0 for signal in unsure),
         )
         beside = "beside the other signals, " if len(signals) > 1 else ""
-        sentence = f"No evidence for {names}: {beside}any gain is probably at most {figure(most, True)}."
+        sentence = (
+            f"No evidence for {names}: {beside}any gain in {name} is probably at most {figure(most, True)}."
+        )
         if spare := [
             signal["name"] for signal in unsure if signal["alone"] and signal["alone"]["verdict"] == "helps"
         ]:
@@ -125,7 +127,7 @@ def _verdicts_on(result: Record, metric: str) -> Iterator[str]:
         if metric in signal["metrics"]
     }
     sure = [
-        f"{name} {test['verdict']} by {_by(test)}"
+        f"the {name} signal {test['verdict']} by {_by(test)}"
         for name, test in tests.items()
         if test["verdict"] != "no evidence"
     ]
@@ -140,8 +142,9 @@ def notes(result: Record) -> list[str]:
 def _on_the_split(result: Record) -> Iterator[str]:
     split = result["split"]
     if split["kind"] == "time":
-        names = [window["name"] for window in split["windows"]]
-        yield f"The split is by time, with {counted(len(names), 'window')}: {listed(names)}."
+        windows = split["windows"]
+        first, last = windows[0]["name"].partition(" to ")[0], windows[-1]["name"].partition(" to ")[2]
+        yield f"The split is by time: {counted(len(windows), 'window')}, from {first} to {last}."
     else:
         yield _SPLITS[split["kind"]]
     signals = split["signals"]
@@ -154,7 +157,7 @@ def _on_the_split(result: Record) -> Iterator[str]:
     elif hidden:
         yield "Held-out pairs were removed from every signal."
     elif split["timed"]:
-        yield "Only held-out pairs lost their later rows, so models saw more than under a split by time."
+        yield "The split ignores time: models saw later rows too, though none on a held-out pair."
     likes = [
         name
         for name in (signals if split["cut"] == "pair" else untimed)

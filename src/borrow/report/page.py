@@ -18,7 +18,14 @@ _ROLES = {"floor": "floor", "lists": "present system"}
 
 def page(result: Record, title: str | None = None) -> str:
     audited = result["signals"] and result["enough"]
-    usual = f"{'What helps' if audited else 'How well models do'} in predicting “{result['target']}”"
+    target = (
+        f"“{result['target']}”"
+        if result["target"] != "target"
+        else "ratings"
+        if result["rated"]
+        else "what users take"
+    )
+    usual = f"{'What helps to' if audited else 'How well models'} predict {target}"
     return (
         _environment()
         .get_template("report.html")
@@ -89,23 +96,22 @@ def _task(result: Record, metric: str) -> dict[str, Any]:
 
 
 def _audit(result: Record) -> dict[str, Any]:
-    tests = list(result["signals"])
-    if len(tests) > 1:
-        tests.insert(0, result["audit"]["together"] | {"name": "all signals together"})
-    by_history = [
-        (
-            test["name"],
-            [_gain(part["group"], part, counted(part["users"], "user")) for part in sliced(test, "history")],
-        )
-        for test in tests
-    ]
+    signals = result["signals"]
+    together = [result["audit"]["together"] | {"name": "all signals"}] if len(signals) > 1 else []
+    by_history = [(signal["name"], _by_history(signal)) for signal in signals]
     return {
+        "together": _by_history(together[0]) if together else [],
         "by_history": by_history,
         "history_axis": axis_of(row for _, rows in by_history for row in rows),
         "by_item": [
-            (test["name"], sliced(test, "popularity") + sliced(test, "familiarity")) for test in tests
+            (test["name"], sliced(test, "popularity") + sliced(test, "familiarity"))
+            for test in together + signals
         ],
     }
+
+
+def _by_history(test: Record) -> list[Row]:
+    return [_gain(part["group"], part, counted(part["users"], "user")) for part in sliced(test, "history")]
 
 
 def _gain(label: str, test: Record, detail: str = "") -> Row:

@@ -8,6 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from borrow.data.reading import counted
 from borrow.report.words import Record, figure, judged_by, metric_name, percent, sliced, span, task_of
 
 _BESIDE_THE_HEADLINE = (
@@ -72,7 +73,7 @@ def _tables(result: Record) -> Iterator[Table]:
                 ["signal alone", f"{name} gain", "95% interval", "relative", "verdict"], _gains(alone)
             )
         groups = [sliced(signal, "history") for signal in signals]
-        heads = [f"{part['group']}\n{part['users']:,} users" for part in groups[0]]
+        heads = [f"{part['group']}\n{counted(part['users'], 'user')}" for part in groups[0]]
         rows = (
             [
                 signal["name"],
