@@ -1,6 +1,7 @@
 """The public names. `borrow` hands them out on first use, so that importing it costs nothing."""
 
 from borrow.data.dataset import Dataset
+from borrow.data.reading import Conventions
 from borrow.data.tables import Events, ItemAttributes, ItemLinks, Ratings, UserAttributes, UserLinks
 from borrow.errors import BorrowError, DataError, ModelFileError, SettingError
 from borrow.evaluation import Evaluation, evaluate, tune
@@ -13,6 +14,7 @@ from borrow.recommender.tasks import TaskOption
 
 __all__ = [
     "BorrowError",
+    "Conventions",
     "DataError",
     "Dataset",
     "Evaluation",

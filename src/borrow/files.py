@@ -30,10 +30,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
     draft = final.with_name(f".{final.name}.{secrets.token_hex(4)}.part")
     try:
         # A private file stays private while and after it is replaced.
-        draft.touch(final.stat().st_mode & 0o777 if final.exists() else 0o666)
+        draft.touch(0o600 if final.exists() else 0o666)
+        mode = (final if final.exists() else draft).stat().st_mode & 0o777
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
+        draft.chmod(mode)
         draft.replace(final)
     except OSError as error:
         raise BorrowError(f"cannot write {path}: {error.strerror or error}") from error

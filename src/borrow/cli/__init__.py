@@ -2,18 +2,17 @@
 
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 import borrow
+from borrow.cli.console import say
 from borrow.errors import BorrowError
 
 _COMMANDS = ("demo", "inspect", "fit", "recommend", "predict", "evaluate", "tune", "models")
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name in _COMMANDS:
     app.command(_name)(import_module(f"borrow.cli.{_name}").command)
 
@@ -34,10 +33,16 @@ def _borrow(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        app(arguments, prog_name="borrow")
+        sys.exit(app(arguments or ["--help"], prog_name="borrow", standalone_mode=False) or 0)
     except BorrowError as error:
-        from borrow.cli.console import say
+        _fail(str(error))
+    except typer.TyperException as error:
+        command = f"borrow {arguments[0]}" if arguments[0] in _COMMANDS else "borrow"
+        _fail(f"{error.format_message()} See `{command} --help`.")
 
-        say(f"error: {error}")
-        sys.exit(1)
+
+def _fail(message: str) -> NoReturn:
+    say(f"error: {message}")
+    sys.exit(1)

@@ -26,7 +26,7 @@ Task = Annotated[
     Literal["rank", "rate", "both"] | None, Option(help="Default: rank for events, both for ratings.")
 ]
 Effort = Annotated[Literal["quick", "normal", "best"], Option(help="How much time to trade for accuracy.")]
-Seed = Annotated[int, Option(metavar="N", help="Decides every random draw.")]
+Seed = Annotated[int, Option(metavar="N", min=0, help="Decides every random draw.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Default: every core that the process may use.")]
 
 K = Annotated[int, Option("-k", metavar="N", help="The length of a list.")]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from borrow.arrays import Indices, Mask, SparseRows, found_in
+from borrow.arrays import Indices, Mask, Offsets, SparseRows, found_in
 from borrow.data.signals import Signals
 from borrow.models.queries import Exclude, Queries
 
@@ -12,6 +12,7 @@ COMMON_REPEATS = 0.1
 """The share of target events that are repeats from which lists allow them by default."""
 
 _LATE_SHARE = 0.1
+_MOST_TRACED = 0.8
 _COLD_SHARES = (0.02, 0.3)
 
 
@@ -105,10 +106,13 @@ def hold_out_at_random(
     cold[users] = data.known_from_signals[users] & (rng.random(len(users)) < _cold_share(data))
     held |= cold[target.user]
     kept = {data.target_name: ~(held | found_in(np.sort(keys[under("target", "all")]), target.pair_key))}
+    unseen = np.zeros(data.n_users, np.bool_)
+    unseen[users] = under("all") | (rng.random(len(users)) < _excess_of_traces(data, keys))
+    traceless = target.pair_key[held & unseen[target.user]]
     for name, rows in data.in_catalogue.items():
         if name != data.target_name:
             # A rating or review of an item gives its purchase away; a view of it is fair evidence.
-            gone = target.pair_key[held] if rows.rating is not None else np.sort(keys[under("all")])
+            gone = target.pair_key[held] if rows.rating is not None else traceless
             kept[name] = ~found_in(gone, rows.pair_key)
     return Holdout(
         data.keep(kept), _truth(data, held), {rule: users[under(rule)] for rule in rules}, data.end
@@ -120,6 +124,17 @@ def hold_out(data: Signals, rule: Exclude, most_users: int, rng: np.random.Gener
     if instants := cut_instants(data, 1):
         return hold_out_after(data, instants[1], instants[0])
     return hold_out_at_random(data, {rule: 1.0}, most_users, rng)
+
+
+def _excess_of_traces(data: Signals, keys: Offsets) -> float:
+    """The share of held-out pairs to hide from every signal, so that some always come out of the blue.
+
+    Exports often write a cart for every purchase. Without exceptions a model would learn nothing about the
+    items that fill the rest of a list.
+    """
+    others = [rows for rows in data.in_catalogue.values() if rows is not data.target and rows.rating is None]
+    traced = np.sum(np.any([found_in(rows.pair_key, keys) for rows in others], axis=0))
+    return float(1 - _MOST_TRACED * len(keys) / max(traced, 1))
 
 
 def _cold_share(data: Signals) -> float:

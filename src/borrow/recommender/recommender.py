@@ -177,9 +177,8 @@ class Recommender:
         if users is None:
             asked = known.ids.sort()
         else:
-            asked = as_known(
-                read_ids(users, "user", self.data.reading.roles).unique(maintain_order=True), known
-            )
+            asked = read_ids(users, "user", self.data.reading.roles, self.data.reading.conventions)
+            asked = as_known(asked.drop_nulls().unique(maintain_order=True), known)
         done = 0
         for indices, lists in self.lists(known.index(asked), rules, threads):
             repeats = None
@@ -242,7 +241,7 @@ class Recommender:
         is a probability. The source is `fallback` where the model never saw the user or the item.
         """
         self._require("rate", "predict")
-        asked = read_pairs(pairs, self.data.reading.roles)
+        asked = read_pairs(pairs, self.data.reading.roles, self.data.reading.conventions)
         if "domain" in asked.columns and (others := set(asked["domain"]) & self.data.ids.domains.keys()):
             raise DataError(
                 f"the model predicts its target, not {min(others)!r}; fit one with that as the target"

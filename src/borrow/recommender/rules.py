@@ -63,7 +63,7 @@ class Rules:
 
 
 def _named(items: "Source | Iterable[Any]", data: Dataset) -> Mask:
-    indices = data.ids.items.index(read_ids(items, "item", data.reading.roles))
+    indices = data.ids.items.index(read_ids(items, "item", data.reading.roles, data.reading.conventions))
     return np.bincount(indices[indices != NONE], minlength=data.signals.n_items) > 0
 
 

@@ -12,7 +12,7 @@ from borrow.models.auto.ranking.settings import Plan
 _BATCH = 64
 _FEWEST_STEPS = 150
 _RATE = 0.01
-_DECAY = 5.0
+_DECAY = (5.0, 5.0, 5.0, 5.0)
 """The precision of the prior on each weight, so that it matters the less the more examples there are."""
 
 
@@ -107,10 +107,10 @@ def learn_blend(examples: Examples, plan: Plan, rng: np.random.Generator) -> Ble
     for step, rows in enumerate(batches, start=1):
         rate = _RATE * (1 - (step - 1) / len(batches)) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
         gradients = blend.gradients(examples[rows])
-        for weight, anchor, gradient, mean, square in zip(
-            weights, anchors, gradients, means, squares, strict=True
+        for weight, anchor, decay, gradient, mean, square in zip(
+            weights, anchors, _DECAY, gradients, means, squares, strict=True
         ):
-            gradient += _DECAY / n_examples * (weight - anchor)
+            gradient += decay / n_examples * (weight - anchor)
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient * gradient - square)
             weight -= rate * mean / (np.sqrt(square) + 1e-8)

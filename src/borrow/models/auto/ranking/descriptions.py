@@ -1,13 +1,10 @@
 """What the blend is told about each item and each user, apart from the retrievers' scores."""
 
-from typing import get_args
-
 import numpy as np
 
 from borrow.arrays import Floats, found_in
 from borrow.data.signals import Interactions
 from borrow.models.auto.ranking.history import History
-from borrow.models.queries import Exclude
 
 _TREND_DAYS = (1, 5, 25, 125)
 
@@ -38,10 +35,10 @@ def describe_items(history: History) -> Floats:
     return np.asarray(described - sold @ described / sold.sum(), np.float32)
 
 
-def describe_users(history: History, exclude: Exclude) -> Floats:
-    """The rule in force, the size of each history, how much of it led to the target, and how long ago it ends."""
+def describe_users(history: History) -> Floats:
+    """The size of each history, how much of it led to the target, and how long ago it ends."""
     target = history.rows[0]
-    columns = [np.full(history.n_users, exclude == rule) for rule in get_args(Exclude)]
+    columns = []
     for source, rows in zip(history.sources, history.rows, strict=True):
         items = np.diff(rows.pairs.indptr)
         columns.append(np.log1p(items))

@@ -65,7 +65,7 @@ class Index:
             else history.seeds(seeding.reading, seeding.source)
             for seeding in seedings
         }
-        users = describe_users(history, eligible.exclude)
+        users = describe_users(history)
         items = np.full((len(queries), count), NONE, np.int32)
         features = np.zeros((*items.shape, self._width() + users.shape[1]), np.float32)
         retrieve(
@@ -93,10 +93,8 @@ class Index:
 
     def n_features(self, data: Signals) -> int:
         nobody = Queries.of(data, np.empty(0, np.int32))
-        return (
-            self._width()
-            + describe_users(History(self.sources, nobody.history, nobody.time), "none").shape[1]
-        )
+        users = describe_users(History(self.sources, nobody.history, nobody.time))
+        return self._width() + int(users.shape[1])
 
     def _width(self) -> int:
         """The features that differ from one candidate to another."""

@@ -1,0 +1,53 @@
+"""What the benchmarks share: the data folder, clocks, a fresh process for each contender, and the table."""
+
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    result: object
+
+
+def read_data(name: str, table: str) -> pl.DataFrame:
+    if "BORROW_DATA" not in os.environ:
+        sys.exit(f"Set BORROW_DATA to a folder that holds {name}/{table}.parquet; see docs/performance.md.")
+    return pl.read_parquet(Path(os.environ["BORROW_DATA"], name, f"{table}.parquet"))
+
+
+def best_time(work: Callable[[], object], repeats: int = 3) -> Timing:
+    """The quickest of some runs."""
+    runs = []
+    for _ in range(repeats):
+        wall, cpu = time.perf_counter(), time.process_time()
+        result = work()
+        runs.append(Timing(time.perf_counter() - wall, time.process_time() - cpu, result))
+    return min(runs, key=lambda run: run.seconds)
+
+
+def in_own_process(work: Callable[..., object], *arguments: object) -> tuple[object, float]:
+    """The result, and the process's peak memory in GiB."""
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as process:
+        return process.submit(_with_peak, work, *arguments).result()
+
+
+def _with_peak(work: Callable[..., object], *arguments: object) -> tuple[object, float]:
+    result = work(*arguments)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

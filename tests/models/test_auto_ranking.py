@@ -1,0 +1,247 @@
+import subprocess
+import sys
+import tracemalloc
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from planted import GROUPS, group_of, log_of, share_in_own_group, shop_of, starred, tastes
+
+import borrow
+from borrow.datasets.shop import generate_shop
+from borrow.models.auto.ranking.blend import Blend, Examples
+
+SPARSE = tastes(2, users=900, items=600, loyalty=0.8)
+"""Too few purchases to learn tastes from."""
+
+
+def wide(per_user, **options):
+    return tastes(per_user, **{"users": 900, "items": 600, **options})
+
+
+def accuracy(data, **options):
+    return share_in_own_group(borrow.fit(data, **options).recommend())
+
+
+@pytest.fixture(scope="module")
+def purchases_alone():
+    return accuracy(shop_of(purchase=SPARSE))
+
+
+@pytest.fixture(scope="module")
+def shop_and_its_future():
+    events = generate_shop(users=2_500, items=600, seed=3).events
+    is_past = pl.col("timestamp") < events["timestamp"].max() - timedelta(days=21)
+    data = borrow.Dataset.from_log(events.filter(is_past), target="purchase")
+    future = events.filter(~is_past, behaviour="purchase").select("user", "item").unique()
+    models = {
+        name: borrow.fit(data, name) for name in ("auto", "popular", "trending", "repeat", "touched", "ease")
+    }
+    return models, future
+
+
+@pytest.mark.parametrize("rule", ["none", "target", "all"])
+def test_beats_every_baseline_on_later_purchases(shop_and_its_future, rule):
+    models, future = shop_and_its_future
+    hits = {
+        name: len(future.join(model.recommend(exclude=rule), on=["user", "item"]))
+        for name, model in models.items()
+    }
+    assert hits.pop("auto") > max(hits.values())
+
+
+def test_leaves_the_shops_noise_out(shop_and_its_future):
+    weights = shop_and_its_future[0]["auto"].model.signal_weights
+    assert weights["banner"] == 0 < min(weights["view"], weights["cart"])
+
+
+@pytest.mark.parametrize("effort", ["quick", "normal", "best"])
+def test_views_and_carts_help_with_no_weights_given(purchases_alone, effort):
+    data = shop_of(purchase=SPARSE, view=wide(15, loyalty=0.8, seed=1), cart=wide(4, seed=2))
+    assert accuracy(data, effort=effort) > max(0.85, purchases_alone + 0.3)
+
+
+def test_rare_telling_carts_outweigh_plentiful_random_views():
+    data = shop_of(purchase=wide(5), view=wide(30, loyalty=0, seed=1), cart=wide(4, seed=2))
+    weights = borrow.fit(data).model.signal_weights
+    assert weights["cart"] > 0.5 > weights["view"]
+
+
+def test_a_signal_of_noise_costs_nothing():
+    bought = wide(6, loyalty=0.8)
+    noisy = accuracy(shop_of(purchase=bought, view=wide(30, loyalty=0, seed=1)))
+    assert noisy > 0.985 * accuracy(shop_of(purchase=bought))
+
+
+@pytest.mark.parametrize("viewed_is_bought", [True, False])
+def test_learns_whether_a_viewed_item_is_the_next_purchase(viewed_is_bought):
+    bought, looked = wide(6), wide(8, seed=1)
+    views = (
+        pl.concat([bought, looked])
+        if viewed_is_bought
+        else looked.join(bought, on=bought.columns, how="anti")
+    )
+    lists = borrow.fit(shop_of(purchase=bought, view=views)).recommend(k=3)
+    viewed = len(lists.join(views, on=["user", "item"], how="semi")) / len(lists)
+    assert viewed > 0.9 if viewed_is_bought else viewed < 0.05
+
+
+def shelves(shuffled=False, items=660):
+    item = pl.Series("item", [f"i{number}" for number in range(items)])
+    shelf = "shelf " + group_of(item).cast(pl.String)
+    return pl.DataFrame({"item": item, "shelf": shelf.shuffle(seed=0) if shuffled else shelf})
+
+
+def neighbours(side, count):
+    prefix, number = side[0], np.repeat(np.arange(count), 6)
+    other = (number + GROUPS * np.random.default_rng(0).integers(1, count // GROUPS, len(number))) % count
+    return pl.DataFrame(
+        {side: [f"{prefix}{n}" for n in number], "neighbour": [f"{prefix}{n}" for n in other]}
+    )
+
+
+def clubs(users):
+    user = pl.Series("user", [f"u{number}" for number in range(users)])
+    return pl.DataFrame({"user": user, "club": "club " + group_of(user).cast(pl.String)})
+
+
+def reviews():
+    rows = wide(1, loyalty=0, seed=7)
+    words = pl.Series(["咖啡很香", "jazz records", "garden tools", "кошки", "running shoes", "board games"])
+    return rows.with_columns(rating=3, text=words.gather(group_of(rows["user"])))
+
+
+@pytest.mark.parametrize(
+    "signal",
+    [
+        lambda: borrow.ItemAttributes(shelves()),
+        lambda: borrow.UserAttributes(clubs(900)),
+        lambda: borrow.ItemLinks(neighbours("item", 600)),
+        lambda: borrow.UserLinks(neighbours("user", 900)),
+        lambda: borrow.Events(wide(10, items=60, prefix="b", seed=1), domain="books"),
+        lambda: borrow.Ratings(starred(wide(30, loyalty=0.3, seed=1))),
+        lambda: borrow.Ratings(reviews()),
+    ],
+    ids=["item attributes", "user attributes", "item links", "user links", "domain", "likes", "reviews"],
+)
+def test_borrows_from_every_kind_of_signal(purchases_alone, signal):
+    assert accuracy(borrow.Dataset(borrow.Events(SPARSE), other=signal())) > purchases_alone + 0.15
+
+
+def test_shuffled_and_meaningless_attributes_cost_nothing():
+    bought, random = wide(6, loyalty=0.8), np.random.default_rng(0)
+    noise = shelves(shuffled=True).with_columns(
+        pl.Series(f"tag{column}", random.integers(100, size=660)).cast(pl.String) for column in range(30)
+    )
+    noisy = accuracy(borrow.Dataset(borrow.Events(bought), items=borrow.ItemAttributes(noise)))
+    assert noisy > 0.97 * accuracy(shop_of(purchase=bought))
+
+
+def test_an_unrelated_domain_with_no_shared_users_costs_nothing():
+    bought = wide(6, loyalty=0.8)
+    strangers = wide(6, seed=1).with_columns(user="other " + pl.col("user"))
+    model = borrow.fit(borrow.Dataset(borrow.Events(bought), books=borrow.Events(strangers, domain="books")))
+    lists = model.recommend(bought["user"])
+    assert share_in_own_group(lists) > 0.985 * accuracy(shop_of(purchase=bought))
+    assert len(model.recommend("other u1")) == 10
+
+
+@pytest.mark.parametrize(
+    "signal",
+    [
+        lambda: borrow.Events(wide(8, users=1_200, items=60, prefix="b", seed=1), domain="books"),
+        lambda: borrow.UserAttributes(clubs(1_200)),
+    ],
+    ids=["domain", "attributes"],
+)
+def test_serves_users_known_only_from_a_signal(signal):
+    model = borrow.fit(borrow.Dataset(borrow.Events(wide(5)), other=signal()))
+    lists = model.recommend([f"u{number}" for number in range(900, 1_200)])
+    assert set(lists["source"]) == {"personal"}
+    assert share_in_own_group(lists) > 0.9
+
+
+def test_ranks_items_known_only_from_their_attributes():
+    model = borrow.fit(borrow.Dataset(borrow.Events(SPARSE), items=borrow.ItemAttributes(shelves())))
+    lists = model.recommend(k=5, allow=[f"i{number}" for number in range(600, 660)])
+    assert share_in_own_group(lists) > 0.6
+
+
+def test_with_ratings_lists_follow_likes_and_not_dislikes():
+    rated = starred(wide(25, loyalty=0.15))
+    ignoring_stars = accuracy(borrow.Dataset.from_log(rated.drop("rating")))
+    assert accuracy(borrow.Dataset.from_log(rated), task="rank") > max(0.85, ignoring_stars + 0.3)
+
+
+def test_twenty_rows_give_sensible_lists():
+    baskets = {"a": "tea milk", "b": "tea milk jam", "c": "tea milk", "d": "tea milk jam", "e": "tea"}
+    baskets |= {"f": "nail saw", "g": "nail saw glue", "h": "nail saw glue", "i": "nail"}
+    rows = pl.DataFrame({"user": baskets.keys(), "item": map(str.split, baskets.values())}).explode("item")
+    assert len(rows) == 20
+    lists = borrow.fit(borrow.Dataset.from_log(rows)).recommend(["e", "i", "a", "f"], k=1)
+    assert lists["item"].to_list() == ["milk", "saw", "jam", "glue"]
+
+
+def test_a_floor_that_won_validation_serves_the_lists():
+    data = shop_of(purchase=tastes(4), view=tastes(6, seed=1))
+    model = borrow.fit(data)
+    ranking = replace(model.model.state.ranking, floors={"target": "touched"})
+    beaten = type(model.model)(
+        model.model.settings, replace(model.model.state, ranking=ranking), data.signals
+    )
+    lists = borrow.Recommender(beaten, data, model.fitting).recommend()
+    assert lists.equals(borrow.fit(data, "touched").recommend())
+
+
+def test_fresh_processes_agree_at_one_and_four_threads(tmp_path):
+    log_of(purchase=wide(5, users=2_500), view=wide(9, users=2_500, seed=1)).write_parquet(
+        tmp_path / "log.parquet"
+    )
+    for threads in "14":
+        arguments = ["fit", "log.parquet", "--target", "purchase", "--threads", threads, "-o", threads]
+        subprocess.run([sys.executable, "-m", "borrow", *arguments], cwd=tmp_path, check=True)
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "4").read_bytes()
+
+
+def traced_peak(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_memory_for_lists_stays_flat_as_users_grow_tenfold():
+    def peak(users):
+        model = borrow.fit(shop_of(purchase=wide(4, users=users)), effort="quick")
+        model.recommend("u1")
+        return traced_peak(lambda: sum(map(len, model.batches(None, borrow.Rules(), threads=1))))
+
+    assert peak(20_000) < 1.3 * peak(2_000)
+
+
+def test_a_large_catalogue_stays_sparse():
+    data = shop_of(purchase=tastes(8, users=8_000, items=120_000))
+    assert data.signals.n_users * data.signals.n_items * 4 > 1_500e6
+    assert traced_peak(lambda: borrow.fit(data, threads=1).recommend(threads=1)) < 400e6
+
+
+def test_the_blends_gradients_match_finite_differences():
+    random = np.random.default_rng(0)
+    blend = Blend(*(random.normal(size=shape) for shape in (4, (4, 3), 3, 3)))
+    labels = np.array([[1, 0, 0, 0, 0], [0, 0.7, 0.7, 0, 0]])
+    batch = Examples(random.normal(size=(2, 5, 4)), labels, np.arange(5) < np.array([[5], [4]]))
+
+    def loss():
+        scores = blend.scores(batch.features)
+        normaliser = np.log((np.exp(scores) * batch.filled).sum(axis=1, keepdims=True))
+        return (labels * (normaliser - scores)).sum() / 2
+
+    for weights, gradient in zip(vars(blend).values(), blend.gradients(batch), strict=True):
+        for at in np.ndindex(weights.shape):
+            before = loss()
+            weights[at] += 1e-7
+            assert (loss() - before) / 1e-7 == pytest.approx(gradient[at], abs=1e-4)
