@@ -32,14 +32,12 @@ def _quantile(share: float) -> float:
 
 
 @kernel
-def draw_between(
-    low: Floats, high: Floats, mean: Floats, precision: Floats, uniform: Floats, out: Floats
-) -> None:
-    """Draw from each Gaussian, given that the result lies between `low` and `high`."""
+def draw_between(low: Floats, high: Floats, mean: Floats, precision: Floats, out: Floats) -> None:
+    """Turn the uniform numbers in `out` into draws from Gaussians cut off at `low` and `high`."""
     for n in range(len(out)):
         root = np.sqrt(precision[n])
         below, above = _cdf((low[n] - mean[n]) * root), _cdf((high[n] - mean[n]) * root)
-        drawn = mean[n] + _quantile(below + uniform[n] * (above - below)) / root
+        drawn = mean[n] + _quantile(below + out[n] * (above - below)) / root
         out[n] = min(high[n], max(low[n], drawn))
 
 

@@ -58,14 +58,16 @@ class Biases(Model[BiasSettings, BiasState]):
         assert pairs.rating is not None
         mean = float(pairs.rating.mean(dtype=np.float64))
         centred = pairs.rating.astype(np.float64) - mean
-        user, item = pairs.user.astype(np.intp), pairs.item.astype(np.intp)
-        user_count, item_count = np.diff(pairs.indptr), np.bincount(item, minlength=data.n_items)
+        rated = pairs.matrix().to_scipy(data.n_items).astype(np.float64)
+        user_count, item_count = rated.sum(axis=1), rated.sum(axis=0)
+        user_total = np.bincount(pairs.user, centred, data.n_users)
+        item_total = np.bincount(pairs.item, centred, data.n_items)
         user_weight, item_weight = user_count + settings.user_shrinkage, item_count + settings.item_shrinkage
         user_offset = np.zeros(data.n_users)
         for _ in range(_ROUNDS):
-            item_offset = np.bincount(item, centred - user_offset[user], data.n_items) / item_weight
-            user_offset = np.bincount(user, centred - item_offset[item], data.n_users) / user_weight
-        errors = centred - user_offset[user] - item_offset[item]
+            item_offset = (item_total - user_offset @ rated) / item_weight
+            user_offset = (user_total - rated @ item_offset) / user_weight
+        errors = centred - user_offset.take(pairs.user) - item_offset.take(pairs.item)
         fitted = (user_count / user_weight).sum() + (item_count / item_weight).sum()
         lowest, highest = float(pairs.rating.min()), float(pairs.rating.max())
         return BiasState(

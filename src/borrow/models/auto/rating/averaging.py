@@ -12,7 +12,7 @@ import numpy as np
 from borrow.arrays import Floats
 from borrow.models.auto.rating.chain import Chain
 from borrow.models.auto.rating.population import Population
-from borrow.models.auto.rating.posterior import Factors, Likelihood, Posterior
+from borrow.models.auto.rating.posterior import Factors, Likelihood, Posterior, Weights
 
 _SPARE_RANK = 16
 
@@ -21,11 +21,11 @@ class Average:
     def __init__(self, chain: Chain) -> None:
         self._chain = chain
         self._populations = [chain.users, *chain.domains.values()]
-        self._rank = len(chain.users.columns) + _SPARE_RANK
+        self._rank = chain.users.layout.size + _SPARE_RANK
         self._vectors = [np.zeros((len(each), 0), np.float32) for each in self._populations]
         self._weights = [np.zeros((len(each.prior.weights), 0), np.float32) for each in self._populations]
         self._sums: dict[Any, Any] = defaultdict(float)
-        self._sweeps = 0
+        self.sweeps = 0
         self.latest: list[Floats] = []
         """The mean joint vectors of the latest window: the users', then each domain's."""
 
@@ -38,12 +38,12 @@ class Average:
             for n, each in enumerate(self._populations):
                 vectors[n] += each.centres / sweeps
                 weights[n] += each.prior.weights / sweeps
-        self._sweeps += sweeps
-        self.latest = [each.joint(mean) for each, mean in zip(self._populations, vectors, strict=True)]
-        old, new = (1 - sweeps / self._sweeps) ** 0.5, (sweeps / self._sweeps) ** 0.5
+        self.sweeps += sweeps
+        self.latest = [each.layout.joint(mean) for each, mean in zip(self._populations, vectors, strict=True)]
+        old, new = (1 - sweeps / self.sweeps) ** 0.5, (sweeps / self.sweeps) ** 0.5
         for n, each in enumerate(self._populations):
-            joint_weights = each.joint(weights[n], fixed=False)
-            joint_weights[0] += each.fixed
+            joint_weights = each.layout.joint(weights[n])
+            joint_weights[1:] -= each.layout.fixed  # the fixed columns belong to the intercept
             self._vectors[n] = np.hstack([old * self._vectors[n], new * self.latest[n]])
             self._weights[n] = np.hstack([old * self._weights[n], new * joint_weights])
         for_users, for_items = truncation(self._vectors[0], np.concatenate(self._vectors[1:]), self._rank)
@@ -53,16 +53,18 @@ class Average:
     def _add_the_rest(self) -> None:
         """What does not rotate is simply summed."""
         chain, sums = self._chain, self._sums
-        sums["carelessness"] += 1 / chain.care
-        sums["links"] += np.array([[1 / link.precision, link.slope, link.shift] for link in chain.links])
+        sums["carelessness"] += 1 / chain.opinions.care
+        sums["links"] += np.array(
+            [[1 / link.precision, link.slope, link.shift] for link in chain.opinions.links]
+        )
         for population in self._populations:
             sums[population] += population.doubt
-        for paths in chain.paths:
+        for paths in chain.opinions.paths:
             sums[paths] += paths.centres
 
     def posterior(self) -> Posterior:
         chain = self._chain
-        mean = {key: total / self._sweeps for key, total in self._sums.items()}
+        mean = {key: total / self.sweeps for key, total in self._sums.items()}
         users, items, *others = (
             self._factors(n, each, mean[each]) for n, each in enumerate(self._populations)
         )
@@ -77,7 +79,8 @@ class Average:
             likelihoods,
             chain.seen.target.signal,
             np.append(mean["carelessness"], mean["carelessness"].mean()),
-            tuple(paths.drift(mean[paths]) for paths in chain.paths),
+            tuple(paths.drift(mean[paths]) for paths in chain.opinions.paths),
+            self.sweeps,
         )
 
     def _factors(self, n: int, population: Population, doubt: Floats) -> Factors:
@@ -85,7 +88,7 @@ class Average:
         partners = slice(1, None) if n == 0 else slice(0, 1)
         kept, latest = np.concatenate(self._vectors[partners]), np.concatenate(self.latest[partners])
         # The map from the latest window's basis to the kept one is the one that preserves opinions.
-        basis = np.linalg.lstsq(kept.T @ kept, kept.T @ latest[:, population.columns], rcond=1e-6)[0]
+        basis = np.linalg.lstsq(kept.T @ kept, kept.T @ latest[:, population.layout.sampled], rcond=1e-6)[0]
         covariance = basis @ np.linalg.solve(prior.precision, basis.T)
         # A stranger is like those about whom the ratings say least.
         stranger = vectors[doubt >= np.median(doubt)].mean(axis=0)
@@ -95,8 +98,14 @@ class Average:
         return Factors(
             np.vstack([vectors, stranger]).astype(np.float16),
             np.append(doubt, stranger_doubt).astype(np.float32),
-            prior.by_block(self._weights[n].astype(np.float16)),
-            dict(zip(prior.names, prior.penalty.tolist(), strict=True)),
+            {
+                name: Weights(
+                    columns,
+                    self._weights[n][prior.block == block].astype(np.float16),
+                    float(prior.penalty[block]),
+                )
+                for block, (name, columns) in enumerate(prior.columns.items())
+            },
             covariance.astype(np.float32),
         )
 

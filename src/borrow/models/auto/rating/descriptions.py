@@ -7,10 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from borrow.data.signals import Interactions, Side, Signals
-from borrow.features.blocks import Block, attribute_blocks, link_blocks
+from borrow.features.blocks import attribute_blocks, link_blocks
+from borrow.features.topics import review_topics
 
 Description = dict[str, csr_array]
-"""Keys are `signal/name`."""
+"""Keys are `signal/name`, or `reviews` for the topics of every signal's reviews together."""
+
+_TOPICS: dict[Side, int] = {"user": 32, "item": 16}
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,21 +24,41 @@ class Descriptions:
 
     @classmethod
     def of(cls, data: Signals) -> Self:
-        described = cls(_side(data, "user"), {None: _side(data, "item")})
+        signals = list(data.interactions.values())
+        items = {rows.domain: {} for rows in signals} | {None: _given(data, "item")}
+        for domain, description in items.items():
+            description |= _reviews([rows for rows in signals if rows.domain == domain], "item")
+        described = cls(_given(data, "user") | _reviews(signals, "user"), items)
         for name, rows in data.interactions.items():
-            described.set_history(name, rows)
+            described._set_history(name, rows)
         return described
 
-    def set_history(self, signal: str, rows: Interactions) -> None:
+    def with_history(self, signal: str, rows: Interactions) -> "Descriptions":
+        changed = Descriptions(dict(self.users), {domain: dict(each) for domain, each in self.items.items()})
+        changed._set_history(signal, rows)
+        return changed
+
+    def _set_history(self, signal: str, rows: Interactions) -> None:
         """Describe users by what they rated or touched in a signal, and items by who did."""
-        touched = rows.pairs.matrix().to_scipy(rows.n_items)
-        for description, matrix in (
-            (self.users, touched),
-            (self.items.setdefault(rows.domain, {}), touched.T),
-        ):
-            description[f"{signal}/history"] = Block.of(signal, "history", matrix).to_scipy()
+        pairs = rows.pairs
+        touched = csr_array(
+            (np.ones(len(pairs), np.bool_), pairs.item, pairs.indptr), (rows.n_users, rows.n_items)
+        )
+        self.users[f"{signal}/history"] = _unit_rows(touched)
+        self.items[rows.domain][f"{signal}/history"] = _unit_rows(touched.T.tocsr())
 
 
-def _side(data: Signals, side: Side) -> Description:
+def _unit_rows(touched: csr_array) -> csr_array:
+    counts = np.diff(touched.indptr)
+    values = np.repeat(np.maximum(counts, 1).astype(np.float32) ** -0.5, counts)
+    return csr_array((values, touched.indices, touched.indptr), touched.shape)
+
+
+def _given(data: Signals, side: Side) -> Description:
     blocks = attribute_blocks(data, side) + link_blocks(data, side)
     return {f"{block.signal}/{block.name}": block.to_scipy() for block in blocks}
+
+
+def _reviews(signals: list[Interactions], side: Side) -> Description:
+    reviewed = [rows for rows in signals if rows.text is not None]
+    return {"reviews": csr_array(review_topics(reviewed, side, _TOPICS[side]))} if reviewed else {}

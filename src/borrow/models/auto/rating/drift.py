@@ -84,12 +84,8 @@ class Paths:
         self.centres = np.zeros(len(keys), np.float32)
         self._values = self.centres
 
-    def values(self) -> Floats:
-        """The current draw at each rating."""
-        return self._values.take(self._knot)
-
-    def draw(self, residual: Floats, weight: Floats, rng: np.random.Generator) -> None:
-        """Draw the variance with the paths integrated out, then the paths, and take them out of `residual`."""
+    def draw(self, residual: Floats, weight: Floats, rng: np.random.Generator) -> Floats:
+        """Draw the variance with the paths integrated out, then the paths. Return the change at each rating."""
         n_knots = len(self._ticks)
         weights = sum_by(self._knot, weight, n_knots)
         pulls = sum_by(self._knot, weight * residual, n_knots) + weights * self._values
@@ -102,7 +98,7 @@ class Paths:
         self.centres, noise = np.empty(n_knots, np.float32), rng.standard_normal(n_knots, np.float32)
         smooth_paths(self._memory, filtered, self.variance, self.centres, noise)
         previous, self._values = self._values, self.centres + noise
-        residual += (previous - self._values).take(self._knot)
+        return (self._values - previous).take(self._knot)
 
     def drift(self, mean: Floats) -> Drift:
         return Drift(

@@ -84,6 +84,10 @@ class Observations:
     def n_items(self) -> int:
         return len(self.by_item.indptr) - 1
 
+    def by_item_in(self, domain: str | None) -> Incidence:
+        items = self.domains[domain]
+        return self.by_item._replace(indptr=self.by_item.indptr[items.start : items.stop + 1])
+
     def all_but(self, held_out: Mask) -> Mask:
         """Every observation except the chosen ratings of the target."""
         return np.r_[~held_out, np.ones(len(self) - len(held_out), np.bool_)]  # type: ignore[no-any-return]

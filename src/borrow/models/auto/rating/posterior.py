@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from borrow.arrays import Floats, Indices, Times, check_shape, require
+from borrow.arrays import Floats, Indices, Times, check_indices, check_shape, require
 from borrow.data.signals import Signals
 from borrow.models.auto.rating.drift import Drift
 from borrow.models.auto.rating.scale import Scale
@@ -16,16 +16,24 @@ _PAIRS_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
+class Weights:
+    """What one block of features adds to a row's prior mean: `features[columns] @ values`."""
+
+    columns: Indices
+    values: Halves
+    penalty: float
+    """The larger, the less the block was found to say."""
+
+
+@dataclass(frozen=True, eq=False)
 class Factors:
     """The users, or one domain's items. The last row stands for one never seen, so `NONE` finds it."""
 
     vectors: Halves
     doubt: Floats
     """The variance that each row's uncertainty adds to an opinion."""
-    weights: dict[str, Halves]
-    """By block of features: a row's prior mean is the sum of its features times these."""
-    penalties: dict[str, float]
-    """By block of features: the larger, the less the block was found to say."""
+    weights: dict[str, Weights]
+    """By block of features. A row's prior mean is the sum over them."""
     covariance: Floats
     """Of a row about its prior mean."""
 
@@ -33,7 +41,9 @@ class Factors:
         check_shape(self.vectors, n_rows + 1, rank)
         check_shape(self.doubt, n_rows + 1)
         check_shape(self.covariance, rank, rank)
-        require(all(block.shape[1:] == (rank,) for block in self.weights.values()), "weights differ in rank")
+        for block in self.weights.values():
+            check_shape(block.values, block.columns.size, rank)
+            check_indices(block.columns, np.iinfo(np.int32).max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +67,7 @@ class Posterior:
     carelessness: Floats
     """Each user's noise variance over the usual one, and last a stranger's."""
     drifts: tuple[Drift, ...]
+    sweeps: int
 
     @property
     def scale(self) -> Scale:

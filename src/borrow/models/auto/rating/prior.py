@@ -1,29 +1,25 @@
 """The prior of a population of vectors: a Bayesian linear regression on everything that describes them."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
-from borrow.arrays import Floats, Mask, Offsets, SparseRows, offsets
+from borrow.arrays import Floats, Mask, SparseRows
 from borrow.execution import Executor
 from borrow.kernels.factors import multiply, padded
 from borrow.models.auto.rating.descriptions import Description
+from borrow.models.auto.rating.tasks import balanced, run
+
+Doubles = NDArray[np.float64]
 
 EVERYONE = "everyone"
 """The name of the intercept."""
 
-_STEPS = 3
+_GRADIENT_STEPS = 3
 _FIRST_PENALTY = 5.0
-_FIRST_VARIANCE = 0.05
-_ENTRIES_IN_A_TASK = 200_000
-_SCATTER = 1.0
-_RATE = 0.5
-
-
-def balanced(indptr: Offsets, entries: int) -> list[slice]:
-    """Runs of rows with about so many entries each."""
-    bounds = np.searchsorted(indptr, np.arange(entries, indptr[-1], entries))
-    edges = np.unique(np.r_[0, bounds, len(indptr) - 1]).tolist()
-    return list(map(slice, edges[:-1], edges[1:]))
+_ENTRIES_IN_A_TASK = 250_000
 
 
 class Operator:
@@ -40,111 +36,96 @@ class Operator:
         return out
 
 
-def run(executor, work, tasks) -> None:
-    if len(tasks) == 1:
-        work(tasks[0])
-    else:
-        list(executor.map(work, tasks))
-
-
 class Prior:
     """`vector ~ N(x·weights, precision⁻¹)`; the weights of block `g` are `N(0, (penalty[g]·precision)⁻¹)`.
 
     Each penalty is sampled too, so a block that says nothing shrinks away.
     """
 
-    def __init__(self, description: Description, n_rows: int, size: int, executor: Executor) -> None:
-        self.size = size
-        self._executor = executor
-        self.names = [EVERYONE, *description]
-        self._n_columns = np.array([1, *(matrix.shape[1] for matrix in description.values())])
-        self._block = np.repeat(np.arange(len(self.names)), self._n_columns)
+    def __init__(
+        self, description: Description, n_rows: int, variances: Sequence[float], executor: Executor
+    ) -> None:
+        self.size = len(variances)
+        # A feature of one row alone would only be more noise on that row.
+        self.columns = {EVERYONE: np.zeros(1, np.int32)} | {
+            name: np.flatnonzero(np.bincount(matrix.indices) > 1).astype(np.int32)
+            for name, matrix in description.items()
+        }
+        self.block = np.repeat(np.arange(len(self.columns)), list(map(len, self.columns.values())))
+        """The block of each row of `weights`."""
         self.penalty = np.r_[1.0, np.full(len(description), _FIRST_PENALTY)]
-        self.weights = np.zeros((len(self._block), padded(size)), np.float32)
-        self.precision = np.eye(size) / _FIRST_VARIANCE
-        self.mean = np.zeros((n_rows, padded(size)), np.float32)
+        self.weights = np.zeros((len(self.block), padded(self.size)), np.float32)
+        self.precision = np.diag(1 / np.array(variances))
+        self.mean = np.zeros((n_rows, padded(self.size)), np.float32)
+        self._executor = executor
 
     def describe(self, description: Description, observed: Mask) -> None:
         """Set the features. Rows that are not `observed` only echo the prior, so they do not inform it."""
         everyone = csr_array(np.ones((len(observed), 1), np.float32))
-        features = hstack([everyone, *description.values()], format="csr", dtype=np.float32)
-        self._observed = observed.astype(np.float32)[:, None]
-        informing = (features if observed.all() else features.multiply(self._observed)).T.tocsr()
-        self._features, self._transposed = (
-            Operator(features, self._executor),
-            Operator(informing, self._executor),
-        )
-        self._diagonal = informing.power(2).sum(axis=1).astype(np.float32)[:, None]
+        shared = (matrix[:, self.columns[name]] for name, matrix in description.items())
+        features = hstack([everyone, *shared], format="csr", dtype=np.float32)
+        transposed = features.T.tocsr()
+        transposed.data *= observed.take(transposed.indices)
+        self._features = Operator(features, self._executor)
+        self._transposed = Operator(transposed, self._executor)
+        self._observed = observed[:, None]
+        self._diagonal = transposed.power(2).sum(axis=1)[:, None]
         self._informed = self._diagonal > 0
         self.mean = self._features @ self.weights
 
     def pull(self) -> Floats:
         """Each row's prior mean times the precision."""
-        return self.mean @ self._padded(self.precision)
-
-    def by_block(self, weights: Floats) -> dict[str, Floats]:
-        return dict(zip(self.names, np.split(weights, offsets(self._n_columns)[1:-1]), strict=True))
+        return self.mean @ self._in_lanes(self.precision)
 
     def draw(self, vectors: Floats, rng: np.random.Generator) -> None:
-        penalty = self.penalty[self._block].astype(np.float32)[:, None]
-        self._draw_weights(vectors, penalty, rng)
+        self.draw_weights(vectors, rng)
         left = ((vectors - self.mean) * self._observed)[:, : self.size]
-        weights = self.weights[:, : self.size]
-        scatter = (
-            (left.T @ left).astype(np.float64)
-            + weights.T @ (penalty * weights)
-            + _SCATTER * np.eye(self.size)
-        )
-        self.precision = _wishart(self.size + self._observed.sum() + self._informed.sum(), scatter, rng)
-        energy = np.bincount(
-            self._block, np.einsum("ij,ij->i", weights @ self.precision.astype(np.float32), weights)
-        )
-        count = self.size * np.bincount(self._block, self._informed[:, 0])
-        self.penalty[1:] = rng.gamma(0.5 + count / 2, 1 / (_RATE + energy / 2))[1:]
+        weights = (self.weights * self._informed)[:, : self.size].astype(np.float64)
+        scatter = np.eye(self.size) + left.T @ left + weights.T @ (self.penalty[self.block, None] * weights)
+        self.precision = wishart(self.size + self._observed.sum() + self._informed.sum(), scatter, rng)
+        energy = np.bincount(self.block, np.vecdot(weights @ self.precision, weights), len(self.penalty))
+        count = self.size * np.bincount(self.block, self._informed[:, 0], len(self.penalty))
+        self.penalty[1:] = rng.gamma((1 + count[1:]) / 2, 2 / (1 + energy[1:]))
 
-    def _draw_weights(self, vectors: Floats, penalty: Floats, rng: np.random.Generator) -> None:
+    def draw_weights(self, vectors: Floats, rng: np.random.Generator) -> None:
         """Solve a ridge regression whose targets and prior carry fresh noise: its solution is a posterior draw.
 
         A few steps of conjugate gradients from the last draw come close enough.
         """
-        root = self._padded(np.linalg.inv(np.linalg.cholesky(self.precision)))
+        penalty = self.penalty[self.block, None].astype(np.float32)
+        root = self._in_lanes(np.linalg.inv(np.linalg.cholesky(self.precision)))
         targets = vectors + rng.standard_normal(vectors.shape, np.float32) @ root
-        centre = (rng.standard_normal(self.weights.shape, np.float32) @ root) * (
-            self._informed / np.sqrt(penalty)
+        centre = (
+            rng.standard_normal(self.weights.shape, np.float32) @ root * (self._informed / np.sqrt(penalty))
         )
         residual = self._transposed @ (targets - self.mean) + penalty * (centre - self.weights)
         scaling = 1 / (self._diagonal + penalty)
-        direction, progress = np.zeros_like(residual), np.ones(residual.shape[1], np.float32)
-        for _ in range(_STEPS):
+        direction, progress = np.zeros_like(residual), np.zeros(residual.shape[1], np.float32)
+        for _ in range(_GRADIENT_STEPS):
             scaled = scaling * residual
-            previous, progress = progress, _column_products(residual, scaled)
+            previous, progress = progress, np.einsum("ij,ij->j", residual, scaled)
             direction = scaled + _ratio(progress, previous) * direction
             moved = self._features @ direction
             response = self._transposed @ moved + penalty * direction
-            step = _ratio(progress, _column_products(direction, response))
+            step = _ratio(progress, np.einsum("ij,ij->j", direction, response))
             self.weights += step * direction
             self.mean += step * moved
             residual -= step * response
 
-    def _padded(self, square) -> Floats:
-        out = np.zeros((padded(self.size),) * 2, np.float32)
+    def _in_lanes(self, square: Doubles) -> Floats:
+        out = np.zeros((padded(self.size), padded(self.size)), np.float32)
         out[: self.size, : self.size] = square
         return out
 
 
-def _wishart(freedom: float, scatter, rng: np.random.Generator):
-    """Bartlett's construction; `scipy.stats` takes longer to import than a small fit takes."""
+def wishart(freedom: float, scatter: Doubles, rng: np.random.Generator) -> Doubles:
+    """A draw with mean `freedom·scatter⁻¹`. Importing `scipy.stats` for it would outlast a small fit."""
     size = len(scatter)
-    factor = np.tril(rng.standard_normal((size, size)), -1) + np.diag(
-        np.sqrt(rng.chisquare(freedom - np.arange(size)))
-    )
-    root = np.linalg.solve(np.linalg.cholesky(scatter).T, factor)
-    return root @ root.T
-
-
-def _column_products(left: Floats, right: Floats) -> Floats:
-    return np.einsum("ij,ij->j", left, right)
+    bartlett = np.tril(rng.standard_normal((size, size)), -1)
+    np.fill_diagonal(bartlett, np.sqrt(rng.chisquare(freedom - np.arange(size))))
+    root = np.linalg.solve(np.linalg.cholesky(scatter).T, bartlett)
+    return np.asarray(root @ root.T, np.float64)
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 1e-20)
+    return np.asarray(np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 1e-20))

@@ -1,10 +1,11 @@
 """How a rating relates to the Gaussian opinion behind it."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+
 
 from borrow.arrays import Floats, check_shape, require
 from borrow.kernels.ordinal import level_moments
@@ -29,7 +30,8 @@ class Scale:
         mean, deviation = float(ratings.mean(dtype=np.float64)), float(ratings.std(dtype=np.float64))
         if len(levels) > {"auto": _FEW_LEVELS, "ordinal": _MOST_LEVELS, "linear": 0}[kind]:
             return cls(levels[[0, -1]], None, mean, deviation)
-        return cls(levels, ndtri(np.cumsum(counts[:-1]) / len(ratings)).astype(np.float32), mean, deviation)
+        cuts = [NormalDist().inv_cdf(share) for share in np.cumsum(counts[:-1]) / len(ratings)]
+        return cls(levels, np.array(cuts, np.float32), mean, deviation)
 
     @property
     def two_valued(self) -> bool:

@@ -35,10 +35,30 @@ class Budget:
     most_windows: int
     tolerance: float
     """The share of the squared error that sampling noise may add."""
+    most_to_blend: int
+    """Up to this many ratings, a scale of levels is also fitted as plain numbers, and the two are blended."""
 
 
 BUDGETS: dict[Effort, Budget] = {
-    "quick": Budget(widest=16, warm_up=6, window=4, trial_windows=1, most_windows=3, tolerance=0.02),
-    "normal": Budget(widest=32, warm_up=20, window=10, trial_windows=2, most_windows=16, tolerance=0.001),
-    "best": Budget(widest=64, warm_up=50, window=10, trial_windows=5, most_windows=80, tolerance=0.0003),
+    "quick": Budget(
+        widest=16, warm_up=6, window=4, trial_windows=1, most_windows=3, tolerance=0.02, most_to_blend=0
+    ),
+    "normal": Budget(
+        widest=32,
+        warm_up=20,
+        window=10,
+        trial_windows=2,
+        most_windows=16,
+        tolerance=0.002,
+        most_to_blend=300_000,
+    ),
+    "best": Budget(
+        widest=64,
+        warm_up=50,
+        window=10,
+        trial_windows=5,
+        most_windows=80,
+        tolerance=0.0005,
+        most_to_blend=300_000,
+    ),
 }

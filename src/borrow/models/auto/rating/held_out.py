@@ -1,0 +1,74 @@
+"""Ratings kept from the sampler's warm-up, and what is decided on them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from borrow.arrays import Floats, Indices, Mask, Times
+from borrow.data.signals import Signals
+from borrow.models.classic.biases import REACH_OF_80_PERCENT
+
+_SHARE = 0.1
+_MOST = 20_000
+_FEWEST_TO_COMPARE = 20
+_FEWEST_TO_CALIBRATE = 200
+_STANDARD_ERRORS = 2.0
+_SPREAD_OF_SHARES = 0.35
+_LEAST_SHARE = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Some of the target's pairs, drawn at random."""
+
+    pairs: Mask
+    user: Indices
+    item: Indices
+    time: Times | None
+    rating: Floats
+
+    @classmethod
+    def of(cls, data: Signals, rng: np.random.Generator) -> Self:
+        pairs = data.target.pairs
+        assert pairs.rating is not None
+        held = np.zeros(len(pairs), np.bool_)
+        held[rng.choice(len(pairs), min(int(_SHARE * len(pairs)), _MOST), replace=False)] = True
+        time = None if pairs.time is None else pairs.time[held]
+        return cls(held, pairs.user[held], pairs.item[held], time, pairs.rating[held])
+
+    def __len__(self) -> int:
+        return len(self.rating)
+
+    def hidden_from(self, data: Signals) -> Signals:
+        """The data without these pairs' rows in the target, reviews and earlier ratings included."""
+        return data.keep({data.target_name: np.repeat(~self.pairs, data.target.pairs.count.astype(np.int64))})
+
+    def rmse(self, predicted: Floats) -> float:
+        return float(np.sqrt(np.mean(self._errors(predicted) ** 2)))
+
+    def clearly_prefers(self, rival: Floats, predicted: Floats) -> bool:
+        """A paired test, so that luck on a few rows does not throw a good model away."""
+        if len(self) < _FEWEST_TO_COMPARE:
+            return False
+        gain = self._errors(predicted) ** 2 - self._errors(rival) ** 2
+        return bool(gain.mean() > _STANDARD_ERRORS * gain.std(ddof=1) / np.sqrt(len(self)))
+
+    def share_of(self, first: Floats, second: Floats) -> float:
+        """The weight of `first` in the best blend of two predictions, pulled towards a half by doubt."""
+        errors, gap = self._errors(second), second.astype(np.float64) - first
+        if len(self) < _FEWEST_TO_COMPARE or not errors.any():
+            return 0.5
+        prior = np.mean(errors**2) / _SPREAD_OF_SHARES**2
+        share = float((errors @ gap + prior / 2) / (gap @ gap + prior))
+        return share if _LEAST_SHARE < share < 1 - _LEAST_SHARE else float(share > 0.5)
+
+    def reach(self, predicted: Floats, deviation: Floats) -> float:
+        """How many deviations from the prediction hold four ratings in five."""
+        if len(self) < _FEWEST_TO_CALIBRATE:
+            return REACH_OF_80_PERCENT
+        return float(np.quantile(np.abs(self._errors(predicted)) / np.maximum(deviation, 1e-12), 0.8))
+
+    def _errors(self, predicted: Floats) -> NDArray[np.float64]:
+        return predicted.astype(np.float64) - self.rating

@@ -1,0 +1,21 @@
+"""Cutting a sweep's loops into tasks, whose bounds depend on the data alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from borrow.arrays import Offsets
+from borrow.execution import Executor
+
+
+def balanced(work_before: Offsets, work_in_a_task: int) -> list[slice]:
+    """Runs of rows with about equal work, given the running total before each row and after the last."""
+    bounds = np.searchsorted(work_before, np.arange(work_before[0], work_before[-1], work_in_a_task))
+    edges = np.unique(np.r_[0, bounds, len(work_before) - 1]).tolist()
+    return list(map(slice, edges[:-1], edges[1:]))
+
+
+def run(executor: Executor, work: Callable[[slice], None], tasks: list[slice]) -> None:
+    # Handing a lone task to another thread costs more than a small one takes.
+    for _ in (executor.map if len(tasks) > 1 else map)(work, tasks):
+        pass
