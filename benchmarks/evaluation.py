@@ -5,16 +5,13 @@
 Both leave out what a user has bought. borrow's time also covers its slices and bootstrap intervals.
 """
 
-import os
 import sys
-import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import polars as pl
+from harness import best_time, print_table, read_data
 from irspack import Evaluator
 from scipy.sparse.linalg import svds
 
@@ -30,7 +27,6 @@ from borrow.models.settings import Settings
 from borrow.recommender import Recommender, Rules
 
 K = 10
-REPEATS = 3
 
 
 class StoredScores(Model):
@@ -55,16 +51,6 @@ def with_borrow(data: Dataset, fold: Fold, recommender: Recommender, threads: in
     return float(tally.draws()["ndcg"][0])
 
 
-def best_time(work: Callable[[], float]) -> tuple[float, float, float]:
-    """Seconds on the clock and of CPU in the quickest run, and its result."""
-    runs = []
-    for _ in range(REPEATS):
-        wall, cpu = time.perf_counter(), time.process_time()
-        result = work()
-        runs.append((time.perf_counter() - wall, time.process_time() - cpu, result))
-    return min(runs)
-
-
 def peak_mib(work: Callable[[], float]) -> float:
     tracemalloc.start()
     work()
@@ -73,8 +59,8 @@ def peak_mib(work: Callable[[], float]) -> float:
     return peak / 2**20
 
 
-def main(folder: Path, threads: int) -> None:
-    log = pl.read_parquet(folder / "taobao" / "interactions.parquet")
+def main(threads: int) -> None:
+    log = read_data("taobao", "interactions")
     data = Dataset.from_log(log, "purchase", columns={"split": "split"})
     (fold,) = Split().divide(data.signals)
     train = Dataset.from_parts(data.signals.keep(fold.train), data.ids, data.reading)
@@ -92,9 +78,14 @@ def main(folder: Path, threads: int) -> None:
 
     print(f"{scores.shape[0]:,} users, {scores.shape[1]:,} items, {threads} threads")
     ours, theirs = best_time(lambda: with_borrow(data, fold, recommender, threads)), best_time(with_irspack)
-    for name, (wall, cpu, ndcg) in [("borrow", ours), ("irspack", theirs)]:
-        print(f"{name:8} {wall:6.2f} s  {cpu:6.2f} s of CPU  NDCG@{K} {ndcg:.5f}")
-    print(f"borrow is {theirs[0] / ours[0]:.1f}x as fast on the clock, and {theirs[1] / ours[1]:.1f}x by CPU")
+    print_table(
+        ["Evaluator", "Seconds", "CPU seconds", f"NDCG@{K}"],
+        [
+            [name, f"{run.seconds:.2f}", f"{run.cpu_seconds:.2f}", f"{run.result:.5f}"]
+            for name, run in [("borrow", ours), ("irspack", theirs)]
+        ],
+    )
+    print(f"borrow is {theirs.seconds / ours.seconds:.1f}x as fast")
 
     for share in (0.1, 1):
         some = replace(fold, test=fold.test & (data.signals.target.user < share * data.signals.n_users))
@@ -103,6 +94,4 @@ def main(folder: Path, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    if "BORROW_DATA" not in os.environ:
-        sys.exit("set BORROW_DATA to the folder that holds taobao/interactions.parquet")
-    main(Path(os.environ["BORROW_DATA"]), thread_count(int(sys.argv[1]) if len(sys.argv) > 1 else None))
+    main(thread_count(int(sys.argv[1]) if len(sys.argv) > 1 else None))

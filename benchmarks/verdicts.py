@@ -4,13 +4,12 @@ python benchmarks/verdicts.py shops [SEEDS] [USERS]
 BORROW_DATA=FOLDER python benchmarks/verdicts.py taobao|books
 """
 
-import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from pathlib import Path
 
 import polars as pl
+from harness import read_data
 
 import borrow
 from borrow.datasets.shop import generate_shop
@@ -59,12 +58,12 @@ def beside_separate_fits(log: pl.DataFrame, kind: str, target: str, task: str, s
 
 
 def taobao() -> None:
-    log = pl.read_parquet(Path(os.environ["BORROW_DATA"], "taobao", "interactions.parquet"))
+    log = read_data("taobao", "interactions")
     beside_separate_fits(log, "behaviour", "purchase", "rank", hit_rate)
 
 
 def books() -> None:
-    log = pl.read_parquet(Path(os.environ["BORROW_DATA"], "amazon-books-movies", "ratings.parquet"))
+    log = read_data("amazon-books-movies", "ratings")
     for name, held in {"warm": pl.col("split") == "test", "cold": pl.col("cold")}.items():
         split = pl.when(held, domain="books").then(pl.lit("test")).otherwise(pl.lit("train"))
         print(f"{name} users")

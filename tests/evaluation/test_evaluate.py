@@ -48,9 +48,18 @@ def test_a_gain_is_the_difference_of_two_evaluations(small_data):
     assert whole.signal_slices.filter(name="cart", by="history")["users"].sum() >= signals["cart"]["users"]
 
 
+def test_leaving_a_signal_out_gives_the_model_of_data_that_never_had_it(small_shop, fitted):
+    log = small_shop.events.filter(pl.col("behaviour").is_in(["purchase", "view"]))
+    evaluate(Dataset.from_log(log, "purchase"), "ease", cut="2025-06-01")
+    evaluate(Dataset.from_log(log.filter(behaviour="purchase")), "ease", cut="2025-06-01")
+    with_views, left_out, never_had = (one.recommend() for one in fitted if one.model.name == "ease")
+    assert left_out.equals(never_had)
+    assert not left_out.equals(with_views)
+
+
 def test_the_default_model_gains_from_views_and_carts_and_not_from_noise():
-    data = Dataset.from_log(generate_shop(users=1_500, items=400).events, "purchase")
-    evaluation = evaluate(data, horizon="20d", windows=1, effort="quick")
+    data = Dataset.from_log(generate_shop(users=1_200, items=300).events, "purchase")
+    evaluation = evaluate(data, effort="quick")
     verdicts = dict(evaluation.signals["name", "verdict"].rows())
     assert verdicts["view"] == verdicts["cart"] == "helps" != verdicts["banner"]
     assert evaluation.comparisons.filter(metric="ndcg")["verdict"].to_list() == ["better"] * 3
@@ -62,7 +71,7 @@ def test_a_signals_interval_allows_for_the_luck_of_the_fit(small_data):
     signal = evaluation.signals.row(0, named=True)
     models = evaluation.comparisons.filter(against="trending", metric="ndcg").row(0, named=True)
     assert signal["gain"] == pytest.approx(models["gain"])
-    assert signal["high"] - signal["low"] == pytest.approx(2**0.5 * (models["high"] - models["low"]))
+    assert signal["high"] - signal["low"] == pytest.approx(2.5**0.5 * (models["high"] - models["low"]))
 
 
 def test_leaving_a_signal_out_does_not_change_what_is_eligible(small_data):

@@ -53,11 +53,11 @@ def interval(draws: Draws) -> list[float] | None:
 def refit_allowance(users_a_window: float) -> float:
     """How much wider than the bootstrap's an interval must be to speak of a signal, not just of two fits.
 
-    Resampling users misses the luck of a ranker's own fit, which moves every list at once. A ranker learns
-    from about as many users as it is judged on, which doubles the variance; and from a bounded number, so
-    that its luck stays however many are judged.
+    Resampling users misses the luck of a ranker's own fit, which moves every list at once. On generated
+    shops it adds up to one and a half times the variance. And a ranker learns from a bounded number of users,
+    so its luck stays however many are judged.
     """
-    return float(np.sqrt(1 + max(1, users_a_window / _RANKER_USERS)))
+    return float(np.sqrt(1 + max(1.5, users_a_window / _RANKER_USERS)))
 
 
 def paired_test(gains: Draws | None, base: float, verdicts: tuple[str, str]) -> dict[str, Any]:

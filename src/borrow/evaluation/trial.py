@@ -116,9 +116,14 @@ class Trial:
 
     def run(self, window: Window, train: Dataset, shown: Sequence[int], contender: Contender) -> Outcome:
         """Fit on `train` and judge on `window`, keeping the lists of the `shown` users."""
+        # These rules depend on the other signals, and leaving one out must not change what is eligible.
+        same_catalogue = self.rules.exclude == "all" or window.rules.allow is not None
+        given = train.without(contender.without)
+        if contender.without and not same_catalogue:
+            given = given.keep({})  # as if the signals had never been read
         started = time.perf_counter()
         fitted = Recommender.fit(
-            train.without(contender.without) if contender.without else train,
+            given,
             contender.model,
             contender.settings,
             "both" if len(contender.tasks) > 1 else contender.tasks[0],
@@ -129,8 +134,8 @@ class Trial:
             validate=False,
         )
         seconds = time.perf_counter() - started
-        # The rules see every signal, or leaving one out would also change which items are eligible.
-        fitted = Recommender(fitted.model, train, fitted.fitting)
+        if same_catalogue:
+            fitted = Recommender(fitted.model, train, fitted.fitting)
         lists = ratings = None
         if "rank" in contender.tasks:
             lists = ListTally.of(window, lists_of(fitted, window, self.threads), train.signals.n_items, shown)
