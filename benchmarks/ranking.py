@@ -20,6 +20,7 @@ from borrow.execution import blocks, thread_count
 
 LIST_LENGTHS = {"taobao": 10, "rec15": 5}
 THREADS = thread_count(None)
+POOLED = pl.when(behaviour="purchase").then(1.0).otherwise(0.5)
 
 
 def with_borrow(effort, train, k):
@@ -30,12 +31,12 @@ def with_borrow(effort, train, k):
     return work
 
 
-def matrices(train):
+def matrices(train, weights=POOLED):
     shape = train["user"].max() + 1, train["item"].max() + 1
-    rows = train.with_columns(weight=pl.when(behaviour="purchase").then(1.0).otherwise(0.5).cast(pl.Float32))
+    rows = train.with_columns(weight=weights.cast(pl.Float32))
     return [
         csr_matrix((part["weight"], (part["user"], part["item"])), shape)
-        for part in (rows, rows.filter(behaviour="purchase"))
+        for part in (rows.filter(pl.col("weight") > 0), rows.filter(behaviour="purchase"))
     ]
 
 
@@ -62,14 +63,16 @@ def with_ease(contiguous, train, k):
     return work
 
 
-def with_als(train, k):
+def with_als(train, k, weights=POOLED, alpha=20):
     from implicit.als import AlternatingLeastSquares
 
-    pooled, bought = matrices(train)
+    pooled, bought = matrices(train, weights)
 
     def work():
         with threadpool_limits(1, "blas"):
-            model = AlternatingLeastSquares(128, 30, 20, iterations=15, num_threads=THREADS, random_state=0)
+            model = AlternatingLeastSquares(
+                128, 30, alpha, iterations=15, num_threads=THREADS, random_state=0
+            )
             model.fit(pooled, show_progress=False)
         return as_frame(model.recommend(np.arange(pooled.shape[0]), bought, N=k)[0])
 

@@ -102,7 +102,8 @@ def regress_on_neighbours(
         first, count = gram.indptr[item], gram.indptr[item + 1] - gram.indptr[item]
         for entry in range(count):
             nearness[entry] = gram.values[first + entry] / np.sqrt(diagonal[gram.indices[first + entry]] + 3)
-        count = _largest(nearness[:count], chosen)
+        # An item that few have taken cannot support many weights.
+        count = _largest(nearness[:count], chosen[: int(8 + 16 * diagonal[item])])
         for a in range(count):
             members[a] = gram.indices[first + chosen[a]]
             place_of[members[a]] = a

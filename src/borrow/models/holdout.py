@@ -12,6 +12,7 @@ COMMON_REPEATS = 0.1
 """The share of target events that are repeats from which lists allow them by default."""
 
 _LATE_SHARE = 0.1
+_MOST_HELD = 0.2
 _MOST_TRACED = 0.8
 _COLD_SHARES = (0.02, 0.3)
 
@@ -91,6 +92,8 @@ def hold_out_at_random(
     target = data.target
     liked = target.liked(target.high_rating)
     able = (np.diff(liked.indptr) > 0) & ((np.diff(target.indptr) > 1) | data.known_from_signals)
+    # Held out of very short histories all at once, the rows would leave nothing like the whole data behind.
+    most_users = min(most_users, int(_MOST_HELD * len(target)))
     users = rng.permutation(np.flatnonzero(able[: data.n_known_users]))[:most_users].astype(np.int32)
     row = liked.indptr[users] + rng.integers(np.diff(liked.indptr)[users])
     keys = liked.pair_key[row]

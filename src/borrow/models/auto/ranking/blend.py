@@ -12,8 +12,8 @@ from borrow.models.auto.ranking.settings import Plan
 _BATCH = 64
 _FEWEST_STEPS = 150
 _RATE = 0.01
-_DECAY = (5.0, 5.0, 5.0, 5.0)
-"""The precision of the prior on each weight, so that it matters the less the more examples there are."""
+_DECAY = (5.0, 20.0, 5.0, 20.0)
+"""The prior's precision for each of the blend's fields. It counts the less, the more examples there are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,10 +87,10 @@ def learn_blend(examples: Examples, plan: Plan, rng: np.random.Generator) -> Ble
     """Train with Adam, pulled towards the untrained blend. Standardises `examples` in place."""
     features = examples.features
     n_examples, _, n_features = features.shape
-    sample = features[:: max(1, n_examples // 2_000)].reshape(-1, n_features).astype(np.float64)
-    centre = sample.mean(axis=0).astype(np.float32)
+    sample = features[:: max(1, n_examples // 500)].reshape(-1, n_features)
+    centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     # A feature that barely varied here must not be blown up where it does vary.
-    spread = np.maximum(sample.std(axis=0), 0.05).astype(np.float32)
+    spread = np.maximum((sample - centre).std(axis=0), np.float32(0.05))
     features -= centre
     features /= spread
 

@@ -14,6 +14,7 @@ from borrow.models.auto.ranking.settings import Plan
 _ROWS_AT_ONCE = 512
 _LONGEST_ROW = 1_000
 _SHRINK = 3
+_POWER_STEPS = 2
 _RIDGE_PENALTY = 50.0
 
 
@@ -109,7 +110,7 @@ class Graphs:
             return np.concatenate(list(self.executor.map(lambda part: part @ dense, parts)))
 
         vectors = rng.standard_normal((matrix.shape[1], dimensions), np.float32)
-        for _ in range(2):
+        for _ in range(_POWER_STEPS):
             vectors = times(by_column, times(by_row, vectors))
             spread, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
             vectors = vectors @ (axes / np.sqrt(np.maximum(spread, 1e-6 * spread[-1] + 1e-30))).astype(
