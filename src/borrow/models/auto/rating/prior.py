@@ -6,34 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
-from borrow.arrays import Floats, Mask, SparseRows
+from borrow.arrays import Floats, Mask
 from borrow.execution import Executor
-from borrow.kernels.factors import multiply, padded
+from borrow.kernels.factors import padded
 from borrow.models.auto.rating.descriptions import Description
-from borrow.models.auto.rating.tasks import balanced, run
+from borrow.models.auto.rating.ridge import Ridge
 
 Doubles = NDArray[np.float64]
 
 EVERYONE = "everyone"
 """The name of the intercept."""
 
-_GRADIENT_STEPS = 3
-_FIRST_PENALTY = 5.0
-_ENTRIES_IN_A_TASK = 250_000
-
-
-class Operator:
-    """A sparse matrix that multiplies dense ones through an executor."""
-
-    def __init__(self, matrix: csr_array, executor: Executor) -> None:
-        self._rows = SparseRows.from_scipy(matrix)
-        self._tasks = balanced(self._rows.indptr, _ENTRIES_IN_A_TASK)
-        self._executor = executor
-
-    def __matmul__(self, dense: Floats) -> Floats:
-        out = np.empty((self._rows.n_rows, dense.shape[1]), np.float32)
-        run(self._executor, lambda rows: multiply(self._rows, dense, rows.start, rows.stop, out), self._tasks)
-        return out
+_PENALTY_RATE = 0.01  # small, so that a penalty is free to grow large
+_LEAST_FIRST_PENALTY = 5.0
 
 
 class Prior:
@@ -53,7 +38,8 @@ class Prior:
         }
         self.block = np.repeat(np.arange(len(self.columns)), list(map(len, self.columns.values())))
         """The block of each row of `weights`."""
-        self.penalty = np.r_[1.0, np.full(len(description), _FIRST_PENALTY)]
+        # However many blocks there are, together they start with at most half of a row's own variance.
+        self.penalty = np.r_[1.0, np.full(len(description), max(_LEAST_FIRST_PENALTY, 2 * len(description)))]
         self.weights = np.zeros((len(self.block), padded(self.size)), np.float32)
         self.precision = np.diag(1 / np.array(variances))
         self.mean = np.zeros((n_rows, padded(self.size)), np.float32)
@@ -64,14 +50,9 @@ class Prior:
         everyone = csr_array(np.ones((len(observed), 1), np.float32))
         shared = (matrix[:, self.columns[name]] for name, matrix in description.items())
         features = hstack([everyone, *shared], format="csr", dtype=np.float32)
-        transposed = features.T.tocsr()
-        transposed.data *= observed.take(transposed.indices)
-        self._features = Operator(features, self._executor)
-        self._transposed = Operator(transposed, self._executor)
-        self._observed = observed[:, None]
-        self._diagonal = transposed.power(2).sum(axis=1)[:, None]
-        self._informed = self._diagonal > 0
-        self.mean = self._features @ self.weights
+        self._ridge = Ridge(features, observed, self._executor)
+        self._observed, self._informed = observed[:, None], self._ridge.informed
+        self.mean = self._ridge.features @ self.weights
 
     def pull(self) -> Floats:
         """Each row's prior mean times the precision."""
@@ -85,7 +66,7 @@ class Prior:
         self.precision = wishart(self.size + self._observed.sum() + self._informed.sum(), scatter, rng)
         energy = np.bincount(self.block, np.vecdot(weights @ self.precision, weights), len(self.penalty))
         count = self.size * np.bincount(self.block, self._informed[:, 0], len(self.penalty))
-        self.penalty[1:] = rng.gamma((1 + count[1:]) / 2, 2 / (1 + energy[1:]))
+        self.penalty[1:] = rng.gamma((1 + count[1:]) / 2, 2 / (_PENALTY_RATE + energy[1:]))
 
     def draw_weights(self, vectors: Floats, rng: np.random.Generator) -> None:
         """Solve a ridge regression whose targets and prior carry fresh noise: its solution is a posterior draw.
@@ -98,19 +79,7 @@ class Prior:
         centre = (
             rng.standard_normal(self.weights.shape, np.float32) @ root * (self._informed / np.sqrt(penalty))
         )
-        residual = self._transposed @ (targets - self.mean) + penalty * (centre - self.weights)
-        scaling = 1 / (self._diagonal + penalty)
-        direction, progress = np.zeros_like(residual), np.zeros(residual.shape[1], np.float32)
-        for _ in range(_GRADIENT_STEPS):
-            scaled = scaling * residual
-            previous, progress = progress, np.einsum("ij,ij->j", residual, scaled)
-            direction = scaled + _ratio(progress, previous) * direction
-            moved = self._features @ direction
-            response = self._transposed @ moved + penalty * direction
-            step = _ratio(progress, np.einsum("ij,ij->j", direction, response))
-            self.weights += step * direction
-            self.mean += step * moved
-            residual -= step * response
+        self._ridge.improve(self.weights, self.mean, targets, penalty, centre)
 
     def _in_lanes(self, square: Doubles) -> Floats:
         out = np.zeros((padded(self.size), padded(self.size)), np.float32)
@@ -125,7 +94,3 @@ def wishart(freedom: float, scatter: Doubles, rng: np.random.Generator) -> Doubl
     np.fill_diagonal(bartlett, np.sqrt(rng.chisquare(freedom - np.arange(size))))
     root = np.linalg.solve(np.linalg.cholesky(scatter).T, bartlett)
     return np.asarray(root @ root.T, np.float64)
-
-
-def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return np.asarray(np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 1e-20))

@@ -41,7 +41,7 @@ class Budget:
 
 BUDGETS: dict[Effort, Budget] = {
     "quick": Budget(
-        widest=16, warm_up=6, window=4, trial_windows=1, most_windows=3, tolerance=0.02, most_to_blend=0
+        widest=16, warm_up=5, window=3, trial_windows=1, most_windows=2, tolerance=0.02, most_to_blend=0
     ),
     "normal": Budget(
         widest=32,
@@ -49,7 +49,7 @@ BUDGETS: dict[Effort, Budget] = {
         window=10,
         trial_windows=2,
         most_windows=16,
-        tolerance=0.002,
+        tolerance=0.001,
         most_to_blend=300_000,
     ),
     "best": Budget(
@@ -58,7 +58,7 @@ BUDGETS: dict[Effort, Budget] = {
         window=10,
         trial_windows=5,
         most_windows=80,
-        tolerance=0.0005,
+        tolerance=0.0003,
         most_to_blend=300_000,
     ),
 }
