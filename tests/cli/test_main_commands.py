@@ -121,7 +121,7 @@ def in_fresh_process(code):
 
 
 def test_help_imports_no_heavy_library():
-    code = "import atexit, sys, borrow.cli; atexit.register(lambda: print(*sys.modules)); borrow.cli.main(['--help'])"
+    code = "import atexit, sys, borrow.cli; atexit.register(lambda: print(*sys.modules)); borrow.cli.main([])"
     assert not {"numpy", "polars", "numba", "scipy", "pydantic"} & set(in_fresh_process(code).stdout.split())
 
 

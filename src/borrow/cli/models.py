@@ -12,9 +12,8 @@ def command(name: Annotated[str | None, Argument(help="One model to describe.")]
     for model in map(model_type, [name] if name else model_names()):
         print(f"{model.name}: {(getdoc(model) or '').splitlines()[0]}")
         print(f"  tasks:   {', '.join(sorted(model.tasks))}")
-        print(
-            f"  signals: {', '.join(kind for kind in get_args(Kind) if kind in model.uses) or 'the target only'}"
-        )
+        kinds = [kind for kind in get_args(Kind) if kind in model.uses]
+        print(f"  signals: {', '.join(kinds) or 'the target only'}")
         for key, field in model.settings_type().model_fields.items():
             default = "(from the data)" if field.default is None else field.default
             print(f"  --set {key}={default}\n        {' '.join((field.description or '').split())}")

@@ -247,7 +247,9 @@ class Signals:
     def kinds(self) -> dict[str, Kind]:
         """The kind of every signal but the target."""
         kinds = {name: rows.kind for name, rows in self.interactions.items() if name != self.target_name}
-        return kinds | dict.fromkeys(self.attributes, "attributes") | dict.fromkeys(self.links, "links")
+        kinds.update(dict.fromkeys(self.attributes, "attributes"))
+        kinds.update(dict.fromkeys(self.links, "links"))
+        return kinds
 
     @property
     def in_catalogue(self) -> dict[str, Interactions]:

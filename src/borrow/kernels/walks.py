@@ -87,7 +87,7 @@ def regress_on_neighbours(
 ) -> SparseRows:
     """For items `start:stop`, non-negative ridge weights on each one's `keep` nearest neighbours.
 
-    `gram` is pruned, so it need not be positive definite; with non-negative weights the descent still converges.
+    A pruned `gram` need not be positive definite, but with non-negative weights the descent still converges.
     """
     indptr = np.zeros(stop - start + 1, np.int64)
     indices = np.empty((stop - start) * keep, np.int32)
@@ -145,9 +145,10 @@ def retrieve(
 ) -> None:
     """Run every channel for every query, and fill `candidates` and the first columns of `features`.
 
-    Row `channel * queries + query` of `seeds` is spread over the rows of `walks` from `first_row[channel]` on.
-    The candidates are the eligible items with the highest sum of `trust` times the square of a channel's share
-    of its best score: squared, so that each channel's favourites get in. Their features are the root of that sum, then each channel's share, then the fourth root of each one's score.
+    Row `channel * queries + query` of `seeds` is spread over the rows of `walks` from `first_row[channel]`.
+    An item's priority sums, over channels, `trust` times the square of its share of the channel's best score:
+    squared, so that each channel's favourites get in. The candidates are the eligible items of most priority.
+    Their features are the root of the priority, each channel's share, and the fourth root of each score.
     """
     n_queries, n_channels = len(candidates), len(trust)
     slot_of = np.full(len(allowed), NONE, np.int32)
@@ -176,7 +177,7 @@ def retrieve(
             sums, bits, top = scores[channel], scores[channel].view(np.int32), np.int32(0)
             for place in range(count):
                 top = max(top, bits[place])
-            scale[channel] = 1 / max(np.int32(top).view(np.float32), 1e-20)
+            scale[channel] = 1 / np.maximum(np.int32(top).view(np.float32), 1e-20)
             weight, unit = trust[channel], scale[channel]
             for place in range(count):
                 priority[place] += weight * (unit * sums[place]) ** 2

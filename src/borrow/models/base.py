@@ -58,7 +58,7 @@ class Validation:
 
 
 class State(Protocol):
-    """A frozen dataclass of what `borrow.storage` can hold: arrays, frames, scalars and containers of them."""
+    """A frozen dataclass of what `borrow.storage` can hold: arrays, frames, scalars and their containers."""
 
     def check(self, data: Signals) -> None:
         """Raise `ModelFileError` unless every shape and index suits `data`."""

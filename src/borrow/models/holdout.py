@@ -1,10 +1,10 @@
-"""Rows held out from the training data, to learn from and to validate on. They have to look like later use."""
+"""Training rows that are held out to learn from and to validate on. They must look like later use."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from borrow.arrays import Indices, Mask, Offsets, SparseRows, found_in
+from borrow.arrays import Indices, Mask, Offsets, SparseRows, Times, found_in
 from borrow.data.signals import Signals
 from borrow.models.queries import Exclude, Queries
 
@@ -12,6 +12,7 @@ COMMON_REPEATS = 0.1
 """The share of target events that are repeats from which lists allow them by default."""
 
 _LATE_SHARE = 0.1
+_OWN_LATE_SHARE = 0.15
 _MOST_HELD = 0.2
 _MOST_TRACED = 0.8
 _COLD_SHARES = (0.02, 0.3)
@@ -33,7 +34,7 @@ class Holdout:
 
 
 def repeat_share(data: Signals) -> float:
-    """The share of named users' target events that take an item again, in the later half if there are times."""
+    """The share of known users' target events that are repeats; in the later half, if there are times."""
     rows = data.target
     if rows.rating is not None:
         return 0.0
@@ -67,10 +68,31 @@ def cut_instants(data: Signals, count: int) -> list[int]:
 
 def hold_out_after(data: Signals, cut: int, end: int) -> Holdout:
     """Cut every signal at one instant, and hold out the target's rows from then until `end`."""
+    return _cut(data, np.full(data.n_users, cut), end, cut)
+
+
+def hold_out_own_latest(data: Signals, most_users: int, rng: np.random.Generator) -> Holdout:
+    """Cut each of some users' signals where the last part of their own target history begins."""
+    rows = data.target
+    assert rows.time is not None
+    assert data.end is not None
+    lengths = np.diff(rows.indptr)
+    users = rng.permutation(np.flatnonzero(lengths[: data.n_known_users] > 2))[:most_users]
+    in_time_order = rows.time[np.lexsort((rows.time, rows.user))]
+    cuts = np.full(data.n_users, data.end + 1)
+    cuts[users] = in_time_order[
+        rows.indptr[users + 1] - np.ceil(_OWN_LATE_SHARE * lengths[users]).astype(int)
+    ]
+    return _cut(data, cuts, data.end + 1, data.end)
+
+
+def _cut(data: Signals, cuts: Times, end: int, seen_from: int) -> Holdout:
     target = data.target
     assert target.time is not None
-    later = target.time >= cut
-    kept = {name: rows.time < cut for name, rows in data.interactions.items() if rows.time is not None}
+    later = target.time >= cuts[target.user]
+    kept = {
+        name: rows.time < cuts[rows.user] for name, rows in data.interactions.items() if rows.time is not None
+    }
     for name, rows in data.in_catalogue.items():
         if rows.time is None and rows.rating is not None:
             kept[name] = ~found_in(target.pair_key[later], rows.pair_key)
@@ -78,7 +100,7 @@ def hold_out_after(data: Signals, cut: int, end: int) -> Holdout:
     train = data.keep(kept)
     served = (np.diff(truth.indptr) > 0) & train.described_users
     users = np.flatnonzero(served[: data.n_known_users]).astype(np.int32)
-    return Holdout(train, truth, {"none": users, "target": users, "all": users}, cut)
+    return Holdout(train, truth, {"none": users, "target": users, "all": users}, seen_from)
 
 
 def hold_out_at_random(

@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, Indices, Mask, require
-from borrow.data.dataset import Dataset, Reading
+from borrow.data.dataset import Dataset
 from borrow.data.ids import Ids
 from borrow.data.questions import read_ids, read_pairs
+from borrow.data.reading import Reading
 from borrow.data.signals import Signals
 from borrow.errors import DataError, SettingError, check_choice
 from borrow.execution import Progress, Result, blas_threads, blocks, local_executor, no_progress, thread_count
@@ -224,7 +225,7 @@ class Recommender:
         return lists
 
     def _is_personal(self, users: Indices) -> Mask:
-        return (users != NONE) & self.model.data.described_users[users] & self.model.personal
+        return np.asarray((users != NONE) & self.model.data.described_users[users] & self.model.personal)
 
     @cached_property
     def _fallback(self) -> Trending:

@@ -1,4 +1,4 @@
-"""Writing and opening the file: a version, an outline and a checksum in the header, and arrays for the rest."""
+"""Writing and opening the file. Its header holds a version, an outline and a checksum."""
 
 import hashlib
 import json
@@ -45,7 +45,7 @@ def write_model_file(path: PathLike, **parts: object) -> None:
 
 @contextmanager
 def open_model_file(path: PathLike) -> Iterator[ModelFile]:
-    """The file's checked contents. Whatever fails to fit while the block unpacks them is reported as damage."""
+    """The file's checked contents. Whatever goes wrong while the block unpacks them counts as damage."""
     if not Path(path).is_file():
         raise ModelFileError(f"there is no model file {path}; check the path, or make one with `borrow fit`")
     if not is_model_file(path):

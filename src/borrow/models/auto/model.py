@@ -67,7 +67,9 @@ class Auto(Model[AutoSettings, AutoState]):
         return self._floors.get(eligible.exclude, self.state.ranking.ranker.top_k)(queries, eligible, k)
 
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
-        return (self._ratings if self.state.rating else super()).score_pairs(queries, pairs)
+        if self.state.rating is None:
+            return super().score_pairs(queries, pairs)
+        return self._ratings.score_pairs(queries, pairs)
 
     def score_items(self, queries: Queries) -> Floats:
         if self.state.ranking is None:

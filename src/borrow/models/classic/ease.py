@@ -1,6 +1,6 @@
 """EASE: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", WWW 2019.
 
-With X the users-by-items matrix and P = (X'X + penalty I)^-1, item j lends item i the weight -P[j, i] / P[i, i].
+With X users by items and P = (X'X + penalty I)^-1, item j lends item i the weight -P[j, i] / P[i, i].
 """
 
 from dataclasses import dataclass

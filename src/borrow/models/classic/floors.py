@@ -30,7 +30,7 @@ class ItemScores:
 
 
 def sales(data: Signals, days: float | None = None) -> Floats:
-    """Each item's target events or high ratings: in the last `days` if there are times, older ones breaking ties."""
+    """Each item's target events or high ratings. With `days` and times, older ones only break ties."""
     rows = data.target.liked(data.target.high_rating)
     counts = np.bincount(rows.item, minlength=data.n_items).astype(np.float32)
     if days is None or rows.time is None or data.end is None:
@@ -115,7 +115,7 @@ class Repeat(Trending):
 
 
 class Touched(Trending):
-    """What the user touched in another signal, rarer signals (carts) before commoner (views), then trending."""
+    """What the user touched in another signal, the rarest signal first, then what is trending."""
 
     name = "touched"
     uses = frozenset({"events", "ratings"})

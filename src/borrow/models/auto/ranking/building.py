@@ -170,7 +170,7 @@ def _own_readings(history: History, source: int) -> list[Reading]:
 
 
 def _close_in_time(line: Timeline, n_items: int) -> SparseRows:
-    """Overlapping stretches of each visit, as rows of items: the closer two items were, the more rows share them."""
+    """Overlapping stretches of each visit, as rows: the closer two items were, the more rows they share."""
     stretches = []
     for pause, length, shift in _STRETCHES:
         starts = (np.diff(line.time, prepend=0) > pause) | (np.diff(line.user, prepend=-1) != 0)

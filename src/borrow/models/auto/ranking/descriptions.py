@@ -10,7 +10,7 @@ _TREND_DAYS = (1, 5, 25, 125)
 
 
 def describe_items(history: History) -> Floats:
-    """Popularity and trends in each source, and how often a touch leads to the target or a purchase to another."""
+    """Popularity and trends in each source, and the rates of conversion and of reordering."""
     target = history.rows[0]
     n_items = target.n_items
 

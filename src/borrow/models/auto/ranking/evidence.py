@@ -1,7 +1,7 @@
 """How much each signal says about the held-out items, measured before anything is pooled.
 
-A signal is tested by whether it scores a user's own held-out item above another user's. The two are drawn alike,
-so popularity cancels, and a signal that says nothing about its users wins as often as it loses.
+A signal is tested by whether it scores a user's own held-out item above another user's. The two are drawn
+alike, so popularity cancels, and a signal that says nothing about its users wins as often as it loses.
 """
 
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Walks, regressions and spectral vectors on sparse matrices. Rows are users, or whatever else groups items."""
+"""Walks, regressions and spectral vectors. A matrix's rows are users, or whatever else groups items."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -85,7 +85,7 @@ class Graphs:
         return self.product(by_start, thinned(end), damping, keep=keep, hollow=hollow), damping
 
     def walk(self, start: SparseRows, n_starts: int, end: SparseRows, *, hollow: bool) -> SparseRows:
-        """From the columns of `start` to those of `end` through shared rows. The busier, the less each counts."""
+        """From the columns of `start` to those of `end` through shared rows. Busy ones count for less."""
         counts, damping = self.together(start, n_starts, end, quietness(start, end), hollow=hollow)
         return scaled(counts, (column_sums(start, n_starts) + _SHRINK) ** -0.5, damping)
 
@@ -103,7 +103,7 @@ class Graphs:
         return walk, transposed(self._by_blocks(regress, self.n_items), self.n_items)
 
     def spectral_vectors(self, matrix: Any, dimensions: int, rng: np.random.Generator) -> Floats:
-        """A unit vector for each column of a SciPy matrix: its place among the leading singular directions."""
+        """A unit vector for each column of a SciPy matrix, from its leading singular directions."""
         by_row, by_column = _row_blocks(matrix.tocsr()), _row_blocks(matrix.T.tocsr())
 
         def times(parts: list[Any], dense: Floats) -> Floats:
@@ -129,7 +129,7 @@ class Graphs:
 
 
 def quietness(start: SparseRows, end: SparseRows) -> Floats:
-    return ((np.diff(start.indptr) + np.diff(end.indptr) + 1) ** -0.5).astype(np.float32)
+    return np.asarray((np.diff(start.indptr) + np.diff(end.indptr) + 1) ** -0.5, np.float32)
 
 
 def _row_blocks(matrix: Any) -> list[Any]:

@@ -56,8 +56,8 @@ class History:
         self.n_users = self.rows[0].n_users
 
     def seeds(self, reading: Reading, source: int) -> SparseRows:
-        """`items` weighs each item by how often it was taken, `fresh` and `recent` by how lately, and `amount`
-        and `rating` by those columns. `pooled` and `latest` join the sources, and `everyone` is one seed for all.
+        """`items` weighs an item by how often it was taken, `fresh` and `recent` by how lately, and `amount`
+        and `rating` by those columns. `pooled` and `latest` join the sources. `everyone` is one shared seed.
         """
         if reading == "pooled":
             return self.pooled
@@ -71,7 +71,7 @@ class History:
         if reading == "fresh" and pairs.time is not None:
             return pairs.matrix(1 / (0.01 + self.days_since(pairs.time)))
         if reading == "recent" and rows.time is not None:
-            return pairs.matrix(pairs.total(1 / (1 + self.days_since(rows.time) / 30)))
+            return pairs.matrix(pairs.total(np.reciprocal(1 + self.days_since(rows.time) / np.float32(30))))
         if reading == "amount" and rows.weight is not None:
             return pairs.matrix(np.log1p(pairs.total(np.clip(rows.weight, 0, 1e9))))
         if reading == "rating" and pairs.rating is not None:

@@ -19,13 +19,20 @@ from borrow.models.auto.ranking.material import Material
 from borrow.models.auto.ranking.ranker import Ranker, Ranking
 from borrow.models.auto.ranking.settings import Plan
 from borrow.models.base import Context
-from borrow.models.holdout import Holdout, cut_instants, hold_out_after, hold_out_at_random
+from borrow.models.holdout import (
+    Holdout,
+    cut_instants,
+    hold_out_after,
+    hold_out_at_random,
+    hold_out_own_latest,
+)
 from borrow.models.queries import Exclude
 from borrow.models.validation import Contest
 
 _RULES: tuple[Exclude, ...] = get_args(Exclude)
 _FEWEST_EXAMPLES = 30
 _FEWEST_DISCOVERIES = 300
+_USERS_PER_SITTING = 7
 _JUDGES_SHARE = 0.15
 _MOST_JUDGES = 2_000
 _STEPS = ("Weighing the signals", "Finding examples", "Learning the blend", "Indexing every row")
@@ -36,7 +43,7 @@ def learn_ranking(data: Signals, plan: Plan, context: Context) -> Ranking:
 
 
 class _Lessons:
-    """The first holdout weighs the signals and judges the result. Others only add examples, if it has too few."""
+    """The first holdout weighs the signals and judges the result. Any others only add examples."""
 
     def __init__(self, data: Signals, plan: Plan, context: Context) -> None:
         self.data, self.plan, self.context = data, plan, context
@@ -93,6 +100,9 @@ class _Lessons:
                 yield hold_out_after(data, windows[number][1], windows[number][0])
             else:
                 yield hold_out_at_random(data, shares, plan.examples, self.rng)
+        if windows and data.target.rating is not None:
+            # People rate in sittings, from a backlog, and take up where they left off whenever they return.
+            yield hold_out_own_latest(data, self.asked // len(_RULES) // _USERS_PER_SITTING + 1, self.rng)
         # Few people buy what they never touched, so a small log's cuts teach little about discovery.
         for _ in range(plan.holdouts // 2 if windows else 0):
             if sum(map(len, self.examples["all"])) < _FEWEST_DISCOVERIES:
