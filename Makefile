@@ -5,10 +5,10 @@ BIN := .venv/bin
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml
+.venv/.installed: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable ".[tune]" --group dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[neural,tune]" --group dev
 	touch $@
 
 demo: install

@@ -7,7 +7,7 @@ from borrow.errors import BorrowError, DataError, ModelFileError, SettingError
 from borrow.evaluation import Evaluation, evaluate, tune
 from borrow.execution import Progress, no_progress
 from borrow.files import PathLike
-from borrow.models.base import Effort
+from borrow.models.base import Device, Effort
 from borrow.models.queries import Exclude
 from borrow.recommender import Recommender, Rules
 from borrow.recommender.tasks import TaskOption
@@ -44,6 +44,7 @@ def fit(
     exclude: Exclude | None = None,
     seed: int = 0,
     threads: int | None = None,
+    device: Device = "auto",
     progress: Progress = no_progress,
     **settings: object,
 ) -> Recommender:
@@ -58,6 +59,7 @@ def fit(
             item again, and `target` elsewhere.
         seed: Decides every random draw.
         threads: By default, the cores that this process may use.
+        device: Where a neural model trains: `cpu`, `cuda`, or `auto` for a GPU if there is one.
         progress: Called with a step's name, the work done and the total.
         **settings: The model's own settings.
     """
@@ -65,7 +67,9 @@ def fit(
         raise DataError(
             f"fit takes a Dataset, not a {type(data).__name__}; make one with Dataset.from_log(...)"
         )
-    return Recommender.fit(data, model, settings, task, effort, exclude, seed, threads, progress)
+    return Recommender.fit(
+        data, model, settings, task, effort, exclude, seed, threads, progress, device=device
+    )
 
 
 def load(path: PathLike) -> Recommender:

@@ -32,6 +32,7 @@ def command(
     exclude: options.Exclude = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    device: options.Device = "auto",
 ) -> None:
     """Learn from a log or a ratings file, and save the model."""
     started = time.perf_counter()
@@ -46,7 +47,9 @@ def command(
     values = options.parse_settings(settings)
     model_type(model).settings_type().parse(model, values)  # a typo should not wait for a long read
     with progress_bars() as progress:
-        fitted = Recommender.fit(data.load(), model, values, task, effort, exclude, seed, threads, progress)
+        fitted = Recommender.fit(
+            data.load(), model, values, task, effort, exclude, seed, threads, progress, device=device
+        )
     fitted.save(output)
     report(fitted, output, time.perf_counter() - started)
 

@@ -28,6 +28,7 @@ Task = Annotated[
 Effort = Annotated[Literal["quick", "normal", "best"], Option(help="How much time to trade for accuracy.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="Decides every random draw.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Default: every core that the process may use.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where a neural model trains.")]
 
 K = Annotated[int, Option("-k", metavar="N", help="The length of a list.")]
 Exclude = Annotated[

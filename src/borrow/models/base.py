@@ -25,6 +25,7 @@ from borrow.models.settings import Settings
 
 Task = Literal["rank", "rate"]
 Effort = Literal["quick", "normal", "best"]
+Device = Literal["auto", "cpu", "cuda"]
 
 _CELLS_AT_ONCE = 1 << 21
 
@@ -41,6 +42,8 @@ class Context:
     threads: int = 1
     executor: Executor = field(default_factory=Serial)
     progress: Progress = no_progress
+    device: Device = "auto"
+    """Where a neural model trains."""
 
     def random(self, purpose: str) -> np.random.Generator:
         """A generator for one purpose, so that draws made for another never shift it."""

@@ -18,7 +18,7 @@ from borrow.data.signals import Signals
 from borrow.errors import DataError, SettingError, check_choice
 from borrow.execution import Progress, Result, blas_threads, blocks, local_executor, no_progress, thread_count
 from borrow.files import PathLike
-from borrow.models.base import Context, Effort, GivesIntervals, Model, Task, Validation
+from borrow.models.base import Context, Device, Effort, GivesIntervals, Model, Task, Validation
 from borrow.models.classic.floors import Trending, TrendSettings
 from borrow.models.holdout import default_exclude, repeat_share
 from borrow.models.queries import Eligible, Exclude, Lists, Queries, QueryPairs
@@ -71,6 +71,7 @@ class Recommender:
         threads: int | None = None,
         progress: Progress = no_progress,
         validate: bool = True,
+        device: Device = "auto",
     ) -> Self:
         """See `borrow.fit`. Without `validate`, scores that would only be reported are not measured."""
         kind = model_type(model)
@@ -78,12 +79,13 @@ class Recommender:
         signals = data.signals
         tasks = tasks_for(task, kind, signals)
         check_choice("effort", effort, get_args(Effort))
+        check_choice("device", device, get_args(Device))
         exclude = check_choice("exclude", exclude or default_exclude(signals), get_args(Exclude))
         if seed < 0:
             raise SettingError(f"seed is {seed}; give 0 or more")
         threads = thread_count(threads)
         with blas_threads(1), local_executor(threads) as executor:
-            context = Context(frozenset(tasks), effort, exclude, seed, threads, executor, progress)
+            context = Context(frozenset(tasks), effort, exclude, seed, threads, executor, progress, device)
             fitted = kind.fit(signals, parsed, context)
             validation = fitted.validation
             if validate and "rank" in tasks and not kind.validates:
