@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name in ("datasets", "studies"):
+            return import_module(f"borrow.{name}")
         api = import_module("borrow.api")
         if name != "__all__" and name not in api.__all__:
             raise AttributeError(f"module 'borrow' has no attribute {name!r}")

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from threadpoolctl import threadpool_info
 
 import borrow
+from borrow.models.base import GivesIntervals
 from borrow.models.queries import Eligible, Queries, QueryPairs
 from borrow.models.registry import model_names, model_type
 
@@ -188,8 +189,10 @@ class TestEveryRater:
         got = fitted(name).predict(pairs)
         assert_frame_equal(got.select("user", "item"), pairs)
         assert got["source"].to_list() == ["personal", "fallback", "fallback", "fallback", "personal"]
-        assert ((got["low"] >= 1) & (got["low"] <= got["prediction"])).all()
-        assert ((got["prediction"] <= got["high"]) & (got["high"] <= 5)).all()
+        assert got["prediction"].is_between(1, 5).all()
+        if isinstance(fitted(name).model, GivesIntervals):
+            assert got["low"].is_between(1, got["prediction"]).all()
+            assert got["high"].is_between(got["prediction"], 5).all()
 
     def test_a_pair_alone_gets_its_answer_from_the_batch(self, name):
         pairs = VIEWS.select("user", "item")
