@@ -1,0 +1,77 @@
+"""A finished study as terminal text, CSV tables and one page of HTML."""
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table as TextTable
+from rich.text import Text
+
+from borrow.data.values import shielded
+from borrow.files import PathLike, replacing
+from borrow.report.terminal import _text
+from borrow.studies.findings import Claim, Findings, Table
+
+_STYLES = {True: "bold green", False: "bold red", None: "bold"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reproduction:
+    title: str
+    citation: str
+    summary: str
+    """The data, the size and the seed."""
+    plan: dict[str, Any]
+    findings: Findings
+
+    @property
+    def claims(self) -> list[Claim]:
+        return list(self.findings.claims)
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """The figures behind every table and plot."""
+        return {exhibit.name: exhibit.frame for exhibit in self.findings.exhibits}
+
+    def to_csv(self, folder: PathLike) -> None:
+        """A file for each of `tables`."""
+        for name, frame in self.tables.items():
+            with replacing(Path(folder, f"{name}.csv")) as draft:
+                frame.with_columns(shielded(pl.col(pl.String))).write_csv(draft)
+
+    def to_html(self, path: PathLike | None = None) -> str:
+        """One page that needs no other file, no script and no network."""
+        from borrow.studies.page import page
+
+        text = page(self)
+        if path is not None:
+            with replacing(path) as draft:
+                draft.write_text(text, encoding="utf-8")
+        return text
+
+    def __rich__(self) -> RenderableType:
+        parts: list[RenderableType] = [_text(self.title, "bold"), _text(self.summary), ""]
+        for exhibit in self.findings.exhibits:
+            parts += [_text(exhibit.title, "bold"), _table(exhibit), ""]
+        for claim in self.claims:
+            verdict = _text(f"{claim.verdict}: ", _STYLES[claim.held])
+            parts.append(Text.assemble(verdict, _text(f"{claim.text} {claim.evidence}")))
+        return Group(*parts, "", *(_text(note, "dim") for note in self.findings.notes))
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        Console(file=text, width=110, force_jupyter=False, force_terminal=False).print(self)
+        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _table(exhibit: Table) -> TextTable:
+    table = TextTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name, kind in exhibit.frame.schema.items():
+        table.add_column(_text(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
+    for row in exhibit.cells():
+        table.add_row(*(_text(cell, "bold" if best else "") for cell, best in row))
+    return table
