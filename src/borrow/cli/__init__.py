@@ -10,7 +10,7 @@ import borrow
 from borrow.cli.console import say
 from borrow.errors import BorrowError
 
-_COMMANDS = ("demo", "inspect", "fit", "recommend", "predict", "evaluate", "tune", "models")
+_COMMANDS = ("demo", "inspect", "fit", "recommend", "predict", "evaluate", "tune", "reproduce", "models")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name in _COMMANDS:

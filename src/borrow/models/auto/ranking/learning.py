@@ -48,7 +48,6 @@ class _Lessons:
     def __init__(self, data: Signals, plan: Plan, context: Context) -> None:
         self.data, self.plan, self.context = data, plan, context
         self.rng = context.random("ranking")
-        self.graphs = Graphs(data.n_items, plan, context.executor)
         self.examples: dict[Exclude, list[Examples]] = {rule: [] for rule in _RULES}
         self.asked = 0
 
@@ -56,7 +55,8 @@ class _Lessons:
         holdouts = self._holdouts()
         self._begin(0)
         first = next(holdouts)
-        material = Material(first.train, first.time, self.graphs)
+        whole = Material.of(self.data, Graphs(self.data.n_items, self.plan, self.context.executor))
+        material = whole.without(first)
         design = weigh_signals(sources_in(self.data), material, first, self.rng)
 
         def index_of(material: Material) -> Index:
@@ -66,7 +66,7 @@ class _Lessons:
         index, judges = index_of(material), self._judges(first)
         self._learn_from(first, index, judges)
         for holdout in holdouts:
-            self._learn_from(holdout, index_of(Material(holdout.train, holdout.time, self.graphs)), judges)
+            self._learn_from(holdout, index_of(whole.without(holdout)), judges)
 
         self._begin(2)
         blend = self._blend(index.n_features(self.data))
@@ -78,9 +78,7 @@ class _Lessons:
         del first, material, index, top_k
 
         self._begin(3)
-        ranker = Ranker(
-            index_of(Material(self.data, self.data.end, self.graphs)), blend, self.plan.candidates
-        )
+        ranker = Ranker(index_of(whole), blend, self.plan.candidates)
         floors = {str(rule): floor for rule, contest in contests.items() if (floor := contest.clear_winner())}
         weights = {name: design.weight_of(name) for name in self.data.kinds}
         return Ranking(ranker, floors, weights, contests[self.context.exclude].validation())

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import get_args
 
 from borrow.arrays import SparseRows
 from borrow.data.signals import Side, Signals
-from borrow.features.blocks import Block, side_blocks
+from borrow.features.blocks import Block, attribute_blocks, link_blocks, review_blocks
 from borrow.models.auto.ranking.graphs import Graphs
 from borrow.models.auto.ranking.history import History, Source
+from borrow.models.holdout import Holdout
 
 BlockName = tuple[str, str]
 """A signal, and one of its columns."""
@@ -18,7 +20,17 @@ class Material:
     data: Signals
     time: int | None
     graphs: Graphs
+    timeless: dict[Side, list[Block]]
+    """Attributes and links, which no holdout changes."""
     _to_target: dict[tuple[str, bool], SparseRows] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Signals, graphs: Graphs) -> "Material":
+        timeless = {side: attribute_blocks(data, side) + link_blocks(data, side) for side in get_args(Side)}
+        return cls(data, data.end, graphs, timeless)
+
+    def without(self, holdout: Holdout) -> "Material":
+        return Material(holdout.train, holdout.time, self.graphs, self.timeless)
 
     def history(self, sources: tuple[Source, ...]) -> History:
         return History(sources, self.data.interactions, self.time)
@@ -29,10 +41,9 @@ class Material:
 
     @cached_property
     def blocks(self) -> dict[Side, dict[BlockName, Block]]:
-        sides: tuple[Side, ...] = ("user", "item")
         return {
-            side: {(block.signal, block.name): block for block in side_blocks(self.data, side)}
-            for side in sides
+            side: {(block.signal, block.name): block for block in timeless + review_blocks(self.data, side)}
+            for side, timeless in self.timeless.items()
         }
 
     def walk_to_target(self, source: Source) -> SparseRows:
