@@ -151,10 +151,20 @@ def retrieve(
     Their features are the root of the priority, each channel's share, and the fourth root of each score.
     """
     n_queries, n_channels = len(candidates), len(trust)
+    # Scores are kept by slot, in the order that items are reached, so a large catalogue costs little.
+    n_slots = 0
+    for query in range(n_queries):
+        steps = 0
+        for channel in range(n_channels):
+            row = channel * n_queries + query
+            for seed in range(seeds.indptr[row], seeds.indptr[row + 1]):
+                via = first_row[channel] + seeds.indices[seed]
+                steps += walks.indptr[via + 1] - walks.indptr[via]
+        n_slots = max(n_slots, min(steps, len(allowed)))
     slot_of = np.full(len(allowed), NONE, np.int32)
-    reached = np.empty(len(allowed) + 1, np.int32)
-    scores = np.zeros((n_channels, len(allowed)), np.float32)  # by slot, so only the start is ever touched
-    priority = np.empty(len(allowed), np.float32)
+    reached = np.empty(n_slots, np.int32)
+    scores = np.zeros((n_channels, n_slots), np.float32)
+    priority = np.empty(n_slots, np.float32)
     scale = np.empty(n_channels, np.float32)
     chosen = np.empty(candidates.shape[1], np.int32)
     for query in range(n_queries):
