@@ -1,7 +1,7 @@
 """What a study returns. Every exhibit holds a frame, which is also written as CSV."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -62,6 +62,8 @@ class Findings:
     exhibits: Sequence[Table]
     notes: Sequence[str] = ()
     """How the figures were measured."""
+    details: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    """Frames too long to show, which are only written as CSV."""
 
 
 def side_by_side(

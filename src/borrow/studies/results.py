@@ -35,7 +35,9 @@ class Reproduction:
     @property
     def tables(self) -> dict[str, pl.DataFrame]:
         """The figures behind every table and plot."""
-        return {exhibit.name: exhibit.frame for exhibit in self.findings.exhibits}
+        return {exhibit.name: exhibit.frame for exhibit in self.findings.exhibits} | dict(
+            self.findings.details
+        )
 
     def to_csv(self, folder: PathLike) -> None:
         """A file for each of `tables`."""
