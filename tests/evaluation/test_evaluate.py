@@ -42,10 +42,15 @@ def test_a_gain_is_the_difference_of_two_evaluations(small_data):
     signals = {row["name"]: row for row in whole.signals.to_dicts()}
     assert signals["cart"]["gain"] == pytest.approx(whole.models["ndcg"][0] - less.models["ndcg"][0])
     assert 0 < signals["cart"]["low"] < signals["cart"]["gain"] < signals["cart"]["high"]
-    # This floor believes whatever it is shown, so noise does harm it.
-    assert (signals["cart"]["verdict"], signals["banner"]["verdict"]) == ("helps", "hurts")
+    assert signals["cart"]["verdict"] == "helps"
     assert whole.result["audit"]["unusable"] == ["books", "items"]
     assert whole.signal_slices.filter(name="cart", by="history")["users"].sum() >= signals["cart"]["users"]
+
+
+def test_noise_hurts_a_model_that_believes_whatever_it_is_shown(small_data):
+    evaluation = evaluate(small_data.without(["cart", "reviews", "view"]), "touched")
+    assert evaluation.signals["name", "verdict"].rows() == [("banner", "hurts")]
+    assert any(finding.startswith("The banner signal hurts") for finding in evaluation.findings)
 
 
 def test_leaving_a_signal_out_gives_the_model_of_data_that_never_had_it(small_shop, fitted):
@@ -156,12 +161,11 @@ def test_rating_figures_equal_those_of_a_separate_fit(stars):
 
 @pytest.mark.parametrize("values", [(0, 1), (-1, 1)])
 def test_likes_are_judged_as_probabilities(stars, values):
-    likes = stars.with_columns(rating=pl.when(pl.col("rating") > 3).then(values[1]).otherwise(values[0]))
-    test = likes.filter(part="test")
-    chance = Recommender.fit(Dataset(Ratings(likes.filter(part="train"))), "biases").predict(test)[
-        "prediction"
-    ]
-    evaluation = evaluate(with_split_column(likes), "biases")
+    likes = stars.with_columns(rating=(pl.col("rating") > 3).cast(pl.Int8))
+    train, test = likes.filter(part="train"), likes.filter(part="test")
+    chance = Recommender.fit(Dataset(Ratings(train)), "biases").predict(test)["prediction"]
+    written = likes.with_columns(pl.col("rating").replace([0, 1], list(values)))
+    evaluation = evaluate(with_split_column(written), "biases")
     model = evaluation.result["models"][0]
     assert evaluation.result["metric"] == "log_loss"
     assert model["metrics"]["auc"] == pytest.approx(sklearn.roc_auc_score(test["rating"], chance))

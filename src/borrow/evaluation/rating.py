@@ -1,6 +1,6 @@
 """Judging predicted ratings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import polars as pl
 
 from borrow import metrics
 from borrow.arrays import Indices, Mask
+from borrow.data.dataset import Dataset
 from borrow.data.signals import Signals
 from borrow.evaluation.bootstrap import HANDS, Draws, by_hand, ratio, resample
 from borrow.evaluation.window import EVERYONE, Slice, Window, slices
@@ -21,10 +22,19 @@ _AUC_LEVELS = 64
 _CALIBRATION_BINS = 10
 
 
-def like_value(data: Signals) -> float | None:
-    """The rating that means a like, if the target has just two."""
-    values = np.unique(data.target.rating if data.target.rating is not None else [])
-    return float(values[1]) if len(values) == 2 else None
+def has_likes(data: Signals) -> bool:
+    """Whether the target's ratings take just two values."""
+    return data.target.rating is not None and len(np.unique(data.target.rating)) == 2
+
+
+def with_likes_as_one(data: Dataset) -> Dataset:
+    """However likes and dislikes were written, as 1 and 0 a predicted rating is their probability."""
+    signals, rating = data.signals, data.signals.target.rating
+    if rating is None or not has_likes(signals):
+        return data
+    target = replace(signals.target, rating=(rating > rating.min()).astype(np.float32))
+    signals = replace(signals, interactions=signals.interactions | {signals.target_name: target})
+    return Dataset.from_parts(signals, data.ids, data.reading)
 
 
 @dataclass(frozen=True)
@@ -42,9 +52,7 @@ class RatingTally:
         if "time" in pairs.columns:
             asked = asked.with_columns(timestamp=pl.from_epoch(pairs["time"]))
         answers = recommender.predict(asked, threads).select("^(prediction|low|high)$")
-        if (like := like_value(window.data.signals)) is not None:
-            pairs = pairs.with_columns((pl.col("rating") >= like).cast(pl.Float32))
-        return cls(pairs.hstack(answers), like is not None)
+        return cls(pairs.hstack(answers), has_likes(window.data.signals))
 
     def __add__(self, other: "RatingTally") -> "RatingTally":
         return RatingTally(pl.concat([self.pairs, other.pairs]), self.likes)
@@ -57,7 +65,7 @@ class RatingTally:
             "mae": metrics.absolute_error(actual, predicted),
         }
         if self.likes:
-            per_pair["log_loss"] = metrics.log_loss(actual > 0, predicted)
+            per_pair["log_loss"] = metrics.log_loss(actual > 0.5, predicted)
         elif "low" in pairs.columns:
             per_pair["interval_coverage"] = metrics.inside(
                 actual, pairs["low"].to_numpy(), pairs["high"].to_numpy()
@@ -68,7 +76,7 @@ class RatingTally:
         found = {name: ratio(total, count) for name, total in zip(per_pair, totals, strict=True)}
         found["rmse"] = np.sqrt(found["mse"])
         if self.likes and len(pairs):
-            found["auc"] = _auc_draws(user, actual > 0, predicted)
+            found["auc"] = _auc_draws(user, actual > 0.5, predicted)
         return {name: found[name] for name in (LIKE_METRICS if self.likes else STAR_METRICS) if name in found}
 
     def calibration(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from borrow.data.questions import read_ids
 from borrow.data.splits import Fold, Split, SplitKind
 from borrow.errors import DataError, SettingError, check_choice
 from borrow.evaluation.ranking import RANK_METRICS, ListTally, lists_of
-from borrow.evaluation.rating import LIKE_METRICS, STAR_METRICS, RatingTally, like_value
+from borrow.evaluation.rating import LIKE_METRICS, STAR_METRICS, RatingTally, has_likes, with_likes_as_one
 from borrow.evaluation.window import EVERYONE, Slice, Window, slices
 from borrow.models.base import Effort, Task
 from borrow.models.holdout import default_exclude
@@ -82,6 +82,7 @@ class Trial:
         check_choice("effort", effort, get_args(Effort))
         if seed < 0:
             raise SettingError(f"seed is {seed}; give 0 or more")
+        data = with_likes_as_one(data)
         headlines = _headlines(data, tasks, metric)
         kind = split.kind_for(data.signals)
         folds = list(split.divide(data.signals, seed, discovery=rules.exclude == "all"))
@@ -155,7 +156,7 @@ def metrics_of(data: Dataset, task: Task) -> tuple[str, ...]:
     """The task's metrics, the usual one first."""
     if task == "rank":
         return RANK_METRICS
-    return STAR_METRICS if like_value(data.signals) is None else LIKE_METRICS
+    return LIKE_METRICS if has_likes(data.signals) else STAR_METRICS
 
 
 def _usual_exclude(data: Dataset, fold: Fold) -> Exclude:
