@@ -12,7 +12,7 @@ _STEPS = 4096
 _REACH = 7.0
 _CDF = np.array([NormalDist().cdf(x) for x in np.linspace(-_REACH, _REACH, _STEPS + 1)] + [1.0])
 _ROOTS = np.linspace(0, 0.85, _STEPS + 1)
-"""Fourth roots of probabilities up to a half: spaced like this, the quantiles are smooth far into the tail."""
+"""Fourth roots of probabilities up to a half: spaced so, the quantiles are smooth far into the tail."""
 _QUANTILES = np.array([NormalDist().inv_cdf(max(root**4, 1e-17)) for root in _ROOTS])
 
 

@@ -5,6 +5,7 @@ from statistics import NormalDist
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from borrow.arrays import NONE, Floats, check_shape, require
@@ -106,5 +107,5 @@ class Biases(Model[BiasSettings, BiasState]):
         total = np.bincount(history.user, left, n_queries)
         return np.asarray(total / (np.diff(history.indptr) + self.settings.user_shrinkage), np.float32)
 
-    def _on_scale(self, ratings: Floats) -> Floats:
+    def _on_scale(self, ratings: NDArray[np.floating]) -> Floats:
         return np.clip(ratings, self.state.lowest, self.state.highest).astype(np.float32)

@@ -1,1 +1,1 @@
-"""Ratings: a Bayesian factorisation whose priors are the signals. `docs/rating-model.md` has the mathematics."""
+"""Ratings: a Bayesian factorisation whose priors are the signals. See `docs/rating-model.md`."""

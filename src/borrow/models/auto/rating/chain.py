@@ -12,11 +12,7 @@ from borrow.models.auto.rating.opinions import Opinions
 from borrow.models.auto.rating.population import Layout, Population
 from borrow.models.auto.rating.prior import Prior
 
-# Where sampling starts, in variances of an opinion.
-_OFFSET_VARIANCE = 0.2
-_FACTOR_VARIANCE = 0.05
 _FIRST_SPREAD = 0.1
-
 _USUAL_PAIRS = 2000
 
 
@@ -39,15 +35,15 @@ class Chain:
         self.opinions = Opinions(seen, paths, executor)
         self._rng = rng
         n_offsets = len(seen.domains)
-        variances = [_OFFSET_VARIANCE, *[_FACTOR_VARIANCE] * (n_offsets - 1 + n_factors), _OFFSET_VARIANCE]
-        last = len(variances) - 1
+        last = n_offsets + n_factors
         usual = rng.integers(seen.target.rows.stop, size=_USUAL_PAIRS)
 
         def population(
             rows: Incidence, description: Description, sampled: slice, ones: list[int], partners: Indices
         ) -> Population:
             layout = Layout(sampled, np.isin(range(last + 1), ones).astype(np.float32))
-            prior = Prior(description, len(rows.indptr) - 1, variances[sampled], executor)
+            offset = 0 if sampled.start == 0 else layout.size - 1
+            prior = Prior(description, len(rows.indptr) - 1, layout.size, offset, executor)
             made = Population(rows, layout, prior, partners[usual], executor)
             made.vectors[:, : layout.size] = _FIRST_SPREAD * rng.standard_normal((len(made), layout.size))
             return made

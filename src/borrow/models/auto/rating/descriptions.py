@@ -25,7 +25,8 @@ class Descriptions:
     @classmethod
     def of(cls, data: Signals) -> Self:
         signals = list(data.interactions.values())
-        items = {rows.domain: {} for rows in signals} | {None: _given(data, "item")}
+        items: dict[str | None, Description] = {rows.domain: {} for rows in signals}
+        items[None] = _given(data, "item")
         for domain, description in items.items():
             description |= _reviews([rows for rows in signals if rows.domain == domain], "item")
         described = cls(_given(data, "user") | _reviews(signals, "user"), items)

@@ -31,7 +31,7 @@ _LAST_TICK = 2**31 - 1
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """The posterior mean of one Ornstein-Uhlenbeck path for each user or item, at the ticks that have ratings."""
+    """The mean of one Ornstein-Uhlenbeck path for each user or item, at the ticks that have ratings."""
 
     of_users: bool
     origin: int
@@ -50,11 +50,10 @@ class Drift:
         tick = _ticks(time, self.origin, self.timescale)
         after = np.searchsorted(self._keys, _keys(owner, np.clip(tick, -1, _LAST_TICK)), side="right")
 
-        def knot(place: Offsets) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        def knot(place: Offsets) -> tuple[NDArray[np.float64], NDArray[np.float16]]:
             own = (owner >= 0) & (place >= self.indptr[owner]) & (place < self.indptr[owner + 1])
-            return own * _memory(np.abs(tick - self.ticks.take(place, mode="clip"))), self.values.take(
-                place, mode="clip"
-            )
+            distance = np.abs(tick - self.ticks.take(place, mode="clip"))
+            return own * _memory(distance), self.values.take(place, mode="clip")
 
         (a, before), (b, behind) = knot(after - 1), knot(after)
         both = 1 - (a * b) ** 2
@@ -85,7 +84,7 @@ class Paths:
         self._values = self.centres
 
     def draw(self, residual: Floats, weight: Floats, rng: np.random.Generator) -> Floats:
-        """Draw the variance with the paths integrated out, then the paths. Return the change at each rating."""
+        """Draw the variance with the paths integrated out, then the paths. Return each rating's change."""
         n_knots = len(self._ticks)
         weights = sum_by(self._knot, weight, n_knots)
         pulls = sum_by(self._knot, weight * residual, n_knots) + weights * self._values

@@ -49,11 +49,11 @@ class BayesianRatings(Model[RatingSettings, RatingState]):
         middle, deviation = self._ratings(queries, pairs)
         if scale.two_valued:
             opinion, doubt, noise = posterior.opinions(queries.user[pairs.query], pairs.item, pairs.time)
-            reach = REACH_OF_80_PERCENT * np.sqrt(doubt)
+            reach = np.sqrt(doubt) * np.float32(REACH_OF_80_PERCENT)
             low, high = (scale.moments(end, noise)[0] for end in (opinion - reach, opinion + reach))
             # Far into a tail, the mean probability lies outside its own central interval.
             return np.minimum(low, middle), np.maximum(high, middle)
-        reach = self.state.reach * deviation
+        reach = deviation * np.float32(self.state.reach)
         return scale.clip(middle - reach), scale.clip(middle + reach)
 
     def _ratings(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:

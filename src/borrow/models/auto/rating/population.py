@@ -75,7 +75,7 @@ class Population:
             draw_rows(self._rows, evidence, precision, rows.start, rows.stop, centres, noise)
 
         run(self._executor, solve, self._tasks)
-        # Adler's over-relaxation: a jump to the far side of the mean keeps the posterior and explores it faster.
+        # Adler's over-relaxation: jumping past the mean keeps the posterior and explores it faster.
         self.vectors = centres + _RELAXATION * (self.vectors - centres) + (1 - _RELAXATION**2) ** 0.5 * noise
         self.centres = centres
         usual = evidence.design[self._usual_partners]

@@ -74,7 +74,7 @@ class Posterior:
         return self.likelihoods[self.target].scale
 
     def opinions(self, user: Indices, item: Indices, time: Times | None) -> tuple[Floats, Floats, Floats]:
-        """Each pair's mean opinion, the variance of the doubt about it, and the variance of the noise on it."""
+        """Each pair's mean opinion, and the variances of the doubt about it and of the noise on it."""
         mean = np.empty(len(user), np.float32)
         for start in range(0, len(user), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)

@@ -1,7 +1,5 @@
 """The prior of a population of vectors: a Bayesian linear regression on everything that describes them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
@@ -17,8 +15,13 @@ Doubles = NDArray[np.float64]
 EVERYONE = "everyone"
 """The name of the intercept."""
 
-_PENALTY_RATE = 0.01  # small, so that a penalty is free to grow large
+_FACTOR_VARIANCE = 0.05
+_FIRST_OFFSET_VARIANCE = 0.2
+_VAGUE_RATE = 0.005  # of Gamma priors: small, so that a value is free to grow large
 _LEAST_FIRST_PENALTY = 5.0
+# The Wishart prior is worth this many rows of `_FACTOR_VARIANCE`. Without them, factors grow to fit outliers.
+_IMAGINED_SHARE = 0.2
+_MOST_IMAGINED = 200
 
 
 class Prior:
@@ -28,9 +31,10 @@ class Prior:
     """
 
     def __init__(
-        self, description: Description, n_rows: int, variances: Sequence[float], executor: Executor
+        self, description: Description, n_rows: int, size: int, offset: int, executor: Executor
     ) -> None:
-        self.size = len(variances)
+        """A vector has `size` numbers, of which the one at `offset` is the row's main offset."""
+        self.size, self._offset = size, offset
         # A feature of one row alone would only be more noise on that row.
         self.columns = {EVERYONE: np.zeros(1, np.int32)} | {
             name: np.flatnonzero(np.bincount(matrix.indices) > 1).astype(np.int32)
@@ -41,7 +45,8 @@ class Prior:
         # However many blocks there are, together they start with at most half of a row's own variance.
         self.penalty = np.r_[1.0, np.full(len(description), max(_LEAST_FIRST_PENALTY, 2 * len(description)))]
         self.weights = np.zeros((len(self.block), padded(self.size)), np.float32)
-        self.precision = np.diag(1 / np.array(variances))
+        self.precision = np.eye(size) / _FACTOR_VARIANCE
+        self.precision[offset, offset] = 1 / _FIRST_OFFSET_VARIANCE
         self.mean = np.zeros((n_rows, padded(self.size)), np.float32)
         self._executor = executor
 
@@ -62,14 +67,23 @@ class Prior:
         self.draw_weights(vectors, rng)
         left = ((vectors - self.mean) * self._observed)[:, : self.size]
         weights = (self.weights * self._informed)[:, : self.size].astype(np.float64)
-        scatter = np.eye(self.size) + left.T @ left + weights.T @ (self.penalty[self.block, None] * weights)
-        self.precision = wishart(self.size + self._observed.sum() + self._informed.sum(), scatter, rng)
+        self._draw_precision(left.T @ left + weights.T @ (self.penalty[self.block, None] * weights), rng)
         energy = np.bincount(self.block, np.vecdot(weights @ self.precision, weights), len(self.penalty))
         count = self.size * np.bincount(self.block, self._informed[:, 0], len(self.penalty))
-        self.penalty[1:] = rng.gamma((1 + count[1:]) / 2, 2 / (_PENALTY_RATE + energy[1:]))
+        self.penalty[1:] = rng.gamma((1 + count[1:]) / 2, 1 / (_VAGUE_RATE + energy[1:] / 2))
+
+    def _draw_precision(self, scatter: Doubles, rng: np.random.Generator) -> None:
+        n_rows = np.count_nonzero(self._observed)
+        imagined = min(_IMAGINED_SHARE * n_rows, _MOST_IMAGINED)
+        expected = np.full(self.size, 1 + imagined * _FACTOR_VARIANCE)
+        # Offsets are as large as the data says, so their entry has a vague prior of its own and is sampled.
+        rate = self.precision[self._offset, self._offset] / 2 + _VAGUE_RATE
+        expected[self._offset] = rng.gamma(1 + (self.size + imagined) / 2, 1 / rate)
+        freedom = self.size + imagined + n_rows + np.count_nonzero(self._informed)
+        self.precision = wishart(freedom, scatter + np.diag(expected), rng)
 
     def draw_weights(self, vectors: Floats, rng: np.random.Generator) -> None:
-        """Solve a ridge regression whose targets and prior carry fresh noise: its solution is a posterior draw.
+        """A ridge regression whose targets and prior carry fresh noise has a posterior draw as its solution.
 
         A few steps of conjugate gradients from the last draw come close enough.
         """

@@ -39,8 +39,8 @@ class Ridge:
         diagonal = transposed.power(2).sum(axis=1)[:, None]
         self.informed: Mask = diagonal > 0
         """Which features some observed row has."""
-        # `XᵀX` is taken as its leading part plus a diagonal. With a diagonal alone, a few steps fall so far short
-        # that the sampler takes useful features for noise.
+        # `XᵀX` is taken as its leading part plus a diagonal. With a diagonal alone, a few steps fall so
+        # far short that the sampler takes useful features for noise.
         self._leading = self._leading_part(1 / (diagonal + 1), observed)
         self._rest = np.maximum(diagonal - (self._leading**2).sum(axis=1, keepdims=True), 1e-3 * diagonal)
 

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-
 from borrow.arrays import Floats, check_shape, require
 from borrow.kernels.ordinal import level_moments
 
@@ -49,7 +48,9 @@ class Scale:
     def moments(self, opinion: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of the rating, for Gaussian opinions."""
         if self.cuts is None:
-            return self.clip(self.mean + self.deviation * opinion), self.deviation * np.sqrt(variance)
+            return self.clip(self.mean + self.deviation * opinion), np.sqrt(variance) * np.float32(
+                self.deviation
+            )
         moments = np.empty((2, len(opinion)), np.float32)
         level_moments(self.cuts, self.levels, opinion, np.sqrt(variance), moments)
         return self.clip(moments[0]), moments[1]

@@ -13,7 +13,7 @@ class RatingSettings(Settings):
     rating_factors: Annotated[int | None, Field(ge=1, le=256), Search(4, 96, log=True)] = None
     """Dimensions of taste in the rating model. Chosen from the size of the data if not set."""
     rating_sweeps: Annotated[int | None, Field(ge=1), Search(50, 800, log=True)] = None
-    """Gibbs sweeps to average over. If not set, sampling stops when more would no longer change predictions."""
+    """Gibbs sweeps to average over. If not set, sampling stops once the predictions have settled."""
     rating_scale: Literal["auto", "ordinal", "linear"] = "auto"
     """Whether ratings are ordered levels or plain numbers. `auto` takes a scale of few values as levels."""
     rating_drift: bool = True

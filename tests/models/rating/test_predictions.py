@@ -1,0 +1,223 @@
+"""Scales, intervals, time, strangers, degenerate data and the floor."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from planted_ratings import World, as_stars, as_thumbs, fit, predict, rmse
+from polars.testing import assert_frame_equal
+
+import borrow
+from borrow.models.auto.rating.held_out import HeldOut
+from borrow.models.auto.rating.run import Run
+
+OPINIONS = World().opinions(9_000)
+STARS = as_stars(OPINIONS)
+# The first hundred users keep about two ratings each.
+TRAIN = STARS[:6_000].filter((pl.col("user") >= 100) | (pl.int_range(pl.len()) < 600))
+TEST = STARS[6_000:]
+BOTH = ["auto", "biases"]
+UNSET = {"rating_sweeps": None, "rating_scale": "auto"}
+
+
+@cache
+def fitted(name="auto"):
+    return fit(TRAIN, name, UNSET if name == "auto" else ())
+
+
+def engine(model):
+    return model.model.state.rating
+
+
+def assert_sound(answers, lowest, highest):
+    low, middle, high = answers.select("low", "prediction", "high").to_numpy().T
+    assert (
+        (np.float32(lowest) <= low) & (low <= middle) & (middle <= high) & (high <= np.float32(highest))
+    ).all()
+
+
+def test_biases_by_hand():
+    rows = pl.DataFrame({"user": ["a", "a", "b", "b"], "item": ["x", "y", "x", "y"], "rating": [5, 3, 4, 0]})
+    model = fit(rows, "biases", {"user_shrinkage": 2, "item_shrinkage": 1})
+    pairs = pl.DataFrame({"user": ["a", "b", "a", "new", "new"], "item": ["x", "y", "new", "y", "new"]})
+    assert_allclose(predict(model, pairs)["prediction"], [4.5, 1.5, 3.5, 2, 3], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "rescaled",
+    [
+        (pl.col("rating") / 8 + 0.5).clip(0, 1),
+        (pl.col("rating") * 3).round().clip(-10, 10),
+        ((pl.col("rating") * 2 + 6).round() / 2).clip(0.5, 5),
+        pl.col("rating") * 1e12,
+    ],
+    ids=["0 to 1", "-10 to 10", "half stars", "huge"],
+)
+def test_any_scale_keeps_its_values(rescaled):
+    rows = OPINIONS.with_columns(rescaled)
+    train, test = rows[:4_000], rows[6_000:]
+    model = fit(train, options={"rating_scale": "auto"})
+    assert_sound(predict(model, test), train["rating"].min(), train["rating"].max())
+    assert rmse(model, test) < 0.6 * test["rating"].std()
+
+
+def test_like_and_dislike_give_a_calibrated_probability():
+    rows = as_thumbs(OPINIONS)
+    answers = predict(fit(rows[:6_000], options=UNSET), rows[6_000:]).with_columns(rows[6_000:]["rating"])
+    assert_sound(answers, 0, 1)
+    fifths = answers.group_by((5 * pl.col("prediction")).floor().alias("fifth")).agg(
+        pl.mean("prediction", "rating")
+    )
+    assert_allclose(fifths["prediction"], fifths["rating"], atol=0.08)
+
+
+@pytest.mark.parametrize("name", BOTH)
+def test_intervals_hold_four_ratings_in_five_and_widen_with_less_history(name):
+    answers = predict(fitted(name), TEST).with_columns(TEST["rating"], width=pl.col("high") - pl.col("low"))
+    assert answers.select(pl.col("rating").is_between("low", "high").mean()).item() == pytest.approx(
+        0.8, abs=0.05
+    )
+    little, much = (answers.filter((pl.col("user") < 100) == few)["width"].mean() for few in (True, False))
+    assert little > much
+
+
+@pytest.mark.parametrize("name", BOTH)
+def test_strangers_get_finite_marked_answers(name):
+    answers = predict(fitted(name), pl.DataFrame({"user": [200, 999, 200, 999], "item": [5, 5, 999, 999]}))
+    assert_sound(answers, 1, 5)
+    assert answers["source"].to_list() == ["personal", "fallback", "fallback", "fallback"]
+    assert answers["prediction"][3] == pytest.approx(TRAIN["rating"].mean(), abs=0.3)
+
+
+def test_moods_and_fashions_are_followed():
+    random, count = np.random.default_rng(0), len(OPINIONS)
+    visit, year = random.integers(3, size=count), 365 * 86_400
+    mood, fashion = random.normal(0, 0.5, (2, 300, 3))
+    rows = OPINIONS.with_columns(
+        pl.col("rating") + mood[OPINIONS["user"], visit] + fashion[OPINIONS["item"], visit],
+        timestamp=10**9 + year * visit + random.integers(600, size=count),
+    ).pipe(as_stars)
+    timed, timeless = (fit(rows[:7_000], options={"rating_drift": drift}) for drift in (True, False))
+    assert rmse(timed, rows[7_000:]) < 0.85 * rmse(timeless, rows[7_000:])
+    for undated in (rows[7_000:].drop("timestamp"), rows[7_000:].with_columns(timestamp=2 * 10**9)):
+        assert rmse(timed, undated) < 1.05 * rmse(timeless, undated)
+
+
+def frame(user, item, rating, **others):
+    return pl.DataFrame({"user": user, "item": item, "rating": rating, **others})
+
+
+DEGENERATE = {
+    "one rating": frame([1], [1], [4]),
+    "two ratings": frame([1, 2], [1, 2], [1, 5]),
+    "constant": TRAIN.with_columns(rating=3.0),
+    "one odd rating": frame(range(50), range(50), [3] * 49 + [4]),
+    "one user": frame([1] * 60, range(60), np.arange(60) % 5),
+    "one item": frame(range(60), [1] * 60, np.arange(60) % 5),
+    "one instant": TRAIN[:200].with_columns(timestamp=10**9),
+    "an outlier": frame(np.arange(90) % 9, np.arange(90) % 10, [*np.linspace(0, 1, 89), 1e30]),
+    "empty reviews": TRAIN[:200].with_columns(text=pl.lit("")),
+    "repeats": pl.concat([TRAIN[:100], TRAIN[:100].with_columns(pl.col("rating") // 2)]),
+}
+
+
+@pytest.mark.parametrize("name", BOTH)
+@pytest.mark.parametrize("case", DEGENERATE)
+def test_degenerate_ratings_give_finite_answers(case, name, tmp_path):
+    rows = DEGENERATE[case]
+    fit(rows, name, {"effort": "quick", **UNSET} if name == "auto" else ()).save(tmp_path / "model")
+    asked = pl.concat(
+        [rows, rows.with_columns(pl.col("user") + 1000), rows.with_columns(pl.col("item") + 1000)]
+    )
+    assert_sound(predict(borrow.load(tmp_path / "model"), asked), rows["rating"].min(), rows["rating"].max())
+
+
+def test_more_factors_than_users_and_attributes_that_say_nothing():
+    rows = frame(np.arange(40) % 4, np.arange(40) // 4, np.arange(40) % 5)
+    goods = pl.DataFrame({"item": range(12), "empty": [None] * 12, "code": [f"c{n}" for n in range(12)]})
+    likes = borrow.Ratings(rows.with_columns(pl.col("item") + 1, rating=1))
+    model = fit(rows, options={"rating_factors": 50}, goods=borrow.ItemAttributes(goods), likes=likes)
+    assert_sound(predict(model, rows.with_columns(pl.col("item") + 2)), 0, 4)
+
+
+def test_validation_is_near_the_error_on_new_rows():
+    (validation,) = fitted().model.validation
+    assert list(validation.scores) == BOTH
+    assert validation.scores["auto"] < validation.scores["biases"]
+    seen_alike = TEST.filter(pl.col("user") >= 100)
+    assert validation.scores["auto"] == pytest.approx(rmse(fitted(), seen_alike), rel=0.15)
+
+
+def test_the_floor_answers_when_the_engine_loses(monkeypatch):
+    trial = Run._trial
+
+    def upside_down(run):
+        posterior = trial(run)
+        return replace(posterior, users=replace(posterior.users, vectors=-posterior.users.vectors))
+
+    monkeypatch.setattr(Run, "_trial", upside_down)
+    assert_frame_equal(predict(fit(TRAIN), TEST), predict(fitted("biases"), TEST))
+
+
+@pytest.mark.parametrize(("errors", "share"), [((1, 1), 0.5), ((1, 2), 0.8), ((1, 9), 1), ((9, 1), 0)])
+def test_a_blend_weighs_independent_errors_by_their_precision(errors, share):
+    first, second = np.random.default_rng(0).normal(size=(2, 5_000)) * np.c_[list(errors)]
+    assert HeldOut(None, None, None, None, np.zeros(5_000)).share_of(first, second) == pytest.approx(
+        share, abs=0.03
+    )
+
+
+def test_sampling_stops_by_itself_or_when_told():
+    offsets_only = World()
+    offsets_only.users[:, 1:] = 0
+    settled = fit(offsets_only.stars(20_000), options={"rating_sweeps": None})
+    assert 40 <= engine(settled).posteriors[0].sweeps < 160
+    assert engine(fit(TRAIN, options={"rating_sweeps": 13})).posteriors[0].sweeps == 13
+
+
+def test_threads_change_nothing_when_work_is_split(monkeypatch):
+    for size in ("opinions._ROWS_IN_A_TASK", "population._WORK_IN_A_TASK", "ridge._ENTRIES_IN_A_TASK"):
+        monkeypatch.setattr(f"borrow.models.auto.rating.{size}", 1_500)
+    one, four = (fit(TRAIN, options={"threads": threads, "effort": "quick"}) for threads in (1, 4))
+    assert_frame_equal(predict(one, TEST), predict(four, TEST), check_exact=True)
+
+
+def test_the_posterior_keeps_enough_to_fold_a_user_in():
+    model = fit(TRAIN, options={"rating_scale": "linear"})
+    (posterior,), rows = engine(model).posteriors, model.model.data.target
+    items, noise = posterior.items.vectors[:-1].astype(float), posterior.likelihoods[posterior.target].noise
+    everyone, history = (
+        posterior.users.weights[name] for name in ("everyone", f"{posterior.target}/history")
+    )
+    gaps = []
+    for user in np.flatnonzero(np.diff(rows.indptr) > 10):
+        own = slice(*rows.indptr[user : user + 2])
+        rated, opinions = items[rows.item[own]], posterior.scale.bounds(rows.rating[own])[0]
+        mean = (
+            everyone.values[0] + np.isin(history.columns, rows.item[own]) / len(rated) ** 0.5 @ history.values
+        )
+        spread = posterior.users.covariance @ rated.T
+        vector = mean + spread @ np.linalg.solve(
+            rated @ spread + noise * np.eye(len(rated)), opinions - rated @ mean
+        )
+        gaps.append(items @ (vector - posterior.users.vectors[user]))
+    assert np.std(gaps) < 0.15 * noise**0.5
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda kept: replace(kept, carelessness=kept.carelessness[:5]),
+        lambda kept: replace(kept, items=replace(kept.items, vectors=kept.items.vectors[:, :2])),
+        lambda kept: replace(kept, users=replace(kept.users, doubt=kept.users.doubt[1:])),
+        lambda kept: replace(kept, likelihoods={}),
+        lambda kept: replace(kept, domains={"books": kept.items}),
+    ],
+)
+def test_a_damaged_state_is_refused(damage):
+    state = engine(fitted())
+    with pytest.raises(borrow.ModelFileError):
+        replace(state, posteriors=tuple(map(damage, state.posteriors))).check(fitted().model.data)
