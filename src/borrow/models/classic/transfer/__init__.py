@@ -1,0 +1,1 @@
+"""What the factorisations that learn stars from thumbs share."""
