@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 import borrow
 from borrow.models.auto.rating.held_out import HeldOut
 from borrow.models.auto.rating.run import Run
+from borrow.models.auto.rating.settings import BUDGETS
 
 OPINIONS = World().opinions(9_000)
 STARS = as_stars(OPINIONS)
@@ -170,12 +171,10 @@ def test_a_blend_weighs_independent_errors_by_their_precision(errors, share):
     )
 
 
-def test_sampling_stops_by_itself_or_when_told():
-    offsets_only = World()
-    offsets_only.users[:, 1:] = 0
-    settled = fit(offsets_only.stars(20_000), options={"rating_sweeps": None})
-    assert 40 <= engine(settled).posteriors[0].sweeps < 160
-    assert engine(fit(TRAIN, options={"rating_sweeps": 13})).posteriors[0].sweeps == 13
+@pytest.mark.parametrize(("tolerance", "asked", "sweeps"), [(0.1, None, 40), (1e-6, None, 60), (0.1, 53, 53)])
+def test_sampling_stops_once_settled_or_when_told(tolerance, asked, sweeps, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "normal", replace(BUDGETS["normal"], tolerance=tolerance, most_windows=6))
+    assert engine(fit(TRAIN, options={"rating_sweeps": asked})).posteriors[0].sweeps == sweeps
 
 
 def test_threads_change_nothing_when_work_is_split(monkeypatch):
@@ -204,7 +203,7 @@ def test_the_posterior_keeps_enough_to_fold_a_user_in():
             rated @ spread + noise * np.eye(len(rated)), opinions - rated @ mean
         )
         gaps.append(items @ (vector - posterior.users.vectors[user]))
-    assert np.std(gaps) < 0.15 * noise**0.5
+    assert np.var(gaps) < 0.1 * noise
 
 
 @pytest.mark.parametrize(

@@ -108,4 +108,4 @@ class Biases(Model[BiasSettings, BiasState]):
         return np.asarray(total / (np.diff(history.indptr) + self.settings.user_shrinkage), np.float32)
 
     def _on_scale(self, ratings: NDArray[np.floating]) -> Floats:
-        return np.clip(ratings, self.state.lowest, self.state.highest).astype(np.float32)
+        return np.asarray(np.clip(ratings, self.state.lowest, self.state.highest), np.float32)

@@ -20,8 +20,8 @@ _FIRST_OFFSET_VARIANCE = 0.2
 _VAGUE_RATE = 0.005  # of Gamma priors: small, so that a value is free to grow large
 _LEAST_FIRST_PENALTY = 5.0
 # The Wishart prior is worth this many rows of `_FACTOR_VARIANCE`. Without them, factors grow to fit outliers.
-_IMAGINED_SHARE = 0.2
 _MOST_IMAGINED = 200
+_ROWS_FOR_MOST_IMAGINED = 900
 
 
 class Prior:
@@ -74,7 +74,8 @@ class Prior:
 
     def _draw_precision(self, scatter: Doubles, rng: np.random.Generator) -> None:
         n_rows = np.count_nonzero(self._observed)
-        imagined = min(_IMAGINED_SHARE * n_rows, _MOST_IMAGINED)
+        # A small population must not be outweighed: useless features would make up the missing variance.
+        imagined = _MOST_IMAGINED * min(1, n_rows / _ROWS_FOR_MOST_IMAGINED) ** 2
         expected = np.full(self.size, 1 + imagined * _FACTOR_VARIANCE)
         # Offsets are as large as the data says, so their entry has a vague prior of its own and is sampled.
         rate = self.precision[self._offset, self._offset] / 2 + _VAGUE_RATE
