@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 import borrow
 from borrow.data.signals import Signals
-from borrow.errors import ModelFileError
+from borrow.errors import BorrowError, ModelFileError
 from borrow.execution import Executor, Progress, Result, Serial
 from borrow.models.base import Context, Device
 from borrow.storage import open_model_file, write_model_file
@@ -52,6 +52,7 @@ class Bench:
         with suppress(ModelFileError), open_model_file(path) as file:
             kept: Result = file.part("result", get_type_hints(work)["return"])
             return kept
+        make_folder(self.folder)
         result = work(self, run)
         write_model_file(path, result=result)
         return result
@@ -95,3 +96,10 @@ def digest_of(data: Signals) -> str:
         digest.update(f"{array.dtype.str} {array.shape}".encode())
         digest.update(array.data)
     return digest.hexdigest()
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BorrowError(f"cannot make the folder {path}: {error.strerror}; name another") from error

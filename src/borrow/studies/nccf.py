@@ -220,7 +220,8 @@ def _findings(
         "Leak-free: each fold's settings are those of least RMSE on a fifth of its training ratings. "
         "Paper: they are those of least RMSE on the test folds.",
         "The curves are test errors at settings fixed in advance, so they are the same under both protocols. "
-        "Weight 1 is ccf, and weight 0 uses the attribute alone.",
+        "Weight 1 is ccf, weight 0 uses the attribute alone, and “dynamic” has steepness 1.",
+        "An extra row is a model with its default settings. It may use timestamps and every attribute.",
     ]
     return Findings(claims(curves, tests), exhibits, notes, {"folds": folds, "grid": grid})
 

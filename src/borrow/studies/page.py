@@ -30,7 +30,7 @@ def _gain_rows(gains: Gains) -> list[Row]:
             test["gain"],
             None if test["low"] is None else [test["low"], test["high"]],
             test["verdict"],
-            ", ".join(str(test[name]) for name in details),
+            ", ".join(f"against {test[name]}" if name == "against" else str(test[name]) for name in details),
             test["relative"],
         )
         for test in gains.frame.iter_rows(named=True)

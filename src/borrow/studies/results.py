@@ -15,6 +15,7 @@ from borrow.data.values import shielded
 from borrow.files import PathLike, replacing
 from borrow.report.terminal import _text
 from borrow.studies.findings import Claim, Findings, Table
+from borrow.studies.lab import make_folder
 
 _STYLES = {True: "bold green", False: "bold red", None: "bold"}
 
@@ -41,9 +42,12 @@ class Reproduction:
 
     def to_csv(self, folder: PathLike) -> None:
         """A file for each of `tables`."""
+        make_folder(Path(folder))
         for name, frame in self.tables.items():
+            heads = pl.select(shielded(pl.lit(pl.Series(frame.columns)))).to_series()
+            safe = frame.with_columns(shielded(pl.col(pl.String)))
             with replacing(Path(folder, f"{name}.csv")) as draft:
-                frame.with_columns(shielded(pl.col(pl.String))).write_csv(draft)
+                safe.rename(dict(zip(frame.columns, heads, strict=True))).write_csv(draft)
 
     def to_html(self, path: PathLike | None = None) -> str:
         """One page that needs no other file, no script and no network."""

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Generic, Literal, get_args, get_origin
 
 from borrow.data.dataset import Dataset
-from borrow.errors import BorrowError, SettingError, check_choice, choices
+from borrow.errors import SettingError, check_choice, choices
 from borrow.evaluation.trial import require_dataset
 from borrow.execution import Executor, Progress, blas_threads, local_executor, no_progress, thread_count
 from borrow.files import PathLike
@@ -96,7 +96,7 @@ def reproduce(
     threads = thread_count(threads)
     protocols: tuple[Protocol, ...] = ("leak-free", "paper") if paper_protocol else ("leak-free",)
     with blas_threads(1), ExitStack() as stack:
-        runs = _folder(Path(out or stack.enter_context(TemporaryDirectory()), "runs"))
+        runs = Path(out or stack.enter_context(TemporaryDirectory()), "runs")
         bench = Bench(data.signals, digest_of(data.signals), runs, seed, device)
         executor = executor or stack.enter_context(local_executor(threads))
         findings = study.run(Lab(bench, protocols, executor, threads, progress), plan)
@@ -107,14 +107,6 @@ def reproduce(
     )
     result = Reproduction(study.title, study.citation, summary, plan.model_dump(mode="json"), findings)
     if out is not None:
-        result.to_csv(_folder(Path(out, "tables")))
+        result.to_csv(Path(out, "tables"))
         result.to_html(Path(out, "report.html"))
     return result
-
-
-def _folder(path: Path) -> Path:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BorrowError(f"cannot make the folder {path}: {error.strerror}; name another") from error
-    return path
