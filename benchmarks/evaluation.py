@@ -20,7 +20,7 @@ from borrow.data.splits import Fold, Split
 from borrow.evaluation.bootstrap import interval
 from borrow.evaluation.ranking import ListTally, lists_of
 from borrow.evaluation.window import Window
-from borrow.execution import thread_count
+from borrow.execution import blas_threads, thread_count
 from borrow.models.base import Context, Model
 from borrow.models.queries import Queries
 from borrow.models.settings import Settings
@@ -46,9 +46,10 @@ class StoredScores(Model):
 def with_borrow(data: Dataset, fold: Fold, recommender: Recommender, threads: int) -> float:
     window = Window.of(data, fold, Rules(K, "target"))
     tally = ListTally.of(window, lists_of(recommender, window, threads), data.signals.n_items)
-    for part in tally.sums:
-        list(map(interval, tally.draws(part).values()))
-    return float(tally.draws()["ndcg"][0])
+    with blas_threads(1):
+        for part in tally.sums:
+            list(map(interval, tally.draws(part).values()))
+        return float(tally.draws()["ndcg"][0])
 
 
 def peak_mib(work: Callable[[], float]) -> float:

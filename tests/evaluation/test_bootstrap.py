@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from borrow.evaluation.bootstrap import by_hand, interval, paired_test, ratio, resample
+from borrow.execution import blas_threads
 
 
 def mean_draws(user, values):
@@ -39,5 +40,6 @@ def test_pairing_finds_a_small_gain_among_very_different_users():
 def test_about_one_in_forty_differences_of_nothing_is_called_a_gain():
     random, user = np.random.default_rng(0), np.arange(400)
     flips = random.choice([-1.0, 0, 1], (300, 400), p=[0.05, 0.9, 0.05])
-    verdicts = [paired_test(mean_draws(user, row), 1, ("helps", "hurts"))["verdict"] for row in flips]
+    with blas_threads(1):
+        verdicts = [paired_test(mean_draws(user, row), 1, ("helps", "hurts"))["verdict"] for row in flips]
     assert 1 <= verdicts.count("helps") <= 15

@@ -18,7 +18,7 @@ from borrow.evaluation.results import Evaluation
 from borrow.evaluation.summary import Record, Summary
 from borrow.evaluation.trial import MIN_USERS, Contender, Outcome, Trial, require_dataset
 from borrow.evaluation.window import EVERYONE
-from borrow.execution import Executor, Progress, Serial, no_progress
+from borrow.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.models.base import Effort
 from borrow.models.queries import Exclude
 from borrow.recommender import Rules
@@ -98,24 +98,25 @@ def evaluate(
         _run(trial, lineup.fits, shown, outcomes, executor or Serial(), progress)
         outcomes[_GIVEN] = [Outcome(given.judge(window)) for window in trial.windows] if given else []
 
-    summary = Summary(trial, outcomes, min_users)
-    rivals = [*asked, *([_GIVEN] if given else []), *lineup.models[len(asked) :]]
-    own_lists = outcomes[lineup.subject][-1].lists if shown else None
-    result = _terms(trial, summary) | {
-        "enough": judged,
-        "models": [
-            summary.model(who) for who in [*rivals, *([lineup.target_only] if lineup.audited else [])]
-        ],
-        "comparisons": summary.comparisons(rivals),
-        "audit": {
-            "model": lineup.subject.name,
-            "unusable": lineup.unusable,
-            "together": summary.together(lineup),
-        },
-        "signals": summary.signals(lineup, alone=audit == "full"),
-        "lists": given.facts(trial) if given else None,
-        "examples": describe_examples(last, own_lists.kept, shown) if own_lists else [],
-    }
+    with blas_threads(1):  # resampling is many small products, whose sums must not depend on the threads
+        summary = Summary(trial, outcomes, min_users)
+        rivals = [*asked, *([_GIVEN] if given else []), *lineup.models[len(asked) :]]
+        own_lists = outcomes[lineup.subject][-1].lists if shown else None
+        result = _terms(trial, summary) | {
+            "enough": judged,
+            "models": [
+                summary.model(who) for who in [*rivals, *([lineup.target_only] if lineup.audited else [])]
+            ],
+            "comparisons": summary.comparisons(rivals),
+            "audit": {
+                "model": lineup.subject.name,
+                "unusable": lineup.unusable,
+                "together": summary.together(lineup),
+            },
+            "signals": summary.signals(lineup, alone=audit == "full"),
+            "lists": given.facts(trial) if given else None,
+            "examples": describe_examples(last, own_lists.kept, shown) if own_lists else [],
+        }
     return Evaluation({"findings": findings(result), "notes": notes(result)} | result)
 
 

@@ -21,7 +21,7 @@ from borrow.errors import BorrowError, DataError, SettingError
 from borrow.evaluation.lineup import contenders, tasks_of
 from borrow.evaluation.trial import MIN_USERS, Contender, Trial, require_dataset
 from borrow.evaluation.window import EVERYONE
-from borrow.execution import Progress, no_progress
+from borrow.execution import Progress, blas_threads, no_progress
 from borrow.files import PathLike, check_writable
 from borrow.metrics import LOWER_IS_BETTER
 from borrow.models.auto.ranking.settings import RankingSettings
@@ -174,7 +174,8 @@ def _score(terms: Trial, train: Dataset, contender: Contender, tried: Mapping[st
     )
     tally = outcome.tally(terms.task)
     assert tally is not None
-    return float(tally.draws()[terms.metric][0])
+    with blas_threads(1):
+        return float(tally.draws()[terms.metric][0])
 
 
 def _study_name(terms: Trial, contender: Contender, ranges: Mapping[str, object]) -> str:
