@@ -1,10 +1,11 @@
 """The public names. `borrow` hands them out on first use, so that importing it costs nothing."""
 
-from borrow.data.dataset import Dataset
+from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.reading import Conventions
+from borrow.data.splits import Split
 from borrow.data.tables import Events, ItemAttributes, ItemLinks, Ratings, UserAttributes, UserLinks
 from borrow.errors import BorrowError, DataError, ModelFileError, SettingError
-from borrow.evaluation import Evaluation, evaluate, tune
+from borrow.evaluation import Evaluation, Tuning, evaluate, tune
 from borrow.execution import Progress, no_progress
 from borrow.files import PathLike
 from borrow.models.base import Device, Effort
@@ -26,6 +27,8 @@ __all__ = [
     "Recommender",
     "Rules",
     "SettingError",
+    "Split",
+    "Tuning",
     "UserAttributes",
     "UserLinks",
     "evaluate",
@@ -63,10 +66,7 @@ def fit(
         progress: Called with a step's name, the work done and the total.
         **settings: The model's own settings.
     """
-    if not isinstance(data, Dataset):
-        raise DataError(
-            f"fit takes a Dataset, not a {type(data).__name__}; make one with Dataset.from_log(...)"
-        )
+    require_dataset(data, "fit")
     return Recommender.fit(
         data, model, settings, task, effort, exclude, seed, threads, progress, device=device
     )

@@ -119,3 +119,15 @@ def test_a_task_that_cannot_be_done_says_why(numbered):
         borrow.fit(rated, "ease", task="rate")
     with pytest.raises(borrow.SettingError, match="again with the task 'both'"):
         borrow.fit(rated, task="rate").recommend()
+
+
+@pytest.mark.parametrize("model", ["auto", "biases"])
+@pytest.mark.parametrize("levels", [(-1, 1), (1, 5)])
+def test_likes_are_predicted_as_probabilities_however_they_are_written(model, levels):
+    rows = starred(tastes(10, loyalty=0.5))
+
+    def predicted(dislike, like):
+        coded = rows.with_columns(rating=pl.when(pl.col("rating") > 3).then(like).otherwise(dislike))
+        return borrow.fit(borrow.Dataset.from_log(coded), model, task="rate").predict(rows)["prediction"]
+
+    assert (predicted(*levels) - predicted(0, 1)).abs().max() < 0.01

@@ -148,3 +148,10 @@ class Dataset:
 def _check_known(name: str, known: Iterable[str]) -> None:
     if name not in known:
         raise DataError(f"there is no signal {name!r}; {choices(name, known)}")
+
+
+def require_dataset(data: object, call: str) -> None:
+    if not isinstance(data, Dataset):
+        raise DataError(
+            f"{call} takes a Dataset, not a {type(data).__name__}; make one with Dataset.from_log(...)"
+        )

@@ -102,6 +102,14 @@ class Interactions:
             return None
         return float(np.float32(self.pairs.rating.mean(dtype=np.float64)))
 
+    @cached_property
+    def two_levels(self) -> tuple[float, float] | None:
+        """The values of a dislike and of a like, if the ratings take just two."""
+        if self.rating is None or not len(self):
+            return None
+        low, high = float(self.rating.min()), float(self.rating.max())
+        return (low, high) if low < high and ((self.rating == low) | (self.rating == high)).all() else None
+
     def liked(self, high_rating: float | None) -> "Interactions":
         """Every event, or the ratings that stand and are at least `high_rating`."""
         if self.pairs.rating is None or high_rating is None:

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from borrow.data.dataset import Dataset
+from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.splits import Split, SplitKind
 from borrow.errors import SettingError
 from borrow.evaluation.bootstrap import CONFIDENCE
@@ -16,7 +16,7 @@ from borrow.evaluation.given_lists import GivenLists
 from borrow.evaluation.lineup import Audit, Entry, Lineup, contenders, tasks_of
 from borrow.evaluation.results import Evaluation
 from borrow.evaluation.summary import Record, Summary
-from borrow.evaluation.trial import MIN_USERS, Contender, Outcome, Trial, require_dataset
+from borrow.evaluation.trial import MIN_USERS, Contender, Outcome, Trial
 from borrow.evaluation.window import EVERYONE
 from borrow.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.models.base import Effort

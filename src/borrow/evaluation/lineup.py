@@ -9,6 +9,7 @@ from borrow.errors import SettingError, check_choice
 from borrow.evaluation.trial import Contender, Trial
 from borrow.models.base import Task
 from borrow.models.registry import model_type
+from borrow.models.validation import ranking_floors
 from borrow.recommender.tasks import TaskOption, tasks_for
 
 Audit = Literal["none", "leave-out", "full"]
@@ -100,8 +101,5 @@ class Lineup:
 
 
 def _floors(trial: Trial) -> list[Contender]:
-    """All but those that the rules or the data would make the same as `trending`."""
-    exclude, touches = trial.rules.exclude, len(trial.data.signals.in_catalogue) > 1
-    ranking = {"trending": True, "repeat": exclude == "none", "touched": touches and exclude != "all"}
-    names = {"rank": [name for name, differs in ranking.items() if differs], "rate": ["biases"]}
+    names = {"rank": ranking_floors(trial.data.signals, trial.rules.exclude or "none"), "rate": ["biases"]}
     return [Contender(name, "floor", name, (task,)) for task in trial.headlines for name in names[task]]

@@ -24,7 +24,7 @@ _CALIBRATION_BINS = 10
 
 def has_likes(data: Signals) -> bool:
     """Whether the target's ratings take just two values."""
-    return data.target.rating is not None and len(np.unique(data.target.rating)) == 2
+    return data.target.two_levels is not None
 
 
 def with_likes_as_one(data: Dataset) -> Dataset:

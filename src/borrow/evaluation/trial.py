@@ -8,7 +8,7 @@ from typing import Literal, Self, get_args
 import numpy as np
 import polars as pl
 
-from borrow.data.dataset import Dataset
+from borrow.data.dataset import Dataset, require_dataset  # noqa: F401
 from borrow.data.questions import read_ids
 from borrow.data.splits import Fold, Split, SplitKind
 from borrow.errors import DataError, SettingError, check_choice
@@ -89,7 +89,7 @@ class Trial:
         if not all(fold.train[data.signals.target_name].any() for fold in folds):
             raise DataError("the split leaves no target rows to train on; hold out less")
         allow, deny = (
-            items if items is None else read_ids(items, "item", data.reading.roles)
+            items if items is None else read_ids(items, "item", data.reading.roles, data.reading.conventions)
             for items in (rules.allow, rules.deny)
         )
         exclude = rules.exclude or _usual_exclude(data, folds[0])
@@ -143,13 +143,6 @@ class Trial:
         if "rate" in contender.tasks and len(window.pairs):
             ratings = RatingTally.of(window, fitted, self.threads)
         return Outcome(lists, ratings, seconds)
-
-
-def require_dataset(data: object, call: str) -> None:
-    if not isinstance(data, Dataset):
-        raise DataError(
-            f"{call} takes a Dataset, not a {type(data).__name__}; make one with Dataset.from_log(...)"
-        )
 
 
 def metrics_of(data: Dataset, task: Task) -> tuple[str, ...]:

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
-from borrow.data.dataset import Dataset
+from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.splits import Split, SplitKind
 from borrow.durations import seconds_in
 from borrow.errors import BorrowError, DataError, SettingError
 from borrow.evaluation.lineup import contenders, tasks_of
-from borrow.evaluation.trial import MIN_USERS, Contender, Trial, require_dataset
+from borrow.evaluation.trial import MIN_USERS, Contender, Trial
 from borrow.evaluation.window import EVERYONE
 from borrow.execution import Progress, blas_threads, no_progress
 from borrow.files import PathLike, check_writable

@@ -34,7 +34,7 @@ class Contest:
     def of(cls, name: str, top_k: TopK, holdout: Holdout, exclude: Exclude, users: Indices) -> Self:
         queries, eligible, truth = judged(holdout, exclude, users)
         rivals = {name: top_k}
-        for floor in _floors_that_differ(holdout.train, exclude):
+        for floor in ranking_floors(holdout.train, exclude):
             rivals.setdefault(floor, FLOORS[floor].fit(holdout.train, TrendSettings(), Context()).top_k)
         relevant = np.diff(truth.indptr)
         lists = {name: rival(queries, eligible, K).items for name, rival in rivals.items() if len(queries)}
@@ -65,7 +65,8 @@ def judged(holdout: Holdout, exclude: Exclude, users: Indices) -> tuple[Queries,
     return queries[able], eligible[able], truth.take(able)
 
 
-def _floors_that_differ(data: Signals, exclude: Exclude) -> list[str]:
+def ranking_floors(data: Signals, exclude: Exclude) -> list[str]:
+    """`trending`, and those that the rule and the data do not make the same as it."""
     applies = {
         "trending": True,
         "repeat": exclude == "none",

@@ -267,6 +267,8 @@ class Recommender:
         by_user = np.argsort(user, kind="stable")
         batches = [by_user[block] for block in blocks(len(asked), _PAIRS_AT_ONCE)]
         list(_spread(answer, batches, threads))
+        if (levels := self.data.signals.target.two_levels) is not None:
+            answers = np.clip((answers - levels[0]) / (levels[1] - levels[0]), 0, 1)
         return prediction_frame(asked, answers, self._is_personal(user) & (item != NONE))
 
     def _require(self, task: Task, call: str) -> None:

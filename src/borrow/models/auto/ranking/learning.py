@@ -47,9 +47,10 @@ class _Lessons:
 
     def __init__(self, data: Signals, plan: Plan, context: Context) -> None:
         self.data, self.plan, self.context = data, plan, context
-        self.rng = context.random("ranking")
+        self.rng = context.random("examples")
         self.examples: dict[Exclude, list[Examples]] = {rule: [] for rule in _RULES}
         self.asked = 0
+        self.left_out: list[str] = []
 
     def ranking(self) -> Ranking:
         holdouts = self._holdouts()
@@ -57,10 +58,13 @@ class _Lessons:
         first = next(holdouts)
         whole = Material.of(self.data, Graphs(self.data.n_items, self.plan, self.context.executor))
         material = whole.without(first)
-        design = weigh_signals(sources_in(self.data), material, first, self.rng)
+        design = weigh_signals(sources_in(self.data), material, first, self.context.random("evidence"))
 
         def index_of(material: Material) -> Index:
             return build_index(material, design, self.context.random("vectors"))
+
+        weights = {name: design.weight_of(name) for name in self.data.kinds}
+        self.left_out = [name for name, weight in weights.items() if not weight]
 
         self._begin(1)
         index, judges = index_of(material), self._judges(first)
@@ -80,7 +84,6 @@ class _Lessons:
         self._begin(3)
         ranker = Ranker(index_of(whole), blend, self.plan.candidates)
         floors = {str(rule): floor for rule, contest in contests.items() if (floor := contest.clear_winner())}
-        weights = {name: design.weight_of(name) for name in self.data.kinds}
         return Ranking(ranker, floors, weights, contests[self.context.exclude].validation())
 
     def _begin(self, step: int) -> None:
@@ -88,7 +91,7 @@ class _Lessons:
 
     def _holdouts(self) -> Iterator[Holdout]:
         """One after another, until the examples that they gave are enough."""
-        data, plan = self.data, self.plan
+        data, plan, rng = self.data, self.plan, self.context.random("holdouts")
         windows = list(pairwise(cut_instants(data, plan.holdouts)))
         shares = {rule: 8.0 if rule == self.context.exclude else 1.0 for rule in _RULES}
         for number in range(len(windows) or plan.holdouts):
@@ -97,23 +100,29 @@ class _Lessons:
             if windows:
                 yield hold_out_after(data, windows[number][1], windows[number][0])
             else:
-                yield hold_out_at_random(data, shares, plan.examples, self.rng)
+                yield hold_out_at_random(data, shares, plan.examples, rng)
         if windows and data.target.rating is not None:
             # People rate in sittings, from a backlog, and take up where they left off whenever they return.
-            yield hold_out_own_latest(data, self.asked // len(_RULES) // _USERS_PER_SITTING + 1, self.rng)
+            yield hold_out_own_latest(data, self.asked // len(_RULES) // _USERS_PER_SITTING + 1, rng)
         # Few people buy what they never touched, so a small log's cuts teach little about discovery.
         for _ in range(plan.holdouts // 2 if windows else 0):
             if sum(map(len, self.examples["all"])) < _FEWEST_DISCOVERIES:
-                yield hold_out_at_random(data, {"all": 1.0}, plan.examples, self.rng)
+                yield hold_out_at_random(data, {"all": 1.0}, plan.examples, rng)
+
+    def _described(self, holdout: Holdout) -> dict[Exclude, Indices]:
+        """The users whom a signal in use describes, so that one that was left out changes no example."""
+        known = holdout.train.without(self.left_out).described_users
+        return {rule: users[known[users]] for rule, users in holdout.users.items()}
 
     def _judges(self, holdout: Holdout) -> Indices:
         """Users whom the blend never learns from."""
-        users = np.unique(np.concatenate(list(holdout.users.values())))
+        users = np.unique(np.concatenate(list(self._described(holdout).values())))
         return self.rng.permutation(users)[: min(int(_JUDGES_SHARE * len(users)), _MOST_JUDGES)]
 
     def _learn_from(self, holdout: Holdout, index: Index, judges: Indices) -> None:
-        total = sum(map(len, holdout.users.values()))
-        for rule, users in holdout.users.items():
+        described = self._described(holdout)
+        total = sum(map(len, described.values()))
+        for rule, users in described.items():
             most = len(users) * self.plan.examples // max(total, 1)
             users = self.rng.permutation(np.setdiff1d(users, judges))[:most]
             self.asked += len(users)
@@ -127,4 +136,4 @@ class _Lessons:
         parts = [part for rule in _RULES for part in self.examples.pop(rule)]
         if sum(map(len, parts)) < _FEWEST_EXAMPLES:
             return Blend.untrained(n_features)
-        return learn_blend(Examples.joined(parts), self.plan, self.rng)
+        return learn_blend(Examples.joined(parts), self.plan, self.context.random("blend"))
