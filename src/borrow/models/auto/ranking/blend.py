@@ -10,7 +10,7 @@ from borrow.execution import blocks
 from borrow.models.auto.ranking.settings import Plan
 
 _BATCH = 64
-_FEWEST_STEPS = 150
+_FEWEST_STEPS = 500
 _RATE = 0.01
 _DECAY = (10.0, 40.0, 5.0, 40.0)
 """The prior's precision for each of the blend's fields. It counts the less, the more examples there are."""
