@@ -1,3 +1,4 @@
+# mypy: disable-error-code="call-arg, var-annotated"
 """Stochastic gradient descent, one user at a time. Tables are float32, with rows padded to whole lanes.
 
 A user's vector may include a weighted sum over their items. Each step would change every row of that sum, but

@@ -73,7 +73,8 @@ def _improved(
     weights = (1, settings.thumb_weight)
     if settings.variant == "cmtf":
         ratings = matrices[0].counts + settings.thumb_weight * matrices[1].counts
-        return ridge_rows(cores, errors, weights, settings.factor_penalty * np.maximum(ratings, 1)), cores
+        penalties = (settings.factor_penalty * np.maximum(ratings, 1)).astype(np.float32)
+        return ridge_rows(cores, errors, weights, penalties), cores
     for _ in range(settings.steps):
         rows, cores = orthonormal_step(rows, cores, errors, weights)
     return rows, cores

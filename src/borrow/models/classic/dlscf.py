@@ -1,5 +1,4 @@
-"""DLSCF-S: an approximation of Jiang, Ding and Fu, "Heterogeneous Recommendation via Deep Low-Rank Sparse
-Collective Factorization", IEEE TPAMI 42(5), 2020.
+"""DLSCF-S: an approximation of Jiang, Ding and Fu, IEEE TPAMI 42(5), 2020.
 
 Stars are U₁U₂ (D + E) (V₁V₂)ᵀ and thumbs the same with Ẽ for E. D has low rank; E and Ẽ have few columns.
 """

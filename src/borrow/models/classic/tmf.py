@@ -38,7 +38,7 @@ class TmfSettings(RoundSettings):
     dislike_weight: Annotated[float, Field(ge=0)] = 1
     """The weight of a user's disliked items in their factors."""
     own_share: Annotated[float, Field(ge=0, le=1), Search(0.3, 1)] = 0.7
-    """An item learns this much from the user's factors for the same kind of rating, the rest from the other."""
+    """The share of an item's step that follows the user's factors for the same kind of rating."""
     penalty: Annotated[float, Field(ge=0), Search(0.001, 0.1, log=True)] = 0.01
     """The L2 penalty on whatever a rating touches."""
     learning_rate: Annotated[float, Field(gt=0, le=1), Search(3e-4, 2e-3, log=True)] = 0.001

@@ -74,7 +74,7 @@ class Factorisation(Model[RoundSettingsT, Trained]):
             models = run(Evidence.of(data, context.executor), rounds, f"Fitting {cls.name}")
             return deque(models, maxlen=1).pop()[1]
 
-        held = HeldOut.of(data, context.random("held out"))
+        held = HeldOut.of(data, context.random("held-out ratings"))
         if not settings.patience or len(held) < _FEWEST_TO_VALIDATE:
             return Trained(on_everything(settings.rounds), settings.rounds)
         rest = held.hidden_from(data)

@@ -1,0 +1,50 @@
+"""Stars from thumbs on MovieLens-1M: the transfer baselines with and without the thumbs, beside `biases`.
+
+    BORROW_DATA=FOLDER python benchmarks/transfer.py
+
+`role` marks the star and test rows. The thumbs are all rows but the test rows and the first `part`.
+"""
+
+import polars as pl
+from harness import print_table, read_data
+
+import borrow
+
+PUBLISHED_TMF = {"centred": False, "learning_rate": 0.01, "decay": 0.9, "thumb_weight": 1, "own_share": 0.5}
+CONTENDERS = [
+    ("biases", {}),
+    ("csvd", {}),
+    ("csvd", {"variant": "cmtf"}),
+    ("csvd", {"centred": False}),
+    ("tmf", {}),
+    ("tmf", {"variant": "itcf"}),
+    ("tmf", PUBLISHED_TMF),
+    ("dlscf", {}),
+    ("dlscf", {"centred": False}),
+    ("ekt", {}),
+]
+
+
+def main():
+    rows = read_data("ml-1m", "ratings")
+    train, test = (rows.filter(role=role).select("user", "item", "rating") for role in ("star", "test"))
+    thumbs = rows.filter(pl.col("part") > 1, pl.col("role") != "test")
+    thumbs = thumbs.select("user", "item", (pl.col("rating") >= 4).cast(pl.Int8))
+    data = borrow.Dataset(borrow.Ratings(train), thumbs=borrow.Ratings(thumbs))
+
+    def row(name, settings):
+        models = (borrow.fit(given, name, **settings) for given in (data, data.without("thumbs")))
+        errors, alone = (
+            model.predict(test.drop("rating"))["prediction"] - test["rating"] for model in models
+        )
+        scores = (errors.pow(2).mean() ** 0.5, errors.abs().mean(), alone.pow(2).mean() ** 0.5)
+        changed = " ".join(f"{key}={value}" for key, value in settings.items())
+        return [f"`{name}`", changed, *(f"{score:.4f}" for score in scores)]
+
+    print_table(
+        ["Model", "Settings", "RMSE", "MAE", "RMSE without thumbs"], (row(*one) for one in CONTENDERS)
+    )
+
+
+if __name__ == "__main__":
+    main()
