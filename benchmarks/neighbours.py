@@ -2,8 +2,9 @@
 
     BORROW_DATA=FOLDER python benchmarks/neighbours.py [ml-100k] [ml-latest-small] [ml-1m] [generated]
 
-borrow's time runs from frames of raw ids to a frame of predictions. Surprise's runs from its ready training
-set to its list of predictions, on one thread, as it has no more. Imports and compiling are outside both.
+Each library's time runs from its own ready data set, through fitting, to predictions for a fifth of the
+ratings, asked for by raw id. Surprise has one thread only. Imports and compiling are left out; the peak
+memory is the whole process's. ml-1m runs only when named, as Surprise takes minutes on it.
 """
 
 import sys
@@ -35,12 +36,13 @@ def generated(users=100_000, items=20_000, ratings_a_user=25, genres=20):
 
 
 def with_borrow(model, train, pairs, items, threads):
-    def work(train=train):
-        data = borrow.Dataset(borrow.Ratings(train), items=borrow.ItemAttributes(items))
+    data = borrow.Dataset(borrow.Ratings(train), items=borrow.ItemAttributes(items))
+
+    def work(pairs=pairs):
         fitted = borrow.fit(data, model, neighbours=NEIGHBOURS, threads=threads)
         return fitted.predict(pairs, threads)["prediction"]
 
-    work(train.head(100))
+    work(pairs.head())
     return work
 
 

@@ -113,7 +113,7 @@ def test_of_equal_neighbours_the_lower_index_is_asked():
 
 
 def drawn(seed, users=30, items=25):
-    """Some users rate one item and some most, so both ways of clearing the sums are taken."""
+    """Some users rate one item and some most, so that some pairs of users share nothing."""
     random = np.random.default_rng(seed)
     genres = {item: [genre for genre in "ABCDE" if random.random() < 0.35] for item in range(items)}
     ratings = {
@@ -206,6 +206,14 @@ def test_a_sweep_gives_each_count_what_its_own_model_would():
     )
     for count, column in zip(counts, columns.T, strict=True):
         assert (column == predictions(data, "nccf", neighbours=count).ravel()).all()
+
+
+def test_an_item_with_few_raters_asked_alone_gets_its_answer_from_the_batch():
+    data = dataset(*drawn(8, users=60))
+    model, users = borrow.fit(data, "nccf").model, np.arange(60, dtype=np.int32)
+    rarest = np.bincount(data.signals.target.item).argmin()
+    alone = model.score_pairs(Queries.of(model.data, users), QueryPairs(users, np.full(60, rarest, np.int32)))
+    assert (alone == predictions(data, "nccf")[:, rarest]).all()
 
 
 def test_a_new_user_is_served_from_their_history():

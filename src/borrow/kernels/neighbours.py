@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Floats, Indices, Offsets, SparseRows
 from borrow.kernels import kernel
+from borrow.kernels.prefetch import prefetch
 
 Doubles = NDArray[np.float64]
 
@@ -15,6 +16,7 @@ DYNAMIC = -1.0
 
 _ROUNDING = 1e-12
 _LEAST_SIMILARITY = 1e-9
+_AHEAD = 8
 _N, _X, _XX, _Y, _YY, _XY = range(6)
 
 
@@ -42,84 +44,64 @@ class Blend(NamedTuple):
     """The queries by terms, each row centred."""
 
 
-class Scratch(NamedTuple):
-    """Zeros between one query and the next."""
-
-    sums: Doubles
-    """For each user, the six sums of a correlation over the items shared with the query."""
-    profile: Doubles
-    """For each term, the query's score and whether it has one."""
-
-    @classmethod
-    def of(cls, crowd: Crowd, blend: Blend) -> "Scratch":
-        return cls(np.zeros((len(crowd.mean), 6)), np.zeros((blend.n_terms, 2)))
-
-
 @kernel
 def compare(
-    crowd: Crowd, blend: Blend, history: SparseRows, query: int, users: Indices, scratch: Scratch, out: Floats
-) -> None:
-    """Set `out[user]` to the query's similarity with each of `users`."""
+    crowd: Crowd, blend: Blend, history: SparseRows, query: int, users: Indices, slot: Indices
+) -> Floats:
+    """The query's similarity with each of `users`. `slot` is everyone's place among them, or `NONE`."""
     starts, rater, rating = crowd.raters
-    sums, profile = scratch
     first, end = history.indptr[query], history.indptr[query + 1]
-    visits = 0
+    sums = np.zeros((len(users), 6))
     for row in range(first, end):
         item, x = history.indices[row], np.float64(history.values[row])
-        visits += starts[item + 1] - starts[item]
-        # Unsigned indices spare the innermost loop its checks for negative ones.
+        # Unsigned indices spare the innermost loops their checks for negative ones.
         for entry in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-            other, y = np.uint32(rater[entry]), np.float64(rating[entry])
-            sums[other, _N] += 1
-            sums[other, _X] += x
-            sums[other, _XX] += x * x
-            sums[other, _Y] += y
-            sums[other, _YY] += y * y
-            sums[other, _XY] += x * y
-    own = range(blend.asking.indptr[query], blend.asking.indptr[query + 1])
-    for entry in own:
-        profile[blend.asking.indices[entry], 0] = blend.asking.values[entry]
-        profile[blend.asking.indices[entry], 1] = 1
+            place = slot[np.uint32(rater[entry])]
+            if place >= 0:
+                y = np.float64(rating[entry])
+                sums[place, _N] += 1
+                sums[place, _X] += x
+                sums[place, _XX] += x * x
+                sums[place, _Y] += y
+                sums[place, _YY] += y * y
+                sums[place, _XY] += x * y
+    own_score, own_term = np.zeros(blend.n_terms), np.zeros(blend.n_terms)
+    for own in range(blend.asking.indptr[query], blend.asking.indptr[query + 1]):
+        own_score[blend.asking.indices[own]] = blend.asking.values[own]
+        own_term[blend.asking.indices[own]] = 1
 
-    term_starts, term, score = blend.stored
-    for user in users:
-        n, by_ratings, by_profile = sums[user, _N], 0.0, 0.0
-        left = n * sums[user, _XX] - sums[user, _X] ** 2
-        right = n * sums[user, _YY] - sums[user, _Y] ** 2
-        if left > _ROUNDING * n * sums[user, _XX] and right > _ROUNDING * n * sums[user, _YY]:
-            together = n * sums[user, _XY] - sums[user, _X] * sums[user, _Y]
+    term_starts, terms, scores = blend.stored
+    # Single precision makes ties of values that differ by rounding alone.
+    similarity = np.empty(len(users), np.float32)
+    for place in range(len(users)):
+        user = users[place]
+        n, by_ratings, by_profile = sums[place, _N], 0.0, 0.0
+        left = n * sums[place, _XX] - sums[place, _X] ** 2
+        right = n * sums[place, _YY] - sums[place, _Y] ** 2
+        if left > _ROUNDING * n * sums[place, _XX] and right > _ROUNDING * n * sums[place, _YY]:
+            together = n * sums[place, _XY] - sums[place, _X] * sums[place, _Y]
             by_ratings = together * n / (np.sqrt(left * right) * (n + blend.shrinkage))
-        weight = blend.weight
-        if weight == DYNAMIC:
-            weight = (
-                1 / (1 + np.exp(-blend.steepness * n / (end - first + crowd.size[user] - n))) if n else 0.5
-            )
+        weight = 0.5 if blend.weight == DYNAMIC else blend.weight
+        if blend.weight == DYNAMIC and n:
+            weight = 1 / (1 + np.exp(-blend.steepness * n / (end - first + crowd.size[user] - n)))
         if weight < 1:
+            # Among many users, waiting for a profile to arrive from memory would take most of the time.
+            prefetch(term_starts, users[min(place + 2 * _AHEAD, len(users) - 1)])
+            soon = users[min(place + _AHEAD, len(users) - 1)]
+            for edge in (term_starts[soon], term_starts[soon + 1] - 1):
+                prefetch(terms, edge)
+                prefetch(scores, edge)
             shared = together = left = right = 0.0
-            for entry in range(np.uint64(term_starts[user]), np.uint64(term_starts[user + 1])):
-                x, has, y = (
-                    profile[np.uint32(term[entry]), 0],
-                    profile[np.uint32(term[entry]), 1],
-                    score[entry],
-                )
-                shared += has
-                together += x * y
-                left += x * x
-                right += has * y * y
+            for cell in range(np.uint64(term_starts[user]), np.uint64(term_starts[user + 1])):
+                term, y = np.uint32(terms[cell]), np.float64(scores[cell])
+                shared += own_term[term]
+                together += own_score[term] * y
+                left += own_score[term] ** 2
+                right += own_term[term] * y * y
             if shared > 1 and left > _ROUNDING and right > _ROUNDING:
                 by_profile = together / np.sqrt(left * right)
-        # Single precision makes ties of values that differ by rounding alone.
-        out[user] = weight * by_ratings + (1 - weight) * by_profile
-
-    for entry in own:
-        profile[blend.asking.indices[entry]] = 0
-    if visits > len(sums) // 2:
-        sums.reshape(-1)[:] = 0
-        return
-    for item in history.indices[first:end]:
-        for entry in range(starts[item], starts[item + 1]):
-            for column in range(6):
-                sums[rater[entry], column] = 0
+        similarity[place] = weight * by_ratings + (1 - weight) * by_profile
+    return similarity
 
 
 @kernel
@@ -131,7 +113,6 @@ def shifts(
     wanted: Offsets,
     items: Indices,
     counts: Indices,
-    scratch: Scratch,
 ) -> Doubles:
     """How far above their own means the nearest raters put each item, for each of the ascending `counts`.
 
@@ -141,25 +122,25 @@ def shifts(
     starts, rater, rating = crowd.raters
     n_users, most = len(crowd.mean), counts[-1]
     found = np.full((len(items), len(counts)), np.nan)
-    similarity, needed_by = np.empty(n_users, np.float32), np.full(n_users, NONE, np.int32)
-    needed = np.empty(n_users + 1, np.int32)
+    everyone = np.arange(n_users).astype(np.int32)
+    needed, slots = np.empty(n_users, np.int32), np.full(n_users, NONE, np.int32)
     nearest, closeness = np.empty(most, np.int64), np.empty(most, np.float32)
     for query in range(len(itself)):
-        size = 0
-        for item in items[wanted[query] : wanted[query + 1]]:
-            for user in rater[starts[item] : starts[item + 1]]:
-                needed[size] = user
-                size += needed_by[user] != query
-                needed_by[user] = query
-        if not size:
+        asked = items[wanted[query] : wanted[query + 1]]
+        if not len(asked):
             continue
-        compare(crowd, blend, history, query, needed[:size], scratch, similarity)
-        if itself[query] != NONE:
-            similarity[itself[query]] = 0
+        # Finding out who is needed pays only where most users are not.
+        if (starts[asked + 1] - starts[asked]).sum() > n_users // 2:
+            users, slot = everyone, everyone
+        else:
+            users, slot = _raters_of(crowd, asked, needed, slots), slots
+        similarity = compare(crowd, blend, history, query, users, slot)
+        if itself[query] != NONE and slot[itself[query]] != NONE:
+            similarity[slot[itself[query]]] = 0
         for pair in range(wanted[query], wanted[query + 1]):
             size, bar = 0, np.float32(_LEAST_SIMILARITY)
             for entry in range(starts[items[pair]], starts[items[pair] + 1]):
-                close = similarity[np.uint32(rater[entry])]
+                close = similarity[np.uint32(slot[np.uint32(rater[entry])])]
                 if close > bar:
                     size = min(size + 1, most)
                     place = size - 1
@@ -177,4 +158,19 @@ def shifts(
                     mass += closeness[place]
                     place += 1
                 found[pair, column] = total / mass
+        for user in users:
+            slots[user] = NONE
     return found
+
+
+@kernel
+def _raters_of(crowd: Crowd, items: Indices, users: Indices, slot: Indices) -> Indices:
+    """List each rater once at the start of `users`, and note their place in `slot`."""
+    starts, rater, _ = crowd.raters
+    size = 0
+    for item in items:
+        for user in rater[starts[item] : starts[item + 1]]:
+            if slot[user] == NONE:
+                users[size], slot[user] = user, size
+                size += 1
+    return users[:size]

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, check_shape, offsets, require
 from borrow.data.signals import Pairs, Signals
-from borrow.kernels.neighbours import Blend, Crowd, Doubles, Scratch, compare, shifts
+from borrow.kernels.neighbours import Blend, Crowd, Doubles, compare, shifts
 from borrow.models.base import Context, Model
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Search, Settings
@@ -92,7 +92,6 @@ class UserNeighbours(Model[SettingsT, StateT]):
             offsets(np.bincount(pairs.query[known], minlength=len(queries))),
             pairs.item[known].astype(np.int32),
             distinct.astype(np.int32),
-            Scratch.of(state.crowd, blend),
         )
         own_mean = _means(rated, state.mean)[pairs.query, None]
         fallback = own_mean if self.settings.fallback == "user" else state.mean
@@ -104,10 +103,7 @@ class UserNeighbours(Model[SettingsT, StateT]):
         history = queries.target.pairs.matrix(queries.target.pairs.rating)
         crowd, blend = self.state.crowd, self._blend(history)
         everyone: Indices = np.arange(self.data.n_users, dtype=np.int32)
-        found, scratch = np.empty((len(queries), len(everyone)), np.float32), Scratch.of(crowd, blend)
-        for query, row in enumerate(found):
-            compare(crowd, blend, history, query, everyone, scratch, row)
-        return found
+        return np.array([compare(crowd, blend, history, n, everyone, everyone) for n in range(len(queries))])
 
 
 class Ccf(UserNeighbours[CcfSettings, CcfState]):
