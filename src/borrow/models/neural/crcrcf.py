@@ -25,6 +25,10 @@ _USUAL_SHARE, _LARGEST_SHARE, _FEWEST_TRUSTED = 0.02, 0.3, 60
 
 
 class CrcrcfSettings(GcmcSettings):
+    embedding: Annotated[Width, Search(8, 96, log=True)] = 16
+    """The width d of a user's or an item's vector for stars."""
+    dropout: Annotated[Dropout, Search(0.3, 0.8)] = 0.7
+    """The share of sending nodes, and of hidden units, that each epoch of the first GC-MC leaves out."""
     variant: Variant = "full"
     """`sv` learns the maps without the autoencoders; `direct` decodes the anchors without retraining."""
     active_share: Share = None
@@ -50,7 +54,7 @@ class CrcrcfSettings(GcmcSettings):
     """The width d of the vectors that come from them."""
     thumbs_dropout: Annotated[Dropout, Search(0.1, 0.8)] = 0.3
     """The dropout of their GC-MC."""
-    thumbs_epochs: Epochs = 1000
+    thumbs_epochs: Epochs = 500
     """The most steps for their GC-MC."""
     user_layer: Annotated[Width, Search(30, 55)] = 45
     """The width k2 of the first layer of the users' autoencoder."""

@@ -25,9 +25,9 @@ Epochs = Annotated[int, Field(ge=1)]
 class GcmcSettings(Settings):
     hidden: Annotated[Width, Search(80, 900, log=True)] = 160
     """The width k of the convolution. It runs fastest where each level gets a multiple of 16."""
-    embedding: Annotated[Width, Search(16, 96)] = 16
+    embedding: Annotated[Width, Search(16, 96)] = 32
     """The width d of a user's or an item's vector."""
-    dropout: Annotated[Dropout, Search(0.3, 0.8)] = 0.7
+    dropout: Annotated[Dropout, Search(0.3, 0.8)] = 0.6
     """The share of sending nodes, and of hidden units, that each epoch leaves out."""
     accumulate: Literal["concat", "sum"] = "concat"
     """How the levels' messages are joined: `concat`, or `sum` with weights shared from each level upwards."""
@@ -41,15 +41,15 @@ class GcmcSettings(Settings):
     """The most rating levels. A finer scale is cut into this many bands of about equal size."""
     learning_rate: Annotated[float, Field(gt=0), Search(0.005, 0.05, log=True)] = 0.03
     """Adam's step size."""
-    epochs: Epochs = 1000
+    epochs: Epochs = 2000
     """The most full-batch steps."""
-    patience: Epochs = 100
+    patience: Epochs = 300
     """Stop after this many epochs without a lower RMSE on validation rows."""
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0.995
     """The decay of the moving average of the weights that predicts; 0 predicts with the last weights."""
     stopping: Literal["refit", "validate", "none"] = "refit"
-    """`validate` stops early on a tenth of the ratings; `refit` then trains on them all for as long; `none`
-    trains on them all for every epoch."""
+    """`validate` stops early on a tenth of the ratings; `refit` then trains on them all for as long, unless the
+    effort is `quick`; `none` trains on them all for every epoch."""
 
 
 @dataclass(frozen=True, eq=False)

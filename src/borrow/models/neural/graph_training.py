@@ -56,7 +56,8 @@ class Lesson:
         held = HeldOut.of(data, context.random("held-out ratings"))
         if settings.stopping == "none" or len(held) < _FEWEST_TO_VALIDATE:
             return cls(data, data, None, False, context)
-        return cls(data, held.hidden_from(data), held, settings.stopping == "refit", context)
+        refit = settings.stopping == "refit" and context.effort != "quick"
+        return cls(data, held.hidden_from(data), held, refit, context)
 
     @property
     def hidden(self) -> Offsets | None:

@@ -1,0 +1,127 @@
+"""An epoch of GC-MC beside a plain PyTorch version, and the time that CRCRCF takes to fit.
+
+    BORROW_DATA=... python benchmarks/gcmc.py [epochs] [fit]
+
+Both versions train the same network on one thread, from the same weights, and must agree on its loss.
+"""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+import torch
+from harness import best_time, print_table, read_data
+from torch import Tensor, nn
+from torch.nn import functional
+
+import borrow
+from borrow.data.signals import Interactions
+from borrow.execution import no_progress
+from borrow.models.base import Context
+from borrow.models.neural.gcmc import GcmcSettings
+from borrow.models.neural.graph_network import GraphNetwork
+from borrow.models.neural.graph_training import mean_loss
+from borrow.models.neural.training import Phase, Schedule, session, train
+
+EPOCHS = 5
+SIZES = {"default": {}, "original": {"hidden": 500, "embedding": 75}}
+
+
+class Plain(nn.Module):
+    """A sparse matrix for each level and direction, and a decoder that gathers each rating's two vectors."""
+
+    def __init__(self, rows: Interactions, like: GraphNetwork) -> None:
+        super().__init__()
+        pairs, self.n_users, self.dropout = rows.pairs, rows.n_users, like.settings.dropout
+        self.user, self.item = torch.tensor(pairs.user).long(), torch.tensor(pairs.item).long()
+        self.level = torch.tensor(np.searchsorted(like.levels, pairs.rating))
+        self.to_users = self._by_level(self.user, self.item, (rows.n_users, rows.n_items))
+        self.to_items = self._by_level(self.item, self.user, (rows.n_items, rows.n_users))
+        self.messages = nn.ParameterList(table.detach().clone() for table in like.messages.unbind(1))
+        self.dense, self.bases, self.mixture = (
+            nn.Parameter(weights.detach().clone()) for weights in (like.dense, like.bases, like.mixture)
+        )
+
+    def _by_level(self, receiver: Tensor, sender: Tensor, shape: tuple[int, int]) -> list[Tensor]:
+        ends, weight = torch.stack([receiver, sender]), 1 / receiver.bincount()[receiver]
+        masks = [self.level == level for level in self.level.unique()]
+        return [
+            torch.sparse_coo_tensor(ends[:, mask], weight[mask], shape, check_invariants=True).coalesce()
+            for mask in masks
+        ]
+
+    def forward(self) -> Tensor:
+        kept = functional.dropout(torch.ones(len(self.messages[0]), 1), self.dropout, self.training)
+        to_users, to_items = [], []
+        for table, for_users, for_items in zip(self.messages, self.to_users, self.to_items, strict=True):
+            sent = table * kept
+            to_users.append(torch.sparse.mm(for_users, sent[self.n_users :]))
+            to_items.append(torch.sparse.mm(for_items, sent[: self.n_users]))
+        users, items = (
+            functional.dropout(torch.cat(parts, dim=1).relu(), self.dropout, self.training) @ self.dense
+            for parts in (to_users, to_items)
+        )
+        rated = items.index_select(0, self.item)
+        scores = [((users @ basis).index_select(0, self.user) * rated).sum(dim=1) for basis in self.bases]
+        return functional.cross_entropy(torch.stack(scores, dim=1) @ self.mixture.T, self.level)
+
+
+def stars_and_thumbs() -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """MovieLens-1M as a tenth in stars, of which a tenth is for testing, and the rest as likes."""
+    rows = read_data("ml-1m", "ratings").select("user", "item", "rating").sort("user", "item")
+    place = pl.Series(np.random.default_rng(0).random(len(rows)))
+    thumbs = rows.filter(place > 0.05).with_columns((pl.col("rating") >= 4).cast(pl.Int8))
+    stars, test = rows.filter(place < 0.09), rows.filter(place.is_between(0.09, 0.1))
+    return stars, thumbs.join(test, on=["user", "item"], how="anti"), test
+
+
+def epoch_time(network: nn.Module, losses: Callable[[], list[Tensor]]) -> float:
+    phase = Phase.adam(network, 0.01, losses)
+    return best_time(lambda: train("", network, [phase], Schedule(EPOCHS), no_progress)).seconds / EPOCHS
+
+
+def race(ratings: pl.DataFrame, settings: GcmcSettings) -> list[str]:
+    rows = borrow.Dataset(borrow.Ratings(ratings.select("user", "item", "rating"))).signals.target
+    with session(Context(device="cpu"), "benchmark") as place:
+        ours = GraphNetwork(rows, settings, place).eval()
+        plain, losses = Plain(rows, ours).eval(), mean_loss(ours, None)
+        torch.testing.assert_close(next(losses()), plain(), rtol=1e-4, atol=0)
+        quick, slow = epoch_time(ours, losses), epoch_time(plain, lambda: [plain()])
+    return [f"{1000 * quick:.0f} ms", f"{1000 * slow:.0f} ms", f"{slow / quick:.1f}x"]
+
+
+def epochs() -> None:
+    stars, thumbs, _ = stars_and_thumbs()
+    graphs = {"MovieLens-100K": read_data("ml-100k", "ratings"), "1M, stars": stars, "1M, likes": thumbs}
+    print_table(
+        ["Graph", "Ratings", "k", "d", "borrow", "Plain PyTorch", "Speed-up"],
+        (
+            [name, f"{len(ratings):,}", settings.hidden, settings.embedding, *race(ratings, settings)]
+            for name, ratings in graphs.items()
+            for settings in (GcmcSettings(normalise="left", **size) for size in SIZES.values())
+        ),
+    )
+
+
+def fit() -> None:
+    stars, thumbs, test = stars_and_thumbs()
+    data = borrow.Dataset(borrow.Ratings(stars), thumbs=borrow.Ratings(thumbs))
+
+    def row(model: str) -> list[str]:
+        timing = best_time(lambda: borrow.fit(data, model, task="rate", device="cpu"), repeats=1)
+        errors = timing.result.predict(test.drop("rating"))["prediction"] - test["rating"]
+        return [
+            model,
+            f"{timing.seconds:.0f} s",
+            f"{timing.cpu_seconds:.0f} s",
+            f"{(errors**2).mean() ** 0.5:.4f}",
+        ]
+
+    print_table(["Model", "Fit", "CPU", "Test RMSE"], map(row, ["biases", "gcmc", "crcrcf"]))
+
+
+if __name__ == "__main__":
+    parts = {"epochs": epochs, "fit": fit}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
