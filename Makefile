@@ -21,6 +21,7 @@ test: install
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
-# The libraries that benchmarks/ compares against.
+# The libraries that benchmarks/ compares against. cmfrec must be built against the NumPy in use.
 peers: install
 	$(BIN)/python -m pip install --quiet --group peers
+	$(BIN)/python -m pip install --quiet --no-build-isolation cmfrec==3.5.1

@@ -5,8 +5,6 @@
 Everyone gets the ratings without their dates. borrow and myFM also get attributes and who rated what.
 borrow's time runs from frames of raw ids and includes its validation; the peers' runs from ready arrays.
 Imports and compiling are outside both. USERS keeps only that many users, to try the script out.
-
-myFM needs `setuptools<80`, and cmfrec builds against NumPy 2 only with `pip install --no-build-isolation`.
 """
 
 import sys

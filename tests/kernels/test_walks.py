@@ -93,9 +93,11 @@ def test_thinning_shortens_only_long_rows():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_selection_is_a_stable_sort_of_the_eligible_items(seed):
+@pytest.mark.parametrize("n", [20, 300])
+def test_selection_is_a_stable_sort_of_the_eligible_items(seed, n):
     random = np.random.default_rng(seed)
-    scores, allowed, barred = counts(random, 5, 20) - 1, random.random(20) < 0.7, counts(random, 5, 20)
+    scores, allowed, barred = counts(random, 5, n) - 1, random.random(n) < 0.7, counts(random, 5, n)
+    scores[:, random.integers(n, size=4)] = 9
     items, best = np.full((5, 10), NONE, np.int32), np.full((5, 10), -np.inf, np.float32)
     best_eligible(scores, allowed, sparse(barred), items, best)
     for row in range(5):

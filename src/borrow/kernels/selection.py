@@ -5,6 +5,8 @@ import numpy as np
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows
 from borrow.kernels import kernel
 
+_STRIDE = 128
+
 
 @kernel
 def best_eligible(scores: Floats, allowed: Mask, barred: SparseRows, items: Indices, best: Floats) -> None:
@@ -15,17 +17,21 @@ def best_eligible(scores: Floats, allowed: Mask, barred: SparseRows, items: Indi
         for entry in range(barred.indptr[row], barred.indptr[row + 1]):
             open_to_row[barred.indices[entry]] = False
         size = 0
-        bar = -np.inf
-        for item in range(scores.shape[1]):
-            score = scores[row, item]
-            if score > bar and open_to_row[item]:
-                size = min(size + 1, k)
-                place = size - 1
-                while place > 0 and best[row, place - 1] < score:
-                    best[row, place], items[row, place] = best[row, place - 1], items[row, place - 1]
-                    place -= 1
-                best[row, place], items[row, place] = score, item
-                bar = best[row, k - 1]
+        bar = np.float32(-np.inf)
+        for start in range(0, scores.shape[1], _STRIDE):
+            stretch, above = scores[row, start : start + _STRIDE], False
+            for offset in range(len(stretch)):  # vectorised, and soon enough rules out nearly every stretch
+                above |= stretch[offset] > bar
+            for item in range(start, start + len(stretch) * above):
+                score = scores[row, item]
+                if score > bar and open_to_row[item]:
+                    size = min(size + 1, k)
+                    place = size - 1
+                    while place > 0 and best[row, place - 1] < score:
+                        best[row, place], items[row, place] = best[row, place - 1], items[row, place - 1]
+                        place -= 1
+                    best[row, place], items[row, place] = score, item
+                    bar = best[row, k - 1]
         for entry in range(barred.indptr[row], barred.indptr[row + 1]):
             open_to_row[barred.indices[entry]] = allowed[barred.indices[entry]]
 
