@@ -69,7 +69,7 @@ def measure(name, model, threads):
     train, test = rows.filter(~held), rows.filter(held)
     prepare = with_surprise if model == "Surprise" else with_borrow
     work = prepare(model, train, test.drop("rating"), items.select("item", "genres"), threads)
-    timing = best_time(work, repeats=3 if len(rows) < 500_000 else 1)
+    timing = best_time(work, repeats=5 if len(rows) < 500_000 else 1)
     return timing.seconds, timing.cpu_seconds, ((timing.result - test["rating"]) ** 2).mean() ** 0.5
 
 

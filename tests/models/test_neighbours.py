@@ -9,7 +9,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import borrow
-from borrow.models.classic.nccf import term_scores
 from borrow.models.queries import Queries, QueryPairs
 
 GENRES = {1: ["A"], 2: ["A", "B"], 3: ["B"], 4: ["C"], 5: ["A", "C"], 6: ["C"]}
@@ -49,12 +48,11 @@ def close(expected):
 
 
 class TestWorkedExample:
-    def test_genre_scores(self):
+    def test_genre_scores_which_are_kept_centred(self):
         fitted = fit()
-        pairs, state = fitted.model.data.target.pairs, fitted.model.state
-        scores = term_scores(pairs.matrix(pairs.rating), state.terms, state.n_terms).to_scipy(3).toarray()
+        scores = fitted.model.state.profiles.to_scipy(3).toarray()
         expected = np.array([[4, 2, 4], [4.666667, 3.5, 5], [3, 2, 4]])
-        assert scores[index(fitted, "u", "v", "x")] == close(expected)
+        assert scores[index(fitted, "u", "v", "x")] == close(expected - expected.mean(axis=1, keepdims=True))
 
     @pytest.mark.parametrize(
         ("other", "by_ratings", "by_genre", "weight", "mixed"),

@@ -15,7 +15,8 @@ DYNAMIC = -1.0
 """In place of a fixed weight: one that grows with the two users' overlap."""
 
 _ROUNDING = 1e-12
-_LEAST_SIMILARITY = 1e-9
+_LEAST_SIMILARITY = int(np.float32(1e-9).view(np.int32))
+_LOW_HALF = (1 << 32) - 1
 _AHEAD = 8
 _N, _X, _XX, _Y, _YY, _XY = range(6)
 
@@ -45,6 +46,35 @@ class Blend(NamedTuple):
 
 
 @kernel
+def profiles(ratings: SparseRows, terms: SparseRows, n_terms: int) -> SparseRows:
+    """Each user's mean rating of the items with each term, centred. A term never rated has no entry."""
+    n_users, most = len(ratings.indptr) - 1, 0
+    for item in ratings.indices:
+        most += terms.indptr[item + 1] - terms.indptr[item]
+    indptr, found = np.zeros(n_users + 1, np.int64), np.empty(min(most, n_users * n_terms), np.int32)
+    scores, total, count = np.empty(len(found), np.float32), np.zeros(n_terms), np.zeros(n_terms)
+    for user in range(n_users):
+        first = end = indptr[user]
+        for row in range(ratings.indptr[user], ratings.indptr[user + 1]):
+            for entry in range(terms.indptr[ratings.indices[row]], terms.indptr[ratings.indices[row] + 1]):
+                term = terms.indices[entry]
+                if not count[term]:
+                    found[end] = term
+                    end += 1
+                count[term] += 1
+                total[term] += ratings.values[row]
+        middle = 0.0
+        for cell in range(first, end):
+            scores[cell] = total[found[cell]] / count[found[cell]]
+            total[found[cell]] = count[found[cell]] = 0
+            middle += scores[cell]
+        for cell in range(first, end):
+            scores[cell] -= middle / (end - first)
+        indptr[user + 1] = end
+    return SparseRows(indptr, found[: indptr[-1]], scores[: indptr[-1]])
+
+
+@kernel
 def compare(
     crowd: Crowd, blend: Blend, history: SparseRows, query: int, users: Indices, slot: Indices
 ) -> Floats:
@@ -65,10 +95,10 @@ def compare(
                 sums[place, _Y] += y
                 sums[place, _YY] += y * y
                 sums[place, _XY] += x * y
-    own_score, own_term = np.zeros(blend.n_terms), np.zeros(blend.n_terms)
+    profile = np.zeros((blend.n_terms, 2))  # the query's score for each term, and whether it has one
     for own in range(blend.asking.indptr[query], blend.asking.indptr[query + 1]):
-        own_score[blend.asking.indices[own]] = blend.asking.values[own]
-        own_term[blend.asking.indices[own]] = 1
+        profile[blend.asking.indices[own], 0] = blend.asking.values[own]
+        profile[blend.asking.indices[own], 1] = 1
 
     term_starts, terms, scores = blend.stored
     # Single precision makes ties of values that differ by rounding alone.
@@ -84,20 +114,21 @@ def compare(
         weight = 0.5 if blend.weight == DYNAMIC else blend.weight
         if blend.weight == DYNAMIC and n:
             weight = 1 / (1 + np.exp(-blend.steepness * n / (end - first + crowd.size[user] - n)))
-        if weight < 1:
+        if weight < 1 and len(users) < len(slot):
             # Among many users, waiting for a profile to arrive from memory would take most of the time.
             prefetch(term_starts, users[min(place + 2 * _AHEAD, len(users) - 1)])
             soon = users[min(place + _AHEAD, len(users) - 1)]
             for edge in (term_starts[soon], term_starts[soon + 1] - 1):
                 prefetch(terms, edge)
                 prefetch(scores, edge)
+        if weight < 1:
             shared = together = left = right = 0.0
             for cell in range(np.uint64(term_starts[user]), np.uint64(term_starts[user + 1])):
                 term, y = np.uint32(terms[cell]), np.float64(scores[cell])
-                shared += own_term[term]
-                together += own_score[term] * y
-                left += own_score[term] ** 2
-                right += own_term[term] * y * y
+                shared += profile[term, 1]
+                together += profile[term, 0] * y
+                left += profile[term, 0] ** 2
+                right += profile[term, 1] * y * y
             if shared > 1 and left > _ROUNDING and right > _ROUNDING:
                 by_profile = together / np.sqrt(left * right)
         similarity[place] = weight * by_ratings + (1 - weight) * by_profile
@@ -121,10 +152,11 @@ def shifts(
     """
     starts, rater, rating = crowd.raters
     n_users, most = len(crowd.mean), counts[-1]
-    found = np.full((len(items), len(counts)), np.nan)
+    found = np.empty((len(items), len(counts)))
     everyone = np.arange(n_users).astype(np.int32)
     needed, slots = np.empty(n_users, np.int32), np.full(n_users, NONE, np.int32)
-    nearest, closeness = np.empty(most, np.int64), np.empty(most, np.float32)
+    # A rater's key is the bits of their similarity, which order as positive floats do, then their place.
+    best, floor, ceiling = np.empty(most + 1, np.int64), _LEAST_SIMILARITY << 32, np.iinfo(np.int64).max
     for query in range(len(itself)):
         asked = items[wanted[query] : wanted[query + 1]]
         if not len(asked):
@@ -137,27 +169,26 @@ def shifts(
         similarity = compare(crowd, blend, history, query, users, slot)
         if itself[query] != NONE and slot[itself[query]] != NONE:
             similarity[slot[itself[query]]] = 0
+        bits = similarity.view(np.int32)
         for pair in range(wanted[query], wanted[query + 1]):
-            size, bar = 0, np.float32(_LEAST_SIMILARITY)
-            for entry in range(starts[items[pair]], starts[items[pair] + 1]):
-                close = similarity[np.uint32(slot[np.uint32(rater[entry])])]
-                if close > bar:
-                    size = min(size + 1, most)
-                    place = size - 1
-                    while place > 0 and closeness[place - 1] < close:
-                        closeness[place], nearest[place] = closeness[place - 1], nearest[place - 1]
-                        place -= 1
-                    closeness[place], nearest[place] = close, entry
-                    if size == most:
-                        bar = closeness[most - 1]
+            first, end = starts[items[pair]], starts[items[pair] + 1]
+            size = min(most, end - first)
+            best[:size], best[size] = floor, ceiling
+            for entry in range(first, end):
+                key = np.int64(bits[np.uint32(slot[np.uint32(rater[entry])])]) << 32 | end - entry
+                if key > best[0]:
+                    # A sorted insertion without a branch, which the compiler vectorises.
+                    for place in range(size):
+                        best[place] = max(best[place], min(best[place + 1], key))
             total = mass = 0.0
-            place = 0
-            for column in range(len(counts) if size else 0):
-                while place < min(counts[column], size):
-                    total += closeness[place] * (rating[nearest[place]] - crowd.mean[rater[nearest[place]]])
-                    mass += closeness[place]
-                    place += 1
-                found[pair, column] = total / mass
+            taken = 0
+            for column in range(len(counts)):
+                while taken < min(counts[column], size) and best[size - 1 - taken] > floor:
+                    entry = end - (best[size - 1 - taken] & _LOW_HALF)
+                    total += similarity[slot[rater[entry]]] * (rating[entry] - crowd.mean[rater[entry]])
+                    mass += similarity[slot[rater[entry]]]
+                    taken += 1
+                found[pair, column] = total / mass  # NaN without a neighbour
         for user in users:
             slots[user] = NONE
     return found

@@ -1,13 +1,15 @@
 # mypy: ignore-errors
 """A hint to the processor, for kernels that know which far-flung memory they will read next."""
 
+from collections.abc import Callable
+
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 
 @intrinsic
-def prefetch(typing, vector, index):
+def _prefetch(typing, vector, index):
     """Start loading `vector[index]` into the cache. An index out of range does no harm."""
 
     def build(context, builder, signature, arguments):
@@ -19,3 +21,6 @@ def prefetch(typing, vector, index):
         builder.call(hint, [address, to_read, to_keep, as_data])
 
     return types.void(vector, types.intp), build
+
+
+prefetch: Callable[[object, int], None] = _prefetch

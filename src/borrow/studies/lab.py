@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, TypeVar, get_type_hints
 
 from pydantic_core import to_jsonable_python
 
-import borrow
 from borrow.data.signals import Signals
 from borrow.errors import BorrowError, ModelFileError
 from borrow.execution import Executor, Progress, Result, Serial
@@ -21,6 +21,8 @@ from borrow.storage.packing import Arrays, pack
 
 Protocol = Literal["leak-free", "paper"]
 Run = TypeVar("Run")
+
+_VERSION = version("borrow")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Bench:
         is plain data: dataclasses, settings, dicts and tuples. The annotated result is whatever a model's
         state may be.
         """
-        key = [borrow.__version__, self.digest, self.seed, work.__module__, work.__qualname__, run]
+        key = [_VERSION, self.digest, self.seed, work.__module__, work.__qualname__, run]
         name = hashlib.sha256(json.dumps(to_jsonable_python(key), sort_keys=True).encode()).hexdigest()
         path = self.folder / f"{name[:32]}.run"
         with suppress(ModelFileError), open_model_file(path) as file:

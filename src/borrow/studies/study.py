@@ -8,9 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, Literal, get_args, get_origin
 
-from borrow.data.dataset import Dataset
+from borrow.data.dataset import Dataset, require_dataset
 from borrow.errors import SettingError, check_choice, choices
-from borrow.evaluation.trial import require_dataset
 from borrow.execution import Executor, Progress, blas_threads, local_executor, no_progress, thread_count
 from borrow.files import PathLike
 from borrow.models.base import Device, SettingsT

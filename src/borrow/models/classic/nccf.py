@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from borrow.arrays import Indices, SparseRows, offsets, owners, require
+from borrow.arrays import Indices, SparseRows, offsets, require
 from borrow.data.signals import Signals
 from borrow.errors import SettingError, choices
-from borrow.kernels.neighbours import DYNAMIC, Blend
+from borrow.kernels.neighbours import DYNAMIC, Blend, profiles
 from borrow.models.base import Context
 from borrow.models.classic.ccf import CcfSettings, CcfState, UserNeighbours, no_entries, remember
 from borrow.models.settings import Search
@@ -33,7 +33,7 @@ class NccfState(CcfState):
     """Items by the attribute's values."""
     n_terms: int
     profiles: SparseRows
-    """Users by the attribute's values."""
+    """Users by the attribute's values, holding centred mean ratings."""
 
     def check(self, data: Signals) -> None:
         super().check(data)
@@ -56,31 +56,15 @@ class Nccf(UserNeighbours[NccfSettings, NccfState]):
         attribute = chosen_attribute(data, settings.attribute)
         terms, n_terms = _terms(attribute, data.n_items) if attribute else (no_entries(data.n_items), 0)
         pairs = data.target.pairs
-        profiles = centred(term_scores(pairs.matrix(pairs.rating), terms, n_terms))
-        return NccfState(**vars(remember(data)), terms=terms, n_terms=n_terms, profiles=profiles)
+        tastes = profiles(pairs.matrix(pairs.rating), terms, n_terms)
+        return NccfState(**vars(remember(data)), terms=terms, n_terms=n_terms, profiles=tastes)
 
     def _blend(self, history: SparseRows) -> Blend:
         settings, state = self.settings, self.state
         weight = 1 if not state.n_terms else DYNAMIC if settings.weight is None else settings.weight
-        asking = centred(term_scores(history, state.terms, state.n_terms))
+        asking = profiles(history, state.terms, state.n_terms)
         shrinkage, steepness = float(settings.shrinkage), float(settings.steepness)
         return Blend(shrinkage, float(weight), steepness, state.n_terms, state.profiles, asking)
-
-
-def term_scores(ratings: SparseRows, terms: SparseRows, n_terms: int) -> SparseRows:
-    """Each user's mean rating of the items with each term. A term that they never rated has no entry."""
-    rated = ratings.to_scipy(terms.n_rows).astype(np.complex128)
-    # The imaginary part counts the ratings, and keeps an entry whose ratings sum to zero.
-    rated.data += 1j
-    totals = rated @ terms.to_scipy(n_terms)
-    means = (totals.data.real / totals.data.imag).astype(np.float32)
-    return SparseRows(totals.indptr.astype(np.int64), totals.indices.astype(np.int32), means)
-
-
-def centred(rows: SparseRows) -> SparseRows:
-    row = owners(rows.indptr)
-    means = np.bincount(row, rows.values)[row] / np.diff(rows.indptr)[row]
-    return rows._replace(values=(rows.values - means).astype(np.float32))
 
 
 class Attribute(NamedTuple):
