@@ -1,4 +1,4 @@
-"""An epoch of GC-MC beside a plain PyTorch version, and the time that CRCRCF takes to fit.
+"""An epoch of GC-MC beside a plain PyTorch version, and the default fits of GC-MC and CRCRCF.
 
     BORROW_DATA=... python benchmarks/gcmc.py [epochs] [fit]
 
@@ -6,7 +6,7 @@ Both versions train the same network on one thread, from the same weights, and m
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
@@ -25,7 +25,7 @@ from borrow.models.neural.graph_training import mean_loss
 from borrow.models.neural.training import Phase, Schedule, session, train
 
 EPOCHS = 5
-SIZES = {"default": {}, "original": {"hidden": 500, "embedding": 75}}
+SIZES = (GcmcSettings(), GcmcSettings(hidden=500, embedding=75))  # ours, and the original code's
 
 
 class Plain(nn.Module):
@@ -67,22 +67,28 @@ class Plain(nn.Module):
         return functional.cross_entropy(torch.stack(scores, dim=1) @ self.mixture.T, self.level)
 
 
-def stars_and_thumbs() -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-    """MovieLens-1M as a tenth in stars, of which a tenth is for testing, and the rest as likes."""
-    rows = read_data("ml-1m", "ratings").select("user", "item", "rating").sort("user", "item")
-    place = pl.Series(np.random.default_rng(0).random(len(rows)))
-    thumbs = rows.filter(place > 0.05).with_columns((pl.col("rating") >= 4).cast(pl.Int8))
-    stars, test = rows.filter(place < 0.09), rows.filter(place.is_between(0.09, 0.1))
-    return stars, thumbs.join(test, on=["user", "item"], how="anti"), test
+def cases() -> dict[str, tuple[borrow.Dataset, pl.DataFrame]]:
+    """Each case's training data and test rows."""
+    small, large = (read_data(name, "ratings") for name in ("ml-100k", "ml-1m"))
+    liked = large.filter(pl.col("part") > 1, pl.col("role") != "test").with_columns(
+        rating=(pl.col("rating") >= 4).cast(pl.Int8)
+    )
+    train, stars, thumbs = (
+        borrow.Ratings(rows.select("user", "item", "rating"))
+        for rows in (small.filter(split="train"), large.filter(role="star"), liked)
+    )
+    return {
+        "MovieLens-100K": (borrow.Dataset(train), small.filter(split="test")),
+        "MovieLens-1M": (borrow.Dataset(stars, thumbs=thumbs), large.filter(role="test")),
+    }
 
 
-def epoch_time(network: nn.Module, losses: Callable[[], list[Tensor]]) -> float:
+def epoch_time(network: nn.Module, losses: Callable[[], Iterable[Tensor]]) -> float:
     phase = Phase.adam(network, 0.01, losses)
     return best_time(lambda: train("", network, [phase], Schedule(EPOCHS), no_progress)).seconds / EPOCHS
 
 
-def race(ratings: pl.DataFrame, settings: GcmcSettings) -> list[str]:
-    rows = borrow.Dataset(borrow.Ratings(ratings.select("user", "item", "rating"))).signals.target
+def race(rows: Interactions, settings: GcmcSettings) -> list[str]:
     with session(Context(device="cpu"), "benchmark") as place:
         ours = GraphNetwork(rows, settings, place).eval()
         plain, losses = Plain(rows, ours).eval(), mean_loss(ours, None)
@@ -92,33 +98,32 @@ def race(ratings: pl.DataFrame, settings: GcmcSettings) -> list[str]:
 
 
 def epochs() -> None:
-    stars, thumbs, _ = stars_and_thumbs()
-    graphs = {"MovieLens-100K": read_data("ml-100k", "ratings"), "1M, stars": stars, "1M, likes": thumbs}
     print_table(
         ["Graph", "Ratings", "k", "d", "borrow", "Plain PyTorch", "Speed-up"],
         (
-            [name, f"{len(ratings):,}", settings.hidden, settings.embedding, *race(ratings, settings)]
-            for name, ratings in graphs.items()
-            for settings in (GcmcSettings(normalise="left", **size) for size in SIZES.values())
+            [f"{case}, {name}", f"{len(rows):,}", settings.hidden, settings.embedding, *race(rows, settings)]
+            for case, (data, _) in cases().items()
+            for name, rows in data.signals.interactions.items()
+            for settings in SIZES
         ),
     )
 
 
 def fit() -> None:
-    stars, thumbs, test = stars_and_thumbs()
-    data = borrow.Dataset(borrow.Ratings(stars), thumbs=borrow.Ratings(thumbs))
-
-    def row(model: str) -> list[str]:
+    def row(case: str, model: str, data: borrow.Dataset, test: pl.DataFrame) -> list[str]:
         timing = best_time(lambda: borrow.fit(data, model, task="rate", device="cpu"), repeats=1)
-        errors = timing.result.predict(test.drop("rating"))["prediction"] - test["rating"]
-        return [
-            model,
-            f"{timing.seconds:.0f} s",
-            f"{timing.cpu_seconds:.0f} s",
-            f"{(errors**2).mean() ** 0.5:.4f}",
-        ]
+        errors = timing.result.predict(test.select("user", "item"))["prediction"] - test["rating"]
+        scores = (errors.pow(2).mean() ** 0.5, errors.abs().mean())
+        return [case, f"`{model}`", *(f"{score:.4f}" for score in scores), f"{timing.seconds:.0f} s"]
 
-    print_table(["Model", "Fit", "CPU", "Test RMSE"], map(row, ["biases", "gcmc", "crcrcf"]))
+    print_table(
+        ["Data", "Model", "RMSE", "MAE", "Fit"],
+        (
+            row(case, model, data, test)
+            for case, (data, test) in cases().items()
+            for model in ("biases", "gcmc", *(["crcrcf"] if data.signals.kinds else []))
+        ),
+    )
 
 
 if __name__ == "__main__":

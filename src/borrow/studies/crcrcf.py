@@ -17,10 +17,11 @@ def run(lab: Lab, plan: Plan) -> Findings:
     require_torch("crcrcf")
     from borrow.studies.crcrcf_findings import Result, findings
     from borrow.studies.crcrcf_runs import judged
-    from borrow.studies.crcrcf_search import Tuner
+    from borrow.studies.crcrcf_search import Tuner, Values
 
     _check(lab.data, plan)
     shares = sorted(set(plan.shares), reverse=True)
+    extras: dict[str, Values] = {model: {} for model in plan.extras}
     tuner, results = Tuner(lab, plan), []
     samples = [Sample(plan.users, plan.items, plan.like, repeat) for repeat in range(plan.repeats)]
     deals = lab.map("Dealing the ratings", deal, samples)
@@ -30,7 +31,7 @@ def run(lab: Lab, plan: Plan) -> Findings:
         for protocol in lab.protocols:
             chosen = tuner.on_test(tuned) if protocol == "paper" else tuned
             for cut in cuts:
-                methods = chosen.get(cut, chosen[cuts[-1]]) | {model: {} for model in plan.extras}
+                methods = chosen.get(cut, chosen[cuts[-1]]) | extras
                 cut = replace(cut, leaky=protocol == "paper")
                 runs = [tuner.run(cut, method, settings) for method, settings in methods.items()]
                 scores = judged(

@@ -48,8 +48,8 @@ class GcmcSettings(Settings):
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0.995
     """The decay of the moving average of the weights that predicts; 0 predicts with the last weights."""
     stopping: Literal["refit", "validate", "none"] = "refit"
-    """`validate` stops early on a tenth of the ratings; `refit` then trains on them all for as long, unless the
-    effort is `quick`; `none` trains on them all for every epoch."""
+    """`validate` stops early on a tenth of the ratings; `refit` then trains on them all for as long, unless
+    the effort is `quick`; `none` trains on them all for every epoch."""
 
 
 @dataclass(frozen=True, eq=False)

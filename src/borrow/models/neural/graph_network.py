@@ -83,7 +83,7 @@ class GraphNetwork(nn.Module):
 
     def surprise(self, vectors: Tensor) -> Tensor:
         """The negative log-likelihood of the graph's own ratings, summed."""
-        users, items = vectors.split([self.n_users, len(vectors) - self.n_users])
+        users, items = torch.split(vectors, [self.n_users, len(vectors) - self.n_users])
         scores = [self._rated.products(users @ basis, items) for basis in self.bases]
         if len(self.levels) == 2:
             return functional.softplus(self._sign * scores[0]).sum()

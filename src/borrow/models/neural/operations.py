@@ -61,7 +61,7 @@ class _Lines:
         self._across = session.tensor(across[order], torch.int32)
         starts = np.searchsorted(indptr, np.arange(0, len(line), _ENTRIES_A_BLOCK))
         bounds = np.unique([0, *starts, size]).tolist()
-        self._blocks = list(pairwise(bounds))
+        self._blocks = [slice(*ends) for ends in pairwise(bounds)]
 
     def times(self, values: Tensor) -> Callable[[Tensor], Tensor]:
         values = values.contiguous() if self._order is None else values.index_select(0, self._order)
@@ -75,9 +75,11 @@ class _Lines:
 
     def _multiply(self, matrix: SparseRows, dense: Tensor) -> Tensor:
         wide = _in_lanes(dense)
-        out = torch.empty(matrix.n_rows, wide.shape[1], dtype=torch.float32)
+        out = dense.new_empty(matrix.n_rows, wide.shape[1])
         into = out.numpy()
-        _spread(self._executor, lambda block: multiply(matrix, wide, *block, into), self._blocks)
+        _spread(
+            self._executor, lambda rows: multiply(matrix, wide, rows.start, rows.stop, into), self._blocks
+        )
         return out[:, : dense.shape[1]].contiguous()
 
 
@@ -154,6 +156,6 @@ def _in_lanes(dense: Tensor) -> NDArray[np.float32]:
     return (functional.pad(dense, (0, spare)) if spare else dense).detach().contiguous().numpy()
 
 
-def _spread(executor: Executor, work: Callable[[Any], None], tasks: list[Any]) -> None:
+def _spread(executor: Executor, work: Callable[[slice], None], tasks: list[slice]) -> None:
     # A single block is not worth a trip to another thread.
     list((executor.map if len(tasks) > 1 else map)(work, tasks))

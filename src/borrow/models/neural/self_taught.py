@@ -60,10 +60,10 @@ class Regression:
         self, stage: str, network: nn.Module, given: Tensor, wanted: Tensor, noise: float, epochs: int
     ) -> None:
         n_held = len(given) // _ONE_HELD_IN
-        held, shown = self.session.shuffled(len(given)).split([n_held, len(given) - n_held])
+        held, shown = self.session.shuffled(len(given)).tensor_split([n_held])
 
         def losses() -> Iterator[Tensor]:
-            for rows in shown[self.session.shuffled(len(shown))].split(_BATCH):
+            for rows in torch.split(shown[self.session.shuffled(len(shown))], _BATCH):
                 batch = given[rows]
                 noisy = batch + noise * self.session.normal(*batch.shape) if noise else batch
                 yield _distance(network(noisy), wanted[rows])
