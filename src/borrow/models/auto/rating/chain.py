@@ -64,9 +64,8 @@ class Chain:
         """From now on, learn from the `present` observations only."""
         seen = self.seen
         self.opinions.observe(present)
-        rating, rated = np.zeros(seen.n_users, np.bool_), np.zeros(seen.n_items, np.bool_)
-        rating[seen.user[present]] = rated[seen.item[present]] = True
-        self.users.prior.describe(described.users, rating)
+        self.users.prior.describe(described.users, np.bincount(seen.user[present], minlength=seen.n_users))
+        rated = np.bincount(seen.item[present], minlength=seen.n_items)
         for domain, items in seen.domains.items():
             self.domains[domain].prior.describe(described.items[domain], rated[items])
 

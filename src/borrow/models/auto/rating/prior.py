@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
-from borrow.arrays import Floats, Mask
+from borrow.arrays import Floats
 from borrow.execution import Executor
 from borrow.kernels.factors import padded
 from borrow.models.auto.rating.descriptions import Description
@@ -22,6 +22,7 @@ _LEAST_FIRST_PENALTY = 5.0
 # The Wishart prior is worth this many rows of `_FACTOR_VARIANCE`. Without them, factors grow to fit outliers.
 _MOST_IMAGINED = 200
 _ROWS_FOR_MOST_IMAGINED = 900
+_IMAGINED_FOR_A_LONE_ROW = 0.1
 
 
 class Prior:
@@ -50,8 +51,9 @@ class Prior:
         self.mean = np.zeros((n_rows, padded(self.size)), np.float32)
         self._executor = executor
 
-    def describe(self, description: Description, observed: Mask) -> None:
-        """Set the features. Rows that are not `observed` only echo the prior, so they do not inform it."""
+    def describe(self, description: Description, ratings: NDArray[np.integer]) -> None:
+        """Set the features, and count each row's ratings. A row with none only echoes the prior."""
+        observed, self._lone_rows = ratings > 0, np.count_nonzero(ratings == 1)
         everyone = csr_array(np.ones((len(observed), 1), np.float32))
         shared = (matrix[:, self.columns[name]] for name, matrix in description.items())
         features = hstack([everyone, *shared], format="csr", dtype=np.float32)
@@ -76,6 +78,8 @@ class Prior:
         n_rows = np.count_nonzero(self._observed)
         # A small population must not be outweighed: useless features would make up the missing variance.
         imagined = _MOST_IMAGINED * min(1, n_rows / _ROWS_FOR_MOST_IMAGINED) ** 2
+        # One rating cannot tell taste from noise, and many such rows would slowly be fitted exactly.
+        imagined += _IMAGINED_FOR_A_LONE_ROW * self._lone_rows
         expected = np.full(self.size, 1 + imagined * _FACTOR_VARIANCE)
         # Offsets are as large as the data says, so their entry has a vague prior of its own and is sampled.
         rate = self.precision[self._offset, self._offset] / 2 + _VAGUE_RATE
