@@ -47,6 +47,11 @@ def _with_peak(work: Callable[..., object], *arguments: object) -> tuple[object,
     return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
 
 
+def chosen(names: Iterable[str]) -> list[str]:
+    """The names that hold any word of the command line; all of them if it has none."""
+    return [name for name in names if any(word in name for word in sys.argv[1:] or [""])]
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:

@@ -1,17 +1,17 @@
 """Fit and make lists for every user of two shop logs, beside irspack's EASE and implicit's ALS.
 
-    BORROW_DATA=FOLDER python benchmarks/ranking.py [taobao] [rec15]
+    BORROW_DATA=FOLDER python benchmarks/ranking.py [WORD]...
 
 borrow's time runs from a frame of raw ids to a frame of lists. The peers' runs from ready sparse matrices, in
 which other behaviours count half, to arrays of indices. Imports and compiling are outside both.
+WORDs choose rows of the tables.
 """
 
-import sys
 from functools import partial
 
 import numpy as np
 import polars as pl
-from harness import best_time, in_own_process, print_table, read_data
+from harness import best_time, chosen, in_own_process, print_table, read_data
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
@@ -99,12 +99,12 @@ def measure(name, contender):
 
 
 def results(name):
-    for contender in CONTENDERS:
+    for contender in chosen(CONTENDERS):
         (hit_rate, seconds), peak = in_own_process(measure, name, contender)
         yield contender, f"{hit_rate:.3f}", f"{seconds:.1f}", f"{peak:.2f}"
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or LIST_LENGTHS:
+    for name in LIST_LENGTHS:
         print(f"\n{name}, {THREADS} threads, the quicker of two runs\n")
         print_table(["Model", f"HR@{LIST_LENGTHS[name]}", "Seconds", "Peak GiB"], results(name))

@@ -1,21 +1,21 @@
 """Fit MovieLens-1M and predict its test ratings, beside myFM, cmfrec and Surprise.
 
-    BORROW_DATA=FOLDER python benchmarks/ratings.py [USERS]
+    BORROW_DATA=FOLDER python benchmarks/ratings.py [WORD]...
 
 Everyone gets the ratings without their dates. borrow and myFM also get attributes and who rated what.
 borrow's time runs from frames of raw ids and includes its validation; the peers' runs from ready arrays.
-Imports and compiling are outside both. USERS keeps only that many users, to try the script out.
+Imports and compiling are outside both. WORDs choose rows of the table; myFM's takes five minutes.
 """
 
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import best_time, in_own_process, print_table, read_data
+from harness import best_time, chosen, in_own_process, print_table, read_data
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import borrow
 from borrow.execution import thread_count
@@ -100,10 +100,10 @@ def with_cmfrec(train, test):
     ratings = sparse.coo_matrix((train["rating"], (train["user"], train["item"])), shape)
 
     def work():
-        model = CMF(
-            RANK, 0.05, scale_lam=True, add_implicit_features=True, w_implicit=0.5, niter=15, nthreads=THREADS
-        )
-        predicted = model.fit(ratings).predict(test["user"].to_numpy(), test["item"].to_numpy())
+        settings = {"scale_lam": True, "add_implicit_features": True, "w_implicit": 0.5, "niter": 15}
+        model = CMF(RANK, 0.05, nthreads=THREADS, verbose=False, **settings)
+        with threadpool_limits(1, "blas"):  # BLAS threads inside its own would slow it many times over
+            predicted = model.fit(ratings).predict(test["user"].to_numpy(), test["item"].to_numpy())
         return np.nan_to_num(predicted, nan=train["rating"].mean()), None
 
     return work
@@ -140,9 +140,8 @@ def saved_megabytes(model):
         return f"{path.stat().st_size / 1e6:.1f}"
 
 
-def measure(contender, most_users):
+def measure(contender):
     rows = read_data("ml-1m", "ratings")
-    rows = rows.filter(pl.col("user").rank("dense") <= (most_users or len(rows)))
     test = rows.filter(split="test")
     work = CONTENDERS[contender](rows.filter(split="train"), test)
     seconds, _, (predicted, model) = best_time(work, repeats=1 if contender.startswith("myFM") else 2)
@@ -150,9 +149,9 @@ def measure(contender, most_users):
     return f"{rmse:.4f}", f"{seconds:.1f}", "" if model is None else saved_megabytes(model)
 
 
-def results(most_users):
-    for contender in CONTENDERS:
-        figures, peak = in_own_process(measure, contender, most_users)
+def results():
+    for contender in chosen(CONTENDERS):
+        figures, peak = in_own_process(measure, contender)
         yield contender, *figures, f"{peak:.2f}"
 
 
@@ -160,5 +159,5 @@ if __name__ == "__main__":
     print(f"\nMovieLens-1M, {THREADS} threads (myFM and Surprise fit on one)\n")
     print_table(
         ["Model", "RMSE", "Seconds", "Saved MB", "Peak GiB"],
-        results(int(sys.argv[1]) if sys.argv[1:] else None),
+        results(),
     )

@@ -4,17 +4,15 @@ python benchmarks/reading.py [ROWS]
 """
 
 import sys
-import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
+from harness import best_time, print_table
 
 from borrow.data.dataset import Dataset
-
-REPEATS = 3
 
 
 def write_log(path: Path, n_rows: int, text_ids: bool) -> None:
@@ -47,27 +45,16 @@ def dataset(path: Path) -> Dataset:
     return Dataset.from_log(path, target="purchase")
 
 
-def best_time(read: Callable[[Path], object], path: Path) -> tuple[float, float]:
-    """Seconds on the clock and of CPU, in the quickest run."""
-    runs = []
-    for _ in range(REPEATS):
-        wall, cpu = time.perf_counter(), time.process_time()
-        read(path)
-        runs.append((time.perf_counter() - wall, time.process_time() - cpu))
-    return min(runs)
-
-
-def main(n_rows: int) -> None:
-    print(f"{n_rows:,} rows, {pl.thread_pool_size()} threads, best of {REPEATS}\n")
-    print("| Ids | Polars, s (CPU s) | borrow, s (CPU s) | Ratio |\n|---|---|---|---|")
+def results(n_rows):
     with TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
         for kind in ("integers", "text"):
             write_log(path, n_rows, text_ids=kind == "text")
-            floor, ours = best_time(bare, path), best_time(dataset, path)
-            cells = " | ".join(f"{wall:.2f} ({cpu:.2f})" for wall, cpu in (floor, ours))
-            print(f"| {kind} | {cells} | {ours[0] / floor[0]:.1f} |")
+            floor, ours = (best_time(partial(read, path)).seconds for read in (bare, dataset))
+            yield kind, f"{floor:.2f}", f"{ours:.2f}", f"{ours / floor:.1f}"
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20_000_000)
+    rows = int(sys.argv[1]) if sys.argv[1:] else 20_000_000
+    print(f"{rows:,} rows, {pl.thread_pool_size()} threads, the quickest of three runs\n")
+    print_table(["Ids", "Polars, seconds", "borrow, seconds", "Ratio"], results(rows))

@@ -22,3 +22,4 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: .ci/run
+      - run: .ci/check-install

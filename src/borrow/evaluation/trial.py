@@ -8,7 +8,7 @@ from typing import Literal, Self, get_args
 import numpy as np
 import polars as pl
 
-from borrow.data.dataset import Dataset, require_dataset  # noqa: F401
+from borrow.data.dataset import Dataset
 from borrow.data.questions import read_ids
 from borrow.data.splits import Fold, Split, SplitKind
 from borrow.errors import DataError, SettingError, check_choice

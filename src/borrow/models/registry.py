@@ -15,6 +15,14 @@ _MODELS = {
     "touched": "classic.floors:Touched",
     "biases": "classic.biases:Biases",
     "ease": "classic.ease:Ease",
+    "ccf": "classic.ccf:Ccf",
+    "nccf": "classic.nccf:Nccf",
+    "csvd": "classic.csvd:Csvd",
+    "tmf": "classic.tmf:Tmf",
+    "dlscf": "classic.dlscf:Dlscf",
+    "ekt": "classic.ekt:Ekt",
+    "gcmc": "neural.gcmc:Gcmc",
+    "crcrcf": "neural.crcrcf:Crcrcf",
 }
 
 

@@ -27,7 +27,7 @@ def page(result: Record, title: str | None = None) -> str:
     )
     usual = f"{'What helps to' if audited else 'How well models'} predict {target}"
     return (
-        _environment()
+        templates()
         .get_template("report.html")
         .render(
             result=result,
@@ -126,7 +126,7 @@ def _gain(label: str, test: Record, detail: str = "") -> Row:
 
 
 @cache
-def _environment() -> Environment:
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("borrow.report"),
         autoescape=True,

@@ -26,11 +26,11 @@ _STYLES = {"helps": "bold green", "hurts": "bold red"}
 
 def overview(result: Record) -> RenderableType:
     """The findings, the main tables and the notes. Every other figure is in the report and the JSON."""
-    parts: list[RenderableType] = [*map(_text, result["findings"]), ""]
+    parts: list[RenderableType] = [*map(inert_text, result["findings"]), ""]
     if result["enough"]:
         for table in _tables(result):
             parts += [table, ""]
-    return Group(*parts, *(_text(note, "dim") for note in result["notes"]))
+    return Group(*parts, *(inert_text(note, "dim") for note in result["notes"]))
 
 
 def as_text(result: Record) -> str:
@@ -106,10 +106,10 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
             Text(head), justify="right" if number else "left", overflow="fold", no_wrap=number > 0
         )
     for name, *cells in rows:
-        table.add_row(_text(name), *(Text(cell, _STYLES.get(cell, "")) for cell in cells))
+        table.add_row(inert_text(name), *(Text(cell, _STYLES.get(cell, "")) for cell in cells))
     return table
 
 
-def _text(text: str, style: str = "") -> Text:
+def inert_text(text: str, style: str = "") -> Text:
     """Signals' names come from the data, and must be neither markup nor control codes to the terminal."""
     return Text(text if text.isprintable() else repr(text)[1:-1], style)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from jinja2 import ChoiceLoader, PackageLoader
 
 from borrow.report.charts import Row
-from borrow.report.page import _environment
+from borrow.report.page import templates
 from borrow.studies.findings import Curves, Gains
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def page(study: "Reproduction") -> str:
     loader = ChoiceLoader([PackageLoader("borrow.studies"), PackageLoader("borrow.report")])
     return (
-        _environment()
+        templates()
         .overlay(loader=loader)
         .get_template("study.html")
         .render(study=study, isinstance=isinstance, Curves=Curves, Gains=Gains, gain_rows=_gain_rows)

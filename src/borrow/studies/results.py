@@ -13,7 +13,7 @@ from rich.text import Text
 
 from borrow.data.values import shielded
 from borrow.files import PathLike, replacing
-from borrow.report.terminal import _text
+from borrow.report.terminal import inert_text
 from borrow.studies.findings import Claim, Findings, Table
 from borrow.studies.lab import make_folder
 
@@ -60,13 +60,13 @@ class Reproduction:
         return text
 
     def __rich__(self) -> RenderableType:
-        parts: list[RenderableType] = [_text(self.title, "bold"), _text(self.summary), ""]
+        parts: list[RenderableType] = [inert_text(self.title, "bold"), inert_text(self.summary), ""]
         for exhibit in self.findings.exhibits:
-            parts += [_text(exhibit.title, "bold"), _table(exhibit), ""]
+            parts += [inert_text(exhibit.title, "bold"), _table(exhibit), ""]
         for claim in self.claims:
-            verdict = _text(f"{claim.verdict}: ", _STYLES[claim.held])
-            parts.append(Text.assemble(verdict, _text(f"{claim.text} {claim.evidence}")))
-        return Group(*parts, "", *(_text(note, "dim") for note in self.findings.notes))
+            verdict = inert_text(f"{claim.verdict}: ", _STYLES[claim.held])
+            parts.append(Text.assemble(verdict, inert_text(f"{claim.text} {claim.evidence}")))
+        return Group(*parts, "", *(inert_text(note, "dim") for note in self.findings.notes))
 
     def __repr__(self) -> str:
         text = io.StringIO()
@@ -77,7 +77,7 @@ class Reproduction:
 def _table(exhibit: Table) -> TextTable:
     table = TextTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, kind in exhibit.frame.schema.items():
-        table.add_column(_text(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
+        table.add_column(inert_text(name), justify="right" if kind.is_numeric() else "left", overflow="fold")
     for row in exhibit.cells():
-        table.add_row(*(_text(cell, "bold" if best else "") for cell, best in row))
+        table.add_row(*(inert_text(cell, "bold" if best else "") for cell, best in row))
     return table
