@@ -13,6 +13,8 @@ Grid = Annotated[tuple[Value, ...], Field(min_length=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Baseline = Literal["csvd", "tmf", "dlscf", "ekt"]
 
+_DROPOUTS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
+
 
 class Plan(Settings):
     users: PositiveInt = 3000
@@ -31,7 +33,7 @@ class Plan(Settings):
     patience: PositiveInt = 100
     hidden: Grid[Width] = (160,)
     embedding: Grid[Width] = (16, 32)
-    dropout: Grid[Dropout] = (0.5, 0.6, 0.7, 0.8)
+    dropout: Grid[Dropout] = _DROPOUTS
     thumbs_hidden: Grid[Width] = (64,)
     thumbs_embedding: Grid[Width] = (16,)
     thumbs_dropout: Grid[Dropout] = (0.3,)
@@ -49,7 +51,6 @@ class Plan(Settings):
     """Models to show beside the paper's, with their default settings."""
 
 
-_DROPOUTS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 _HIDDEN = (100, 300, 500, 700, 900)
 _EMBEDDINGS = (16, 30, 45, 60, 75, 90)
 
@@ -78,7 +79,6 @@ PLANS: dict[Size, Plan] = {
         patience=300,
         hidden=_HIDDEN,
         embedding=_EMBEDDINGS,
-        dropout=_DROPOUTS,
         thumbs_hidden=_HIDDEN,
         thumbs_embedding=_EMBEDDINGS,
         thumbs_dropout=_DROPOUTS,
