@@ -56,5 +56,7 @@ def _lower(text: str, means: pl.DataFrame, ours: list[str], theirs: list[str]) -
     method, value = pl.col("method"), pl.col("value")
     lead = value.filter(method.is_in(theirs)).min() - value.filter(method.is_in(ours)).max()
     leads = cells.group_by("split", "variable").agg(lead)["value"].to_numpy()
-    evidence = f"True in {(leads > 0).sum()} of {len(leads)} columns; the least lead is {figure(leads.min())}."
+    evidence = (
+        f"True in {(leads > 0).sum()} of {len(leads)} columns; the least lead is {figure(leads.min())}."
+    )
     return Claim(text, bool((leads > 0).all()), evidence)
