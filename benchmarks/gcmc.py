@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import polars as pl
 import torch
-from harness import best_time, print_table, read_data
+from harness import best_time, print_table, read_data, stars_and_thumbs
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -69,17 +69,12 @@ class Plain(nn.Module):
 
 def cases() -> dict[str, tuple[borrow.Dataset, pl.DataFrame]]:
     """Each case's training data and test rows."""
-    small, large = (read_data(name, "ratings") for name in ("ml-100k", "ml-1m"))
-    liked = large.filter(pl.col("part") > 1, pl.col("role") != "test").with_columns(
-        rating=(pl.col("rating") >= 4).cast(pl.Int8)
-    )
-    train, stars, thumbs = (
-        borrow.Ratings(rows.select("user", "item", "rating"))
-        for rows in (small.filter(split="train"), large.filter(role="star"), liked)
-    )
+    small = read_data("ml-100k", "ratings")
+    train = borrow.Ratings(small.filter(split="train").select("user", "item", "rating"))
+    stars, test, thumbs = stars_and_thumbs()
     return {
         "MovieLens-100K": (borrow.Dataset(train), small.filter(split="test")),
-        "MovieLens-1M": (borrow.Dataset(stars, thumbs=thumbs), large.filter(role="test")),
+        "MovieLens-1M": (borrow.Dataset(borrow.Ratings(stars), thumbs=borrow.Ratings(thumbs)), test),
     }
 
 

@@ -25,6 +25,14 @@ def read_data(name: str, table: str) -> pl.DataFrame:
     return pl.read_parquet(Path(os.environ["BORROW_DATA"], name, f"{table}.parquet"))
 
 
+def stars_and_thumbs() -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """MovieLens-1M's sparse training stars, its test stars, and likes on most other pairs."""
+    rows = read_data("ml-1m", "ratings")
+    train, test = (rows.filter(role=role).select("user", "item", "rating") for role in ("star", "test"))
+    thumbs = rows.filter(pl.col("part") > 1, pl.col("role") != "test")
+    return train, test, thumbs.select("user", "item", (pl.col("rating") >= 4).cast(pl.Int8))
+
+
 def best_time(work: Callable[[], object], repeats: int = 3) -> Timing:
     """The quickest of some runs."""
     runs = []

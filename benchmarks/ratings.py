@@ -101,8 +101,9 @@ def with_cmfrec(train, test):
 
     def work():
         settings = {"scale_lam": True, "add_implicit_features": True, "w_implicit": 0.5, "niter": 15}
-        model = CMF(RANK, 0.05, nthreads=THREADS, verbose=False, **settings)
-        with threadpool_limits(1, "blas"):  # BLAS threads inside its own would slow it many times over
+        # Built from source, it was several times slower on two threads than on one.
+        model = CMF(RANK, 0.05, nthreads=1, verbose=False, **settings)
+        with threadpool_limits(1, "blas"):
             predicted = model.fit(ratings).predict(test["user"].to_numpy(), test["item"].to_numpy())
         return np.nan_to_num(predicted, nan=train["rating"].mean()), None
 
@@ -156,7 +157,7 @@ def results():
 
 
 if __name__ == "__main__":
-    print(f"\nMovieLens-1M, {THREADS} threads (myFM and Surprise fit on one)\n")
+    print(f"\nMovieLens-1M, {THREADS} threads (the peers fit on one)\n")
     print_table(
         ["Model", "RMSE", "Seconds", "Saved MB", "Peak GiB"],
         results(),

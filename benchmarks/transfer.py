@@ -5,8 +5,7 @@
 `role` marks the star and test rows. The thumbs are all rows but the test rows and the first `part`.
 """
 
-import polars as pl
-from harness import print_table, read_data
+from harness import print_table, stars_and_thumbs
 
 import borrow
 
@@ -26,10 +25,7 @@ CONTENDERS = [
 
 
 def main():
-    rows = read_data("ml-1m", "ratings")
-    train, test = (rows.filter(role=role).select("user", "item", "rating") for role in ("star", "test"))
-    thumbs = rows.filter(pl.col("part") > 1, pl.col("role") != "test")
-    thumbs = thumbs.select("user", "item", (pl.col("rating") >= 4).cast(pl.Int8))
+    train, test, thumbs = stars_and_thumbs()
     data = borrow.Dataset(borrow.Ratings(train), thumbs=borrow.Ratings(thumbs))
 
     def row(name, settings):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from borrow.arrays import Floats, Indices, Mask, offsets
 from borrow.data.signals import Interactions, Pairs, Signals
 from borrow.errors import DataError
-from borrow.models.auto.rating.held_out import HeldOut
+from borrow.models.held_out_ratings import HeldOut
 from borrow.models.neural.crcrcf import busiest, counts
 from borrow.models.neural.embeddings import SIDES
 from borrow.studies.lab import Bench

@@ -9,10 +9,10 @@ import pytest
 from planted_ratings import World, as_stars, as_thumbs, fit, predict, rmse
 
 import borrow
-from borrow.models.auto.rating.held_out import HeldOut
 from borrow.models.base import Context
 from borrow.models.classic.tmf import Tmf, TmfSettings
 from borrow.models.classic.transfer.evidence import Evidence
+from borrow.models.held_out_ratings import HeldOut
 
 NAMES = ["csvd", "tmf", "dlscf", "ekt"]
 ITCF = {"variant": "itcf", "learning_rate": 0.01, "thumb_weight": 1}

@@ -9,14 +9,13 @@ from torch import Tensor
 
 from borrow.arrays import Offsets
 from borrow.data.signals import Interactions, Signals
-from borrow.models.auto.rating.held_out import HeldOut
 from borrow.models.base import Context, Validation
-from borrow.models.classic.biases import Biases, BiasSettings
+from borrow.models.classic.biases import Biases
+from borrow.models.held_out_ratings import HeldOut
 from borrow.models.neural.embeddings import SIDES, Embeddings
 from borrow.models.neural.gcmc import GcmcSettings, GraphState
 from borrow.models.neural.graph_network import GraphNetwork
 from borrow.models.neural.training import Phase, Schedule, session, train
-from borrow.models.queries import Queries, QueryPairs
 
 _CHECK_EVERY = 10
 _FEWEST_TO_VALIDATE = 10
@@ -62,8 +61,7 @@ class Lesson:
     @property
     def hidden(self) -> Offsets | None:
         """The held-out pairs, which no other signal may give away."""
-        target = self.whole.target
-        return None if self.held is None else target.pair_key[target.pairs.last_row[self.held.pairs]]
+        return None if self.held is None else self.held.keys(self.whole)
 
     def learn(self, settings: GcmcSettings, pull: Pull | None = None) -> Trained:
         step = f"{'Restricted ' if pull else ''}GC-MC on {self.whole.target_name}"
@@ -93,9 +91,7 @@ class Lesson:
     def _validation(self, model: str, embeddings: Embeddings) -> tuple[Validation, ...]:
         if (held := self.held) is None:
             return ()
-        floor = Biases.fit(self.train, BiasSettings(), self.context)
-        everyone = Queries.of(floor.data, np.arange(self.train.n_users, dtype=np.int32))
-        by_floor = held.rmse(floor.score_pairs(everyone, QueryPairs(held.user, held.item)))
+        by_floor = held.rmse(held.by_floor(self.train, self.context))
         scores = {model: _rmse(embeddings, held), Biases.name: by_floor}
         return (Validation("rate", "RMSE", scores, len(np.unique(held.user))),)
 

@@ -4,22 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.auto.rating.descriptions import Descriptions
-from borrow.models.auto.rating.held_out import HeldOut
 from borrow.models.auto.rating.run import Run
 from borrow.models.auto.rating.settings import BUDGETS, RatingSettings
 from borrow.models.auto.rating.state import RatingState
 from borrow.models.base import Context
 from borrow.models.classic.biases import Biases, BiasSettings
-from borrow.models.queries import Queries, QueryPairs
+from borrow.models.held_out_ratings import HeldOut
 
 
 def learn_ratings(data: Signals, settings: RatingSettings, context: Context) -> RatingState:
     held = HeldOut.of(data, context.random("held-out ratings"))
     floor = Biases.learn(data, BiasSettings(), context)
-    by_floor = _floor_predictions(held.hidden_from(data), held, context)
+    by_floor = held.by_floor(held.hidden_from(data), context)
     runs = _trials(data, held, settings, context) if floor.lowest < floor.highest else {}
     predicted = np.sum([share * run.predicted for run, share in runs.items()], axis=0)
     if not runs or held.clearly_prefers(by_floor, predicted):
@@ -33,12 +31,6 @@ def learn_ratings(data: Signals, settings: RatingSettings, context: Context) -> 
         held_out_users=len(np.unique(held.user)),
         held_out_rmse=(held.rmse(predicted), held.rmse(by_floor)) if len(held) else (),
     )
-
-
-def _floor_predictions(train: Signals, held: HeldOut, context: Context) -> Floats:
-    floor = Biases.fit(train, BiasSettings(), context)
-    everyone = Queries(np.arange(train.n_users, dtype=np.int32), floor.data.interactions, None)
-    return floor.score_pairs(everyone, QueryPairs(held.user, held.item))
 
 
 def _trials(data: Signals, held: HeldOut, settings: RatingSettings, context: Context) -> dict[Run, float]:

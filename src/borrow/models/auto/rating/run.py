@@ -12,11 +12,11 @@ from borrow.models.auto.rating.averaging import Average
 from borrow.models.auto.rating.chain import Chain
 from borrow.models.auto.rating.descriptions import Descriptions
 from borrow.models.auto.rating.drift import TIMESCALES, Paths
-from borrow.models.auto.rating.held_out import HeldOut
 from borrow.models.auto.rating.observations import Observations
 from borrow.models.auto.rating.posterior import Posterior
 from borrow.models.auto.rating.settings import BUDGETS, RatingSettings
 from borrow.models.base import Context
+from borrow.models.held_out_ratings import HeldOut
 
 _RATINGS_FOR_A_FACTOR = 3
 _FEWEST_FACTORS = 8

@@ -12,10 +12,10 @@ from pydantic import Field
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.errors import SettingError
-from borrow.models.auto.rating.held_out import HeldOut
 from borrow.models.base import Context, Model, Validation
-from borrow.models.classic.biases import Biases, BiasSettings
+from borrow.models.classic.biases import Biases
 from borrow.models.classic.transfer.evidence import Evidence, Factors
+from borrow.models.held_out_ratings import HeldOut
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Settings
 
@@ -78,14 +78,14 @@ class Factorisation(Model[RoundSettingsT, Trained]):
         if not settings.patience or len(held) < _FEWEST_TO_VALIDATE:
             return Trained(on_everything(settings.rounds), settings.rounds)
         rest = held.hidden_from(data)
-        hidden = data.target.pair_key[data.target.pairs.last_row[held.pairs]]
+        hidden = held.keys(data)
         validating = run(
             Evidence.of(rest, context.executor, hidden), settings.rounds, "Choosing when to stop"
         )
         rmse, rounds, factors = _best(validating, held, settings.patience)
         if context.effort != "quick":
             factors = on_everything(rounds)
-        scores = {cls.name: rmse, Biases.name: _rmse_of_biases(rest, held, context)}
+        scores = {cls.name: rmse, Biases.name: held.rmse(held.by_floor(rest, context))}
         return Trained(factors, rounds, scores, len(np.unique(held.user)))
 
     @property
@@ -106,10 +106,3 @@ def _best(models: Iterator[tuple[int, Factors]], held: HeldOut, patience: int) -
         elif done - best[1] >= patience:
             break
     return best
-
-
-def _rmse_of_biases(rest: Signals, held: HeldOut, context: Context) -> float:
-    floor = Biases.fit(rest, BiasSettings(), context)
-    users, query = np.unique(held.user, return_inverse=True)
-    pairs = QueryPairs(query.astype(np.int32), held.item)
-    return held.rmse(floor.score_pairs(Queries.of(floor.data, users), pairs))

@@ -1,4 +1,4 @@
-"""Ratings kept from the sampler's warm-up, and what is decided on them."""
+"""Training ratings that a model keeps back, and what is decided on them."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from borrow.arrays import Floats, Indices, Mask, Times
+from borrow.arrays import Floats, Indices, Mask, Offsets, Times
 from borrow.data.signals import Signals
-from borrow.models.classic.biases import REACH_OF_80_PERCENT
+from borrow.models.base import Context
+from borrow.models.classic.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
+from borrow.models.queries import Queries, QueryPairs
 
 _SHARE = 0.1
 _MOST = 20_000
@@ -44,6 +46,16 @@ class HeldOut:
     def hidden_from(self, data: Signals) -> Signals:
         """The data without these pairs' rows in the target, reviews and earlier ratings included."""
         return data.keep({data.target_name: np.repeat(~self.pairs, data.target.pairs.count.astype(np.int64))})
+
+    def keys(self, data: Signals) -> Offsets:
+        """These pairs as `Interactions.pair_key` has them, for hiding them from other signals."""
+        return data.target.pair_key[data.target.pairs.last_row[self.pairs]]
+
+    def by_floor(self, train: Signals, context: Context) -> Floats:
+        """What `biases` predicts for these pairs, from data that does not hold them."""
+        floor = Biases.fit(train, BiasSettings(), context)
+        users, query = np.unique(self.user, return_inverse=True)
+        return floor.score_pairs(Queries.of(floor.data, users), QueryPairs(query.astype(np.int32), self.item))
 
     def rmse(self, predicted: Floats) -> float:
         return float(np.sqrt(np.mean(self._errors(predicted) ** 2)))
