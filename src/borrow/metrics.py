@@ -23,7 +23,7 @@ _SUREST = 1e-7
 
 def find_hits(lists: Indices, truth: SparseRows) -> Mask:
     """Which places of each list hold one of that user's items. An empty place never does."""
-    return locate(lists, truth) != NONE
+    return np.asarray(locate(lists, truth) != NONE)
 
 
 def locate(lists: Indices, truth: SparseRows) -> NDArray[np.int64]:

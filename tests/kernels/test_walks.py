@@ -45,7 +45,9 @@ def test_a_pruned_product_keeps_the_largest_entries(seed):
 def test_a_walk_by_hand():
     # Two users viewed item 0. One bought item 1; the other bought items 1 and 2.
     views, bought = sparse([[1, 0, 0], [1, 0, 0]]), sparse([[0, 1, 0], [0, 1, 1]])
-    walk = Graphs(3, plan_for("normal", RankingSettings()), Serial()).walk(views, 3, bought, hollow=True)
+    walk = Graphs(3, plan_for("normal", RankingSettings(damping=0.5)), Serial()).walk(
+        views, 3, bought, hollow=True
+    )
     expected = [0, (3**-0.5 + 4**-0.5) / (5 * 5) ** 0.5, 4**-0.5 / (5 * 4) ** 0.5]
     np.testing.assert_allclose(dense(walk, 3), [expected, [0] * 3, [0] * 3], rtol=1e-6)
 

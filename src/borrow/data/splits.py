@@ -210,7 +210,7 @@ def _last_orders(data: Signals) -> Mask:
         order = (target.user.astype(np.int64) << 32) + target.order
         last = found_in(np.unique(order[last]), order)
     has_earlier = target.time < _first_times(data, last)[target.user]
-    return last & (np.bincount(target.user, has_earlier) > 0)[target.user] & _named(data, target)
+    return np.asarray(last & (np.bincount(target.user, has_earlier) > 0)[target.user] & _named(data, target))
 
 
 def _own_split(data: Signals, discovery: bool) -> Fold:
@@ -272,7 +272,7 @@ def _first_times(data: Signals, held: Mask) -> Times:
 
 
 def _named(data: Signals, rows: Interactions) -> Mask:
-    return np.arange(len(rows)) < rows.indptr[data.n_known_users]
+    return np.asarray(np.arange(len(rows)) < rows.indptr[data.n_known_users])
 
 
 def _instant(cut: str | date) -> int:

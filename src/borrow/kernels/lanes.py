@@ -2,12 +2,19 @@
 """Explicit vectors of sixteen float32 numbers for kernels, which LLVM maps to the processor's registers.
 
 Rows of a few dozen numbers are too short for BLAS or the compiler's own vectoriser to pay. Numba's cache
-does not notice a change here: touch `factors.py` after making one.
+does not notice a change here: touch `factors.py` and `sgd.py` after making one.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+# A kernel calls an intrinsic without the first argument of its definition, which type checkers cannot know.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -8,13 +8,15 @@ from pydantic import Field
 from borrow.models.base import Effort
 from borrow.models.settings import Search, Settings
 
+_DAMPING = 0.35
+
 
 class RankingSettings(Settings):
     neighbours: Annotated[int | None, Field(ge=1, le=2_000), Search(20, 300, log=True)] = None
     """How many items each step of a walk keeps."""
     candidates: Annotated[int | None, Field(ge=10, le=2_000), Search(50, 300, log=True)] = None
     """How many items are retrieved for each user, for the blend to put in order."""
-    damping: Annotated[float, Field(ge=0, le=1), Search(0.1, 0.9)] = 0.5
+    damping: Annotated[float, Field(ge=0, le=1), Search(0.1, 0.9)] = _DAMPING
     """The power of an item's popularity by which a walk divides its score."""
 
 
@@ -32,7 +34,7 @@ class Plan:
     """The most holdouts to spend on finding them."""
     hidden_units: int
     epochs: int
-    damping: float = 0.5
+    damping: float = _DAMPING
 
 
 _PLANS: dict[Effort, Plan] = {
