@@ -15,7 +15,7 @@ _LATE_SHARE = 0.1
 _OWN_LATE_SHARE = 0.15
 _MOST_HELD = 0.2
 _MOST_TRACED = 0.8
-_COLD_SHARES = (0.02, 0.3)
+_COLD_SHARES = (0.02, 0.5)
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,7 +133,8 @@ def test_degenerate_ratings_give_finite_answers(case, name, tmp_path):
     asked = pl.concat(
         [rows, rows.with_columns(pl.col("user") + 1000), rows.with_columns(pl.col("item") + 1000)]
     )
-    assert_sound(predict(borrow.load(tmp_path / "model"), asked), rows["rating"].min(), rows["rating"].max())
+    ends = (0, 1) if rows["rating"].n_unique() == 2 else (rows["rating"].min(), rows["rating"].max())
+    assert_sound(predict(borrow.load(tmp_path / "model"), asked), *ends)
 
 
 def test_more_factors_than_users_and_attributes_that_say_nothing():
