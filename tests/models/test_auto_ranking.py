@@ -71,8 +71,9 @@ def test_rare_telling_carts_outweigh_plentiful_random_views():
 
 def test_a_signal_of_noise_costs_nothing():
     bought = wide(6, loyalty=0.8)
-    noisy = accuracy(shop_of(purchase=bought, view=wide(30, loyalty=0, seed=1)))
-    assert noisy > 0.985 * accuracy(shop_of(purchase=bought))
+    noise = wide(30, loyalty=0, seed=1).join(bought, on="item", how="semi")
+    noisy = borrow.fit(shop_of(purchase=bought, view=noise))
+    assert noisy.recommend().equals(borrow.fit(shop_of(purchase=bought)).recommend())
 
 
 @pytest.mark.parametrize("viewed_is_bought", [True, False])

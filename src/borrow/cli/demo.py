@@ -57,13 +57,10 @@ def command(
     write_frames([lists], out / "lists.csv")
     write_frames([lists.head(5)], None)
 
-    _announce(
-        f"borrow evaluate {data_options} --effort quick --windows 1 --horizon 30d "
-        f"--report {quoted('report.html')}"
-    )
+    _announce(f"borrow evaluate {data_options} --windows 1 --horizon 30d --report {quoted('report.html')}")
     with progress_bars() as progress:
         evaluation = borrow.evaluate(
-            data, effort="quick", windows=1, horizon="30d", seed=seed, threads=threads, progress=progress
+            data, windows=1, horizon="30d", seed=seed, threads=threads, progress=progress
         )
     evaluation.to_html(out / "report.html")
     Console().print(overview(evaluation.result))

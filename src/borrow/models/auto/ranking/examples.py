@@ -21,21 +21,21 @@ def find_examples(
     holdout: Holdout, index: Index, rule: Exclude, users: Indices, count: int, seed: int, executor: Executor
 ) -> list[Examples]:
     """An example for each of `users` who went on to take one of their `count` candidates."""
-    work = partial(_examples, holdout, index, rule, count, seed)
-    return list(executor.map(work, [users[block] for block in blocks(len(users), _USERS_AT_ONCE)]))
+    work = partial(_examples, holdout, index, rule, users, count, seed)
+    return list(executor.map(work, blocks(len(users), _USERS_AT_ONCE)))
 
 
 def _examples(
-    holdout: Holdout, index: Index, rule: Exclude, count: int, seed: int, users: Indices
+    holdout: Holdout, index: Index, rule: Exclude, users: Indices, count: int, seed: int, block: slice
 ) -> Examples:
-    queries, eligible, truth = judged(holdout, rule, users)
+    queries, eligible, truth = judged(holdout, rule, users[block])
     items, features = index.candidates(queries, eligible, count)
     taken = truth.holds(np.arange(len(items), dtype=np.int32)[:, None], items)
     rows = np.flatnonzero(taken.any(axis=1))
     taken, filled = taken[rows], items[rows] != NONE
 
     # A softmax over an even sample of the candidates learns the same scores, for a fraction of the work.
-    draw = np.random.default_rng([seed, int(users[0])]).random(taken.shape)
+    draw = np.random.default_rng([seed, block.start]).random(taken.shape)
     positive = taken & (np.where(taken, draw, 2).argsort(axis=1).argsort(axis=1) < _MOST_POSITIVES)
     negative = filled & ~taken
     places = np.where(positive, -1, draw + ~negative).argsort(axis=1)[:, :_PLACES]

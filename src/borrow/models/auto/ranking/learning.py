@@ -1,6 +1,7 @@
 """Fitting: weigh the signals and learn the blend on held-out rows, then build the retrievers on all rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import get_args
 
@@ -50,7 +51,6 @@ class _Lessons:
         self.rng = context.random("examples")
         self.examples: dict[Exclude, list[Examples]] = {rule: [] for rule in _RULES}
         self.asked = 0
-        self.left_out: list[str] = []
 
     def ranking(self) -> Ranking:
         holdouts = self._holdouts()
@@ -64,7 +64,10 @@ class _Lessons:
             return build_index(material, design, self.context.random("vectors"))
 
         weights = {name: design.weight_of(name) for name in self.data.kinds}
-        self.left_out = [name for name, weight in weights.items() if not weight]
+        if left_out := [name for name, weight in weights.items() if not weight]:
+            # Afresh, so that the result is exactly that of never having been given them.
+            rest = learn_ranking(self.data.without(left_out), self.plan, self.context)
+            return replace(rest, weights=weights | rest.weights)
 
         self._begin(1)
         index, judges = index_of(material), self._judges(first)
@@ -109,20 +112,14 @@ class _Lessons:
             if sum(map(len, self.examples["all"])) < _FEWEST_DISCOVERIES:
                 yield hold_out_at_random(data, {"all": 1.0}, plan.examples, rng)
 
-    def _described(self, holdout: Holdout) -> dict[Exclude, Indices]:
-        """The users whom a signal in use describes, so that one that was left out changes no example."""
-        known = holdout.train.without(self.left_out).described_users
-        return {rule: users[known[users]] for rule, users in holdout.users.items()}
-
     def _judges(self, holdout: Holdout) -> Indices:
         """Users whom the blend never learns from."""
-        users = np.unique(np.concatenate(list(self._described(holdout).values())))
+        users = np.unique(np.concatenate(list(holdout.users.values())))
         return self.rng.permutation(users)[: min(int(_JUDGES_SHARE * len(users)), _MOST_JUDGES)]
 
     def _learn_from(self, holdout: Holdout, index: Index, judges: Indices) -> None:
-        described = self._described(holdout)
-        total = sum(map(len, described.values()))
-        for rule, users in described.items():
+        total = sum(map(len, holdout.users.values()))
+        for rule, users in holdout.users.items():
             most = len(users) * self.plan.examples // max(total, 1)
             users = self.rng.permutation(np.setdiff1d(users, judges))[:most]
             self.asked += len(users)
