@@ -62,7 +62,7 @@ def command(
         evaluation = borrow.evaluate(
             data, windows=1, horizon="30d", seed=seed, threads=threads, progress=progress
         )
-    evaluation.to_html(out / "report.html")
+    evaluation.to_html(out / "report.html", title="What helps to predict purchases in a generated shop")
     Console().print(overview(evaluation.result))
     say()
     say(f"Open {out / 'report.html'} in a browser. To use your own data, run the commands above on it.")
