@@ -35,3 +35,8 @@ def check_choice(option: str, given: Choice, known: Iterable[str]) -> Choice:
     if given not in (names := list(known)):
         raise SettingError(f"{option} cannot be {given!r}; {choices(str(given), names)}")
     return given
+
+
+def check_seed(seed: int) -> None:
+    if seed < 0:
+        raise SettingError(f"seed is {seed}; give 0 or more")

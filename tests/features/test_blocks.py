@@ -10,11 +10,16 @@ from scipy.sparse import csr_array
 
 from borrow.arrays import SparseRows
 from borrow.data.signals import Attributes, Interactions, Links, Signals
-from borrow.features.blocks import Block, side_blocks
+from borrow.features.blocks import Block, given_blocks, review_blocks
 from borrow.features.terms import count_words, tf_idf, words
 from borrow.features.topics import review_topics, topics
 
 HALF = 0.5**0.5
+
+
+def side_blocks(data, side):
+    blocks = given_blocks(data, side) + review_blocks(data, side)
+    return sorted(blocks, key=lambda block: (block.signal, block.name))
 
 
 def reviews(user, item, text, n_users=4, n_items=4, domain=None):

@@ -11,7 +11,7 @@ import polars as pl
 from borrow.data.dataset import Dataset
 from borrow.data.questions import read_ids
 from borrow.data.splits import Fold, Split, SplitKind
-from borrow.errors import DataError, SettingError, check_choice
+from borrow.errors import DataError, SettingError, check_choice, check_seed
 from borrow.evaluation.ranking import RANK_METRICS, ListTally, lists_of
 from borrow.evaluation.rating import LIKE_METRICS, STAR_METRICS, RatingTally, has_likes, with_likes_as_one
 from borrow.evaluation.window import EVERYONE, Slice, Window, slices
@@ -80,8 +80,7 @@ class Trial:
         threads: int | None,
     ) -> Self:
         check_choice("effort", effort, get_args(Effort))
-        if seed < 0:
-            raise SettingError(f"seed is {seed}; give 0 or more")
+        check_seed(seed)
         data = with_likes_as_one(data)
         headlines = _headlines(data, tasks, metric)
         kind = split.kind_for(data.signals)

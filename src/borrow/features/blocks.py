@@ -37,10 +37,9 @@ class Block:
         return self.matrix.to_scipy(self.n_columns)
 
 
-def side_blocks(data: Signals, side: Side) -> list[Block]:
-    """A block for each attribute column, links table and signal with reviews, except those that are empty."""
-    blocks = [*attribute_blocks(data, side), *link_blocks(data, side), *review_blocks(data, side)]
-    return sorted(blocks, key=lambda block: (block.signal, block.name))
+def given_blocks(data: Signals, side: Side) -> list[Block]:
+    """A block for each attribute column and links table that is not empty. No holdout changes these."""
+    return attribute_blocks(data, side) + link_blocks(data, side)
 
 
 def attribute_blocks(data: Signals, side: Side) -> list[Block]:

@@ -15,7 +15,7 @@ from borrow.data.ids import Ids
 from borrow.data.questions import read_ids, read_pairs
 from borrow.data.reading import Reading
 from borrow.data.signals import Signals
-from borrow.errors import DataError, SettingError, check_choice
+from borrow.errors import DataError, SettingError, check_choice, check_seed
 from borrow.execution import Progress, Result, blas_threads, blocks, local_executor, no_progress, thread_count
 from borrow.files import PathLike
 from borrow.models.base import Context, Device, Effort, GivesIntervals, Model, Task, Validation
@@ -81,8 +81,7 @@ class Recommender:
         check_choice("effort", effort, get_args(Effort))
         check_choice("device", device, get_args(Device))
         exclude = check_choice("exclude", exclude or default_exclude(signals), get_args(Exclude))
-        if seed < 0:
-            raise SettingError(f"seed is {seed}; give 0 or more")
+        check_seed(seed)
         threads = thread_count(threads)
         with blas_threads(1), local_executor(threads) as executor:
             context = Context(frozenset(tasks), effort, exclude, seed, threads, executor, progress, device)

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Generic, Literal, get_args, get_origin
 
 from borrow.data.dataset import Dataset, require_dataset
-from borrow.errors import SettingError, check_choice, choices
+from borrow.errors import SettingError, check_choice, check_seed, choices
 from borrow.execution import Executor, Progress, blas_threads, local_executor, no_progress, thread_count
 from borrow.files import PathLike
 from borrow.models.base import Device, SettingsT
@@ -90,8 +90,7 @@ def reproduce(
     plan = study.plan(size, settings or {})
     require_dataset(data, "reproduce")
     check_choice("device", device, get_args(Device))
-    if seed < 0:
-        raise SettingError(f"seed is {seed}; give 0 or more")
+    check_seed(seed)
     threads = thread_count(threads)
     protocols: tuple[Protocol, ...] = ("leak-free", "paper") if paper_protocol else ("leak-free",)
     with blas_threads(1), ExitStack() as stack:

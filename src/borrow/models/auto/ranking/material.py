@@ -6,7 +6,7 @@ from typing import get_args
 
 from borrow.arrays import SparseRows
 from borrow.data.signals import Side, Signals
-from borrow.features.blocks import Block, attribute_blocks, link_blocks, review_blocks
+from borrow.features.blocks import Block, given_blocks, review_blocks
 from borrow.models.auto.ranking.graphs import Graphs
 from borrow.models.auto.ranking.history import History, Source
 from borrow.models.holdout import Holdout
@@ -26,7 +26,7 @@ class Material:
 
     @classmethod
     def of(cls, data: Signals, graphs: Graphs) -> "Material":
-        timeless = {side: attribute_blocks(data, side) + link_blocks(data, side) for side in get_args(Side)}
+        timeless = {side: given_blocks(data, side) for side in get_args(Side)}
         return cls(data, data.end, graphs, timeless)
 
     def without(self, holdout: Holdout) -> "Material":

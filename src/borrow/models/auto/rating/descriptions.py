@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from borrow.data.signals import Interactions, Side, Signals
-from borrow.features.blocks import attribute_blocks, link_blocks
+from borrow.features.blocks import given_blocks
 from borrow.features.topics import review_topics
 
 Description = dict[str, csr_array]
@@ -56,7 +56,7 @@ def _unit_rows(touched: csr_array) -> csr_array:
 
 
 def _given(data: Signals, side: Side) -> Description:
-    blocks = attribute_blocks(data, side) + link_blocks(data, side)
+    blocks = given_blocks(data, side)
     return {f"{block.signal}/{block.name}": block.to_scipy() for block in blocks}
 
 
