@@ -84,6 +84,8 @@ class Model(ABC, Generic[SettingsT, StateT]):
     """The kinds of signal that it takes besides the target. It is given no others."""
     personal: ClassVar[bool] = True
     """Whether lists depend on the user."""
+    folds_in: ClassVar[bool] = False
+    """Whether it scores a query by its history, and so serves new users and fresh events."""
     validates: ClassVar[bool] = False
     """Whether `learn` scores its own lists on held-out rows. If not, that takes a second fit."""
 

@@ -1,12 +1,12 @@
 """The questions that a model is asked, and its answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, Times
-from borrow.data.signals import Interactions, Signals
+from borrow.data.signals import Attributes, Interactions, Signals
 from borrow.kernels.rows import union
 
 Exclude = Literal["target", "all", "none"]
@@ -22,6 +22,12 @@ class Queries:
     """Each query's rows in every signal, the target first. A row's user is its query's position."""
     time: int | None
     """The instant from which the history is seen."""
+    fresh: Mask | None = None
+    """Which queries say more of their user than the model's data does. `None` if none does."""
+    attributes: dict[str, Attributes] = field(default_factory=dict)
+    """Given with the queries, by signal, in place of any that are stored. `index` holds their positions."""
+    links: dict[str, SparseRows] = field(default_factory=dict)
+    """Likewise: from each query to stored users."""
 
     @classmethod
     def of(cls, data: Signals, users: Indices) -> Self:

@@ -16,7 +16,7 @@ from borrow.errors import ModelFileError
 from borrow.files import PathLike, replacing
 from borrow.storage.packing import Arrays, pack, unpack
 
-FORMAT = 1
+FORMAT = 2
 """Raise this, and migrate in `open_model_file`, whenever a saved dataclass changes."""
 
 _KEY = "borrow"

@@ -57,7 +57,8 @@ def unpack(kind: Any, outline: Any, arrays: Arrays) -> Any:
         return tuple(unpack(*entry, arrays) for entry in zip(kinds, outline, strict=True))
     if origin is None and (names := _field_names(kind)):
         hints = get_type_hints(kind)
-        return kind(**{name: unpack(hints[name], outline[name], arrays) for name in names})
+        # A field that an earlier format lacked takes its default.
+        return kind(**{name: unpack(hints[name], outline[name], arrays) for name in names if name in outline})
     fits = (
         outline in arguments
         if origin is Literal
