@@ -11,7 +11,7 @@ from borrow.models.auto.ranking.descriptions import describe_items
 from borrow.models.auto.ranking.evidence import Design
 from borrow.models.auto.ranking.graphs import column_sums, identity, quietness, scaled, thinned
 from borrow.models.auto.ranking.history import History, Reading, Timeline
-from borrow.models.auto.ranking.index import Channel, Index, Seeding, Space
+from borrow.models.auto.ranking.index import Channel, Index, Seeding, Space, Walk
 from borrow.models.auto.ranking.material import Material
 from borrow.models.classic.floors import TrendSettings, sales
 
@@ -59,12 +59,12 @@ class _Builder:
         self.spaces: list[Space] = []
         self.profiles: list[SparseRows] = []
 
-    def add(self, walk: SparseRows, *seedings: Seeding, trust: float = 1.0) -> None:
+    def add(self, kind: Walk, walk: SparseRows, *seedings: Seeding, trust: float = 1.0) -> None:
         first_row = sum(earlier.n_rows for earlier in self.walks)
         self.walks.append(walk)
         for seeding in seedings:
             self.channels.append(
-                Channel(seeding, first_row, trust * self.design.sources[seeding.source].weight)
+                Channel(seeding, first_row, trust * self.design.sources[seeding.source].weight, kind)
             )
 
     def add_walks(self) -> None:
@@ -72,29 +72,34 @@ class _Builder:
         graphs, pooled = self.graphs, self.history.pooled
         if graphs.plan.regressors:
             within, regression = graphs.walk_and_regression(pooled)
-            self.add(regression, *self.own)
+            self.add("regression", regression, *self.own)
             self.add(
+                "two steps",
                 graphs.product(graphs.strongest(within, _FIRST_STEPS), within, hollow=True),
                 _POOLED,
                 trust=0.5,
             )
         else:
             within = graphs.walk(pooled, self.n_items, pooled, hollow=True)
-        self.add(within, *self.own, *self.latest)
+        self.add("within", within, *self.own, *self.latest)
         for at, (source, rows) in enumerate(zip(self.design.sources, self.history.rows, strict=True)):
             across = self.material.walk_to_target(source)
-            self.add(across, Seeding("items", at))
+            self.add("across", across, Seeding("items", at))
             if not source.in_catalogue:
                 # Few users may be in both domains, so a step in each widens the bridge.
                 taken = rows.pairs.matrix()
                 abroad = replace(graphs, n_items=rows.n_items).walk(taken, rows.n_items, taken, hollow=False)
                 longer = graphs.product(graphs.product(abroad, across, hollow=False), within, hollow=False)
-                self.add(longer, Seeding("items", at))
+                self.add("bridge", longer, Seeding("items", at))
 
     def add_visits(self) -> None:
         visits = _close_in_time(self.history.timeline, self.n_items)
         self.add(
-            self.graphs.walk(visits, self.n_items, visits, hollow=True), self.own[0], _POOLED, *self.latest
+            "visits",
+            self.graphs.walk(visits, self.n_items, visits, hollow=True),
+            self.own[0],
+            _POOLED,
+            *self.latest,
         )
 
     def add_tastes(self) -> None:
@@ -119,7 +124,7 @@ class _Builder:
         described = self._joined("item")
         by_feature = thinned(SparseRows.from_scipy(described.T))
         alike = self.graphs.product(SparseRows.from_scipy(described), by_feature, hollow=True)
-        self.add(alike, _POOLED, *self.latest, trust=0.5)
+        self.add("alike", alike, _POOLED, *self.latest, trust=0.5)
         vectors = self.graphs.spectral_vectors(described.T, _ATTRIBUTE_DIMENSIONS, self.rng)
         self.spaces.append(Space(vectors, {}, (_POOLED, *self.latest)))
 
@@ -128,7 +133,7 @@ class _Builder:
         described = self._joined("user")
         self.profiles.append(SparseRows.from_scipy(described))
         walk = self.graphs.walk(self.profiles[0], described.shape[1], self.material.target, hollow=False)
-        self.add(walk, Seeding("profile"), trust=0.5)
+        self.add("profile", walk, Seeding("profile"), trust=0.5)
 
     def add_trending(self) -> Indices:
         trending = sales(self.material.data, TrendSettings().days)
@@ -137,7 +142,7 @@ class _Builder:
         best_sellers = SparseRows(
             offsets(np.array([len(top)])), top, np.sqrt(trending[top] / (trending.max() + 1))
         )
-        self.add(best_sellers, Seeding("everyone"), trust=1.0 if self.latest else 0.2)
+        self.add("trending", best_sellers, Seeding("everyone"), trust=1.0 if self.latest else 0.2)
         return order
 
     def add_own_items(self) -> None:
@@ -148,7 +153,7 @@ class _Builder:
         for at in (seeding.source for seeding in self.own):
             readings = _own_readings(self.history, at)
             trust = 0.5 * walks_trust / len(readings) * self.design.retaken[at]
-            self.channels += [Channel(Seeding(reading, at), first_row, trust) for reading in readings]
+            self.channels += [Channel(Seeding(reading, at), first_row, trust, "own") for reading in readings]
 
     def _joined(self, side: Side) -> csr_array:
         blocks, weights = self.material.blocks[side], self.design.blocks[side]

@@ -1,6 +1,7 @@
 """Everything that the retrievers learned from the training rows, and the candidates that it gives a query."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,11 @@ from borrow.kernels.walks import affinity, retrieve
 from borrow.models.auto.ranking.descriptions import describe_users
 from borrow.models.auto.ranking.history import History, Reading, Source
 from borrow.models.queries import Eligible, Queries
+
+Walk = Literal[
+    "within", "regression", "two steps", "across", "bridge", "visits", "alike", "profile", "trending", "own"
+]
+"""What a channel's matrix holds. `building` says how each is made."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class Channel:
     first_row: int
     trust: float
     """Its weight in choosing candidates."""
+    kind: Walk | None = None
+    """Format 1 did not record it."""
 
 
 @dataclass(frozen=True, eq=False)
