@@ -1,0 +1,16 @@
+"""The settings of the models that read reviews."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from borrow.models.settings import Settings
+
+
+class TextSettings(Settings):
+    vocabulary: Annotated[int, Field(ge=1)] = 20_000
+    """The most words to know."""
+    word_size: Annotated[int, Field(ge=1, le=1024)] = 64
+    """The size of the word vectors that are learned from the training reviews."""
+    word_vectors: Annotated[str, Field(min_length=1)] | None = None
+    """A word2vec or GloVe file to read the word vectors from instead. The saved model does not need it."""
