@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from borrow.arrays import SparseRows
 from borrow.data.signals import Attributes, Interactions, Links, Signals
 from borrow.features.blocks import Block, given_blocks, review_blocks
-from borrow.features.terms import count_words, tf_idf, words
-from borrow.features.topics import review_topics, topics
+from borrow.features.terms import Entries, Vocabulary, count_words, words
+from borrow.features.topics import Topics, Writings, components
 
 HALF = 0.5**0.5
 
@@ -25,6 +25,12 @@ def side_blocks(data, side):
 def reviews(user, item, text, n_users=4, n_items=4, domain=None):
     rows = pl.DataFrame({"user": user, "item": item, "text": text}).with_columns(rating=1.0)
     return Interactions.from_rows(rows, n_users, n_items, domain)
+
+
+def tf_idf(counts, n_owners):
+    vocabulary = Vocabulary.of(counts, n_owners)
+    row, column, value = vocabulary.tf_idf(counts)
+    return csr_array((value, (row, column)), (n_owners, len(vocabulary)))
 
 
 def signals(n_items=4, **others):
@@ -147,14 +153,15 @@ def test_the_order_of_rows_changes_nothing():
 def test_topics_span_the_principal_components():
     random = np.random.default_rng(0)
     themes = np.kron(np.eye(3), np.ones((20, 10))) + 0.05 * random.random((60, 30))
-    block = Block.of("", "", csr_array(np.vstack([themes, np.zeros(30)])))
-    found, dense = topics(block, 2), block.to_scipy().toarray()[:60]
+    block = Block.of("", "", Entries(*themes.nonzero(), themes.ravel()), (61, 30))
+    (projection, centre), dense = components(block, 2), block.to_scipy().toarray()[:60]
+    found = dense @ projection - centre
     exact = np.linalg.svd(dense - dense.mean(axis=0))[0][:, :2]
-    assert_allclose(found[:60] @ found[:60].T, 30 * exact @ exact.T, atol=1e-3)
-    assert not found[60].any()
+    assert_allclose(found @ found.T, 30 * exact @ exact.T, atol=1e-3)
 
 
 @pytest.mark.parametrize("text", [[None, None, None], ["a", "b", "c"], ["a", "a", "a"]])
 def test_reviews_without_themes_have_no_topics(text):
     rows = reviews([0, 1, 2], [0, 1, 2], pl.Series(text, dtype=pl.String))
-    assert review_topics([rows], "user", 8).shape == (4, 0)
+    writings = Writings.of({"films": rows}, "user")
+    assert Topics.of(writings, 8).encode(writings).shape == (4, 0)

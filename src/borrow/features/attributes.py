@@ -1,43 +1,75 @@
 """One attribute column as a sparse matrix, whatever its type."""
 
+from typing import Literal
+
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+from numpy.typing import NDArray
 
 from borrow.arrays import Indices
-from borrow.features.terms import count_terms, count_words, tf_idf, words
+from borrow.features.terms import Entries, count_terms, count_words, words
+
+Kind = Literal["quantity", "category", "list", "text"]
 
 _MOST_INTEGER_CATEGORIES = 32
 _MOST_WORDS_IN_A_CATEGORY = 4
 _KNOTS = 9
 
 
-def encode(owner: Indices, column: pl.Series, n_owners: int) -> csr_array:
-    """Owners by whatever the column is made of: ranges, categories, list entries or words."""
-    owner, column = owner[column.is_not_null().to_numpy()], column.drop_nulls()
-    if column.is_empty():
-        return csr_array((n_owners, 0))
+def kind_of(column: pl.Series) -> Kind:
+    """What a column without nulls is made of."""
     if isinstance(column.dtype, pl.List):
-        return tf_idf(count_terms(owner, column.cast(pl.List(pl.String))), n_owners)
+        return "list"
     if _is_quantity(column):
-        return ranges(owner, column.to_physical() if column.dtype.is_temporal() else column, n_owners)
-    column = column.cast(pl.String)
-    if _is_free_text(column):
-        return tf_idf(count_words(owner, column), n_owners)
-    return tf_idf(count_terms(owner, column.reshape((-1, 1)).arr.to_list()), n_owners)
+        return "quantity"
+    return "text" if _is_free_text(column.cast(pl.String)) else "category"
 
 
-def ranges(owner: Indices, numbers: pl.Series, n_owners: int) -> csr_array:
-    """Share each number between the two quantiles around it: units, skew and outliers stop mattering."""
-    values = numbers.cast(pl.Float64).to_numpy()
-    owner, values = owner[np.isfinite(values)], values[np.isfinite(values)]
+def count(kind: Kind, owner: Indices, column: pl.Series) -> pl.DataFrame:
+    """How often each owner has each term. The type of a few new values may differ from their column's."""
+    if kind == "list" and isinstance(column.dtype, pl.List):
+        return count_terms(owner, column.cast(pl.List(pl.String)))
+    if kind == "list":
+        return count_terms(owner, _as_text(column).str.split("|"))
+    if kind == "text":
+        return count_words(owner, _as_text(column))
+    terms = _as_text(column)
+    counts = pl.DataFrame({"owner": owner, "term": terms, "count": np.ones(len(owner), np.uint32)})
+    return counts.filter(filled) if not (filled := terms != "").all() else counts
+
+
+def knots_of(column: pl.Series) -> NDArray[np.float64]:
+    """Distinct quantiles; none if all numbers are equal."""
+    values = _as_numbers(column)
+    values = values[np.isfinite(values)]
     if len(values) == 0 or values.min() == values.max():
-        return csr_array((n_owners, 0))
-    knots = np.unique(np.quantile(values, np.linspace(0, 1, _KNOTS), method="nearest"))
+        return np.empty(0)
+    return np.unique(np.quantile(values, np.linspace(0, 1, _KNOTS), method="nearest"))
+
+
+def ranges(owner: Indices, column: pl.Series, knots: NDArray[np.float64]) -> Entries:
+    """Share each number between the two knots around it: units, skew and outliers stop mattering."""
+    values = _as_numbers(column)
+    owner, values = owner[np.isfinite(values)], values[np.isfinite(values)]
     place = np.interp(values, knots, np.arange(len(knots)))
     below = np.minimum(place.astype(np.int32), len(knots) - 2)
-    shares = np.r_[below + 1 - place, place - below]
-    return csr_array((shares, (np.r_[owner, owner], np.r_[below, below + 1])), shape=(n_owners, len(knots)))
+    rows, columns = np.concatenate([owner, owner]), np.concatenate([below, below + 1])
+    return Entries(rows, columns, np.concatenate([below + 1 - place, place - below]))
+
+
+def _as_numbers(column: pl.Series) -> NDArray[np.float64]:
+    """NaN where a value is not a number."""
+    if isinstance(column.dtype, pl.List):
+        return np.full(len(column), np.nan)
+    numbers = column.to_physical() if column.dtype.is_temporal() else column
+    return numbers.cast(pl.Float64, strict=False).to_numpy()
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.List):
+        return column.cast(pl.List(pl.String)).list.join("|")
+    text = column.cast(pl.String)
+    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
 
 
 def _is_quantity(column: pl.Series) -> bool:

@@ -1,40 +1,15 @@
 """The one place where attributes, links and text become model input."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
-from scipy.sparse import csr_array, diags_array
 
-from borrow.arrays import SparseRows, owners
+from borrow.arrays import NONE, Indices, SparseRows, owners
 from borrow.data.signals import Links, Side, Signals
-from borrow.features.attributes import encode
-from borrow.features.terms import count_words, tf_idf
+from borrow.features.encoders import Block, fitted_attributes, fitted_reviews
+from borrow.features.terms import Entries
 
+__all__ = ["Block", "attribute_blocks", "given_blocks", "link_block", "link_blocks", "review_blocks"]
 
-@dataclass(frozen=True, eq=False)
-class Block:
-    """One way of describing every user or every item. Rows are non-negative, and unit-length or empty."""
-
-    signal: str
-    name: str
-    """The attribute's column, `links` or `reviews`."""
-    matrix: SparseRows
-    n_columns: int
-
-    @classmethod
-    def of(cls, signal: str, name: str, matrix: csr_array) -> Self:
-        """Scale the rows of `matrix` to unit length."""
-        matrix = csr_array(matrix, dtype=np.float64, copy=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        row = owners(matrix.indptr)
-        matrix.data /= np.sqrt(np.bincount(row, matrix.data**2))[row]
-        return cls(signal, name, SparseRows.from_scipy(matrix), matrix.shape[1])
-
-    def to_scipy(self) -> csr_array:
-        return self.matrix.to_scipy(self.n_columns)
+LINKS = "links"
 
 
 def given_blocks(data: Signals, side: Side) -> list[Block]:
@@ -43,38 +18,45 @@ def given_blocks(data: Signals, side: Side) -> list[Block]:
 
 
 def attribute_blocks(data: Signals, side: Side) -> list[Block]:
-    return _filled(
-        Block.of(signal, column.name, encode(attributes.index, column, data.size(side)))
-        for signal, attributes in sorted(data.attributes.items())
-        if attributes.side == side
-        for column in attributes.table.select(sorted(attributes.table.columns))
-    )
-
-
-def link_blocks(data: Signals, side: Side) -> list[Block]:
-    return _filled(
-        Block.of(signal, "links", _neighbourhoods(links))
-        for signal, links in sorted(data.links.items())
-        if links.side == side
-    )
+    return [block for _, block in fitted_attributes(data, side)]
 
 
 def review_blocks(data: Signals, side: Side) -> list[Block]:
     """The words that each user wrote, or that were written about each item of the catalogue."""
-    signals = data.interactions if side == "user" else data.in_catalogue
-    return _filled(
-        Block.of(signal, "reviews", tf_idf(count_words(getattr(rows, side), rows.text), data.size(side)))
-        for signal, rows in signals.items()
-        if rows.text is not None
+    return [block for _, block in fitted_reviews(data, side)]
+
+
+def link_blocks(data: Signals, side: Side) -> list[Block]:
+    """Links need no encoder: a column is the index of a user or an item."""
+    everyone = np.arange(data.size(side), dtype=np.int32)
+    blocks = (
+        link_block(signal, mutual(links), everyone, len(everyone))
+        for signal, links in sorted(data.links.items())
+        if links.side == side
     )
-
-
-def _neighbourhoods(links: Links) -> csr_array:
-    """Links count both ways, and one's own column makes two neighbours alike even with no third in common."""
-    given = links.neighbours.to_scipy(links.neighbours.n_rows)
-    mutual = given.maximum(given.T).maximum(0)
-    return mutual.maximum(diags_array(mutual.max(axis=1).toarray().ravel()))
-
-
-def _filled(blocks: Iterator[Block]) -> list[Block]:
     return [block for block in blocks if len(block.matrix.values)]
+
+
+def mutual(links: Links) -> SparseRows:
+    """Links count both ways."""
+    given = links.neighbours.to_scipy(links.neighbours.n_rows)
+    return SparseRows.from_scipy(given.maximum(given.T))
+
+
+def link_block(signal: str, neighbours: SparseRows, own: Indices, n_columns: int) -> Block:
+    """Rows that name their neighbours, and whose own indices are `own`, or `NONE` for a newcomer.
+
+    One's own column makes two neighbours alike even with no third in common. A newcomer has none, but it
+    counts towards the length of their row all the same.
+    """
+    row, weight = owners(neighbours.indptr), np.maximum(neighbours.values, 0).astype(np.float64)
+    strongest = np.zeros(len(own))
+    np.maximum.at(strongest, row, weight)
+    others = neighbours.indices != own[row]
+    entries = Entries(
+        np.concatenate([row[others], np.arange(len(own))]),
+        np.concatenate([neighbours.indices[others], np.where(own == NONE, n_columns, own)]),
+        np.concatenate([weight[others], strongest]),
+    )
+    matrix = Block.of(signal, LINKS, entries, (len(own), n_columns + 1)).matrix
+    return Block(signal, LINKS, matrix.keep(matrix.indices < n_columns), n_columns)

@@ -1,16 +1,28 @@
 """Words, categories and list entries as TF-IDF rows."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
+from numpy.typing import NDArray
 
-from borrow.arrays import Indices
+from borrow.arrays import Indices, check_shape, require
 from borrow.execution import blocks
 
 # Scripts that do not put a space after each word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _MOST_TERMS = 50_000
 _TEXTS_AT_ONCE = 10_000
+
+
+class Entries(NamedTuple):
+    """The cells of a sparse matrix, each once, in any order."""
+
+    row: NDArray[np.integer]
+    column: NDArray[np.integer]
+    value: NDArray[np.float64]
 
 
 def words(texts: pl.Series) -> pl.Series:
@@ -37,18 +49,43 @@ def count_words(owner: Indices, texts: pl.Series) -> pl.DataFrame:
     return counts.group_by("owner", "term").agg(pl.col("count").sum())
 
 
-def tf_idf(counts: pl.DataFrame, n_owners: int) -> csr_array:
-    """Owners by terms. A term of one owner links nobody, and a term of all tells nobody apart."""
-    vocabulary = (
-        counts.group_by("term")
-        .len("owners")
-        .filter(pl.col("owners").is_between(2, n_owners - 1))
-        .sort("owners", "term", descending=[True, False])
-        .head(_MOST_TERMS)
-        .with_row_index("column")
-    )
-    entries = counts.join(vocabulary, on="term")
-    rarity = 1 + np.log(counts["owner"].n_unique() / entries["owners"].to_numpy())
-    weights = (1 + np.log(entries["count"].to_numpy())) * rarity
-    places = (entries["owner"].to_numpy(), entries["column"].to_numpy())
-    return csr_array((weights, places), shape=(n_owners, len(vocabulary)))
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """The terms that have a column, commonest first."""
+
+    terms: pl.Series
+    rarity: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, counts: pl.DataFrame, n_owners: int) -> Self:
+        """A term of one owner links nobody, and a term of all tells nobody apart."""
+        kept = (
+            counts.group_by("term")
+            .len("owners")
+            .filter(pl.col("owners").is_between(2, n_owners - 1))
+            .sort("owners", "term", descending=[True, False])
+            .head(_MOST_TERMS)
+        )
+        return cls(kept["term"], 1 + np.log(counts["owner"].n_unique() / kept["owners"].to_numpy()))
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def tf_idf(self, counts: pl.DataFrame) -> Entries:
+        """Terms that it lacks are left out."""
+        places = counts["term"].cast(self._as_type, strict=False).to_physical()
+        known, column = places.is_not_null().to_numpy(), places.drop_nulls().to_numpy()
+        often = 1 + np.log(counts["count"].to_numpy()[known])
+        return Entries(counts["owner"].to_numpy()[known], column, often * self.rarity[column])
+
+    @cached_property
+    def _as_type(self) -> pl.Enum:
+        return pl.Enum(self.terms)
+
+    def __reduce__(self) -> tuple[type, tuple[pl.Series, NDArray[np.float64]]]:
+        return Vocabulary, (self.terms, self.rarity)
+
+    def check(self) -> None:
+        distinct = self.terms.dtype == pl.String and self.terms.drop_nulls().n_unique() == len(self)
+        require(distinct, "a vocabulary's terms are not distinct words")
+        check_shape(self.rarity, len(self))

@@ -1,61 +1,175 @@
-"""A block of many words as a few dense topics."""
+"""The many words of reviews as a few dense topics."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from borrow.arrays import Floats
+from borrow.arrays import Floats, check_shape, offsets, require
 from borrow.data.signals import Interactions, Side
-from borrow.features.blocks import Block
-from borrow.features.terms import count_words, tf_idf
+from borrow.features.encoders import REVIEWS, Block
+from borrow.features.terms import Vocabulary, count_words
+from borrow.kernels.factors import multiply, padded
+
+Standards = dict[str, tuple[float, float]]
+"""The mean and the standard deviation of each signal's ratings."""
 
 _SPARE_TOPICS = 8
 _ROUNDS = 4
 _DAMPING = 2
 
 
-def topics(block: Block, count: int) -> Floats:
-    """Each row's coordinates on the block's leading principal components, by randomised subspace iteration.
+@dataclass(frozen=True, eq=False)
+class Writings:
+    """What each user wrote in several signals, or what was written about each item."""
 
-    Topics have equal variance, a filled row has a squared length of 1 on average, and empty rows stay zero.
+    counts: pl.DataFrame
+    """Of each owner's words."""
+    written: NDArray[np.int64]
+    """How many reviews each owner has."""
+    praise: NDArray[np.float64]
+    """The sum of their standardised ratings."""
+    standards: Standards
+
+    @classmethod
+    def of(cls, signals: Mapping[str, Interactions], side: Side, standards: Standards | None = None) -> Self:
+        """At least one of the signals has text."""
+        reviewed = {name: rows for name, rows in signals.items() if rows.text is not None}
+        standards = standards or {name: _standard(rows) for name, rows in reviewed.items()}
+        first = next(iter(reviewed.values()))
+        n_owners = first.n_users if side == "user" else first.n_items
+        texts = pl.concat(rows.text for rows in reviewed.values() if rows.text is not None)
+        has_text = texts.is_not_null().to_numpy()
+        owner = np.concatenate([getattr(rows, side) for rows in reviewed.values()])[has_text]
+        praise = np.concatenate([_praise(rows, standards.get(name)) for name, rows in reviewed.items()])
+        return cls(
+            count_words(owner, texts.drop_nulls()),
+            np.bincount(owner, minlength=n_owners),
+            np.bincount(owner, praise[has_text], n_owners).astype(np.float64),
+            standards,
+        )
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Writings"]) -> Self:
+        """Of different owners, one part after another."""
+        starts = offsets(np.array([len(part.written) for part in parts])).tolist()
+        moved = (
+            part.counts.with_columns(pl.col("owner") + start)
+            for part, start in zip(parts, starts, strict=False)
+        )
+        written, praise = (
+            np.concatenate(each) for each in zip(*((p.written, p.praise) for p in parts), strict=True)
+        )
+        return cls(pl.concat(moved), written, praise, _best_standards(parts))
+
+    @classmethod
+    def summed(cls, parts: Sequence["Writings"]) -> "Writings":
+        """Of the same owners."""
+        if len(parts) == 1:
+            return parts[0]
+        counts = pl.concat(part.counts for part in parts).group_by("owner", "term").agg(pl.col("count").sum())
+        written, praise = (
+            np.sum(each, axis=0) for each in zip(*((p.written, p.praise) for p in parts), strict=True)
+        )
+        return cls(counts, written, praise, _best_standards(parts))
+
+    def thinned(self, most: int) -> "Writings":
+        """Of evenly spaced owners, so as to hold about `most` counts at most."""
+        step = max(1, -(-len(self.counts) // most))
+        if step == 1:
+            return self
+        counts = self.counts.filter(pl.col("owner") % step == 0).with_columns(pl.col("owner") // step)
+        return Writings(counts, self.written[::step], self.praise[::step], self.standards)
+
+    @property
+    def tone(self) -> NDArray[np.float64]:
+        return (self.praise / (self.written + _DAMPING))[:, None]
+
+    def block(self, vocabulary: Vocabulary) -> Block:
+        return Block.of("", REVIEWS, vocabulary.tf_idf(self.counts), (len(self.written), len(vocabulary)))
+
+
+@dataclass(frozen=True, eq=False)
+class Topics:
+    """The leading principal components of the owners' words, damped where there are few reviews.
+
+    Topics have equal variance, and an owner without words has none. What merely repeats the reviews' own
+    ratings is taken out: a model would mistake it for a way of predicting ratings.
+    """
+
+    vocabulary: Vocabulary
+    projection: Floats
+    """Words by topics, padded to whole lanes."""
+    centre: Floats
+    echo: Floats
+    """What a unit of tone adds to each topic."""
+    standards: Standards
+
+    @classmethod
+    def of(cls, writings: Writings, count: int) -> Self:
+        vocabulary = Vocabulary.of(writings.counts, len(writings.written))
+        words = writings.block(vocabulary)
+        projection, centre = components(words, count)
+        projection = np.pad(projection, [(0, 0), (0, padded(len(centre)) - len(centre))])
+        themes = _themes(words, projection, centre, writings)
+        echo = np.linalg.lstsq(writings.tone, themes)[0][0]
+        return cls(vocabulary, projection, centre, echo.astype(np.float32), writings.standards)
+
+    def encode(self, writings: Writings) -> Floats:
+        themes = _themes(writings.block(self.vocabulary), self.projection, self.centre, writings)
+        return np.asarray(themes - writings.tone * self.echo, np.float32)
+
+    def check(self) -> None:
+        self.vocabulary.check()
+        require(self.centre.ndim == 1, "topics have no centre")
+        check_shape(self.projection, len(self.vocabulary), padded(len(self.centre)))
+        check_shape(self.echo, len(self.centre))
+
+
+def components(block: Block, count: int) -> tuple[Floats, Floats]:
+    """`P` and `c` such that `row·P - c` are a filled row's coordinates, of squared length 1 on average.
+
+    They are found by randomised subspace iteration.
     """
     filled = np.diff(block.matrix.indptr) > 0
     if not filled.any():
-        return np.zeros((len(filled), 0), np.float32)
+        return np.zeros((block.n_columns, 0), np.float32), np.zeros(0, np.float32)
     words = block.to_scipy()[filled]
     shape = (words.shape[0], min(count + _SPARE_TOPICS, *words.shape))
     basis = np.random.default_rng(0).standard_normal(shape, np.float32)
     for _ in range(_ROUNDS):
-        basis = words @ (words.T @ (basis - basis.mean(axis=0)))
-        basis, _ = np.linalg.qr(basis - basis.mean(axis=0))
+        directions = words.T @ (basis - basis.mean(axis=0))
+        along = words @ directions
+        basis, triangle = np.linalg.qr(along - along.mean(axis=0))
     loadings = words.T @ (basis - basis.mean(axis=0))
     variances, rotation = np.linalg.eigh(loadings.T @ loadings)
     leading = np.flatnonzero(variances > 1e-4)[-count:]
-    out = np.zeros((len(filled), len(leading)), np.float32)
-    out[filled] = basis @ rotation[:, leading] * np.sqrt(words.shape[0] / max(len(leading), 1))
-    return out
+    wanted = rotation[:, leading] * np.sqrt(words.shape[0] / max(len(leading), 1))
+    mixture = np.linalg.lstsq(triangle, wanted, rcond=1e-6)[0]
+    return (directions @ mixture).astype(np.float32), (along.mean(axis=0) @ mixture).astype(np.float32)
 
 
-def review_topics(signals: Sequence[Interactions], side: Side, count: int) -> Floats:
-    """The topics of each user's or item's reviews in several signals, damped where there are few reviews.
-
-    What merely repeats the reviews' own ratings is taken out: a model would mistake it for a way of
-    predicting ratings.
-    """
-    n_owners = signals[0].n_users if side == "user" else signals[0].n_items
-    owner = np.concatenate([getattr(rows, side) for rows in signals])
-    texts = pl.concat(rows.text for rows in signals if rows.text is not None)
-    words = Block.of("", "reviews", tf_idf(count_words(owner, texts), n_owners))
-    has_text = texts.is_not_null().to_numpy()
-    written = np.bincount(owner[has_text], minlength=n_owners)[:, None]
-    themes = topics(words, count) * written / (written + _DAMPING)
-    praise = np.concatenate([_standard_ratings(rows) for rows in signals])
-    tone = np.bincount(owner[has_text], praise[has_text], n_owners)[:, None] / (written + _DAMPING)
-    return np.asarray(themes - tone @ np.linalg.lstsq(tone, themes)[0], np.float32)
+def _themes(words: Block, projection: Floats, centre: Floats, writings: Writings) -> NDArray[np.float64]:
+    along = np.empty((words.matrix.n_rows, projection.shape[1]), np.float32)
+    multiply(words.matrix, projection, 0, len(along), along)
+    trust = (np.diff(words.matrix.indptr) > 0) * writings.written / (writings.written + _DAMPING)
+    return np.asarray((along[:, : len(centre)] - centre) * trust[:, None])
 
 
-def _standard_ratings(rows: Interactions) -> NDArray[np.float64]:
-    ratings = np.zeros(len(rows)) if rows.rating is None else rows.rating.astype(np.float64)
-    return (ratings - ratings.mean()) / (ratings.std() or 1) if len(rows) else ratings
+def _standard(rows: Interactions) -> tuple[float, float]:
+    if rows.rating is None or not len(rows):
+        return 0.0, 1.0
+    return float(rows.rating.mean(dtype=np.float64)), float(rows.rating.std(dtype=np.float64)) or 1.0
+
+
+def _praise(rows: Interactions, standard: tuple[float, float] | None) -> NDArray[np.float64]:
+    if rows.rating is None or standard is None:
+        return np.zeros(len(rows))
+    return (rows.rating.astype(np.float64) - standard[0]) / standard[1]
+
+
+def _best_standards(parts: Sequence[Writings]) -> Standards:
+    return max(parts, key=lambda part: part.written.sum()).standards

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from borrow.data.signals import Interactions, Side, Signals
 from borrow.features.blocks import given_blocks
-from borrow.features.topics import review_topics
+from borrow.features.topics import Topics, Writings
 
 Description = dict[str, csr_array]
 """Keys are `signal/name`, or `reviews` for the topics of every signal's reviews together."""
@@ -62,4 +62,7 @@ def _given(data: Signals, side: Side) -> Description:
 
 def _reviews(signals: list[Interactions], side: Side) -> Description:
     reviewed = [rows for rows in signals if rows.text is not None]
-    return {"reviews": csr_array(review_topics(reviewed, side, _TOPICS[side]))} if reviewed else {}
+    if not reviewed:
+        return {}
+    writings = Writings.of({str(n): rows for n, rows in enumerate(reviewed)}, side)
+    return {"reviews": csr_array(Topics.of(writings, _TOPICS[side]).encode(writings))}

@@ -1,0 +1,160 @@
+"""What is kept of attributes and reviews, so that new rows get the columns that the first ones got."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from borrow.arrays import Indices, SparseRows, offsets, require
+from borrow.data.signals import Attributes, Interactions, Side, Signals
+from borrow.features.attributes import Kind, count, kind_of, knots_of, ranges
+from borrow.features.terms import Entries, Vocabulary
+
+REVIEWS = "reviews"
+_NO_ENTRIES = Entries(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One way of describing every user or every item. Rows are non-negative, and unit-length or empty."""
+
+    signal: str
+    name: str
+    """The attribute's column, `links` or `reviews`."""
+    matrix: SparseRows
+    n_columns: int
+
+    @classmethod
+    def of(cls, signal: str, name: str, entries: Entries, shape: tuple[int, int]) -> Self:
+        """Scale the rows to unit length."""
+        order = np.argsort(entries.row.astype(np.int64) * shape[1] + entries.column, kind="stable")
+        row, column, value = (values[order[entries.value[order] != 0]] for values in entries)
+        value = value / np.sqrt(np.bincount(row, value**2))[row]
+        indptr = offsets(np.bincount(row, minlength=shape[0]))
+        matrix = SparseRows(indptr, column.astype(np.int32), value.astype(np.float32))
+        return cls(signal, name, matrix, shape[1])
+
+    def to_scipy(self) -> Any:
+        return self.matrix.to_scipy(self.n_columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """How one attribute column, or the reviews of one signal, becomes a block."""
+
+    signal: str
+    name: str
+    kind: Kind
+    knots: NDArray[np.float64] | None
+    """Of a quantity."""
+    vocabulary: Vocabulary | None
+    """Of anything else."""
+
+    @classmethod
+    def fitted(
+        cls, signal: str, name: str, kind: Kind, owner: Indices, values: pl.Series, n_rows: int
+    ) -> tuple[Self, Block]:
+        """An encoder for values without nulls, and their block, which shares the counting of terms."""
+        if kind == "quantity":
+            encoder = cls(signal, name, kind, knots_of(values), None)
+            return encoder, encoder.encode(owner, values, n_rows)
+        counts = count(kind, owner, values)
+        vocabulary = Vocabulary.of(counts, n_rows)
+        block = Block.of(signal, name, vocabulary.tf_idf(counts), (n_rows, len(vocabulary)))
+        return cls(signal, name, kind, None, vocabulary), block
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.vocabulary or ()) if self.knots is None else len(self.knots)
+
+    def encode(self, owner: Indices, values: pl.Series | None, n_rows: int) -> Block:
+        """Values that it cannot place, such as a new category, leave their row empty."""
+        entries = _NO_ENTRIES
+        if values is not None and self.n_columns and values.null_count() < len(values):
+            owner, values = _present(owner, values)
+            if self.knots is not None:
+                entries = ranges(owner, values, self.knots)
+            elif self.vocabulary is not None:
+                entries = self.vocabulary.tf_idf(count(self.kind, owner, values))
+        return Block.of(self.signal, self.name, entries, (n_rows, self.n_columns))
+
+    def check(self) -> None:
+        if self.vocabulary is not None:
+            require(self.knots is None and self.kind != "quantity", "an encoder is of two kinds")
+            self.vocabulary.check()
+        else:
+            require(self.knots is not None and self.knots.ndim == 1, "an encoder has no columns")
+            require(self.n_columns > 1, "an encoder has too few knots")
+
+
+@dataclass(frozen=True, eq=False)
+class Encoders:
+    """Of users or of items. There is one for each block of `attribute_blocks` and of `review_blocks`."""
+
+    side: Side
+    attributes: tuple[Encoder, ...]
+    reviews: tuple[Encoder, ...]
+
+    @classmethod
+    def of(cls, data: Signals, side: Side, reviews: bool = True) -> Self:
+        of_reviews = fitted_reviews(data, side) if reviews else ()
+        return cls(
+            side,
+            tuple(encoder for encoder, _ in fitted_attributes(data, side)),
+            tuple(encoder for encoder, _ in of_reviews),
+        )
+
+    def attribute_blocks(self, tables: Mapping[str, Attributes], n_rows: int) -> list[Block]:
+        """A block for each encoder. A table or a column that is missing gives empty rows."""
+        blocks = []
+        for encoder in self.attributes:
+            if (given := tables.get(encoder.signal)) is None:
+                blocks.append(encoder.encode(np.empty(0, np.int32), None, n_rows))
+            else:
+                column = given.table.get_column(encoder.name, default=None)
+                blocks.append(encoder.encode(given.index, column, n_rows))
+        return blocks
+
+    def review_blocks(self, signals: Mapping[str, Interactions], n_rows: int) -> list[Block]:
+        """A block for each encoder, from the text in the rows of its signal."""
+        blocks = []
+        for encoder in self.reviews:
+            if (rows := signals.get(encoder.signal)) is None:
+                blocks.append(encoder.encode(np.empty(0, np.int32), None, n_rows))
+            else:
+                blocks.append(encoder.encode(getattr(rows, self.side), rows.text, n_rows))
+        return blocks
+
+    def check(self) -> None:
+        for encoder in self.attributes + self.reviews:
+            encoder.check()
+
+
+def fitted_attributes(data: Signals, side: Side) -> Iterator[tuple[Encoder, Block]]:
+    """For each column that tells some rows from others."""
+    for signal, attributes in sorted(data.attributes.items()):
+        for name in sorted(attributes.table.columns) if attributes.side == side else ():
+            owner, values = _present(attributes.index, attributes.table[name])
+            if len(values):
+                encoder, block = Encoder.fitted(signal, name, kind_of(values), owner, values, data.size(side))
+                if encoder.n_columns:
+                    yield encoder, block
+
+
+def fitted_reviews(data: Signals, side: Side) -> Iterator[tuple[Encoder, Block]]:
+    """For the words that each user wrote in a signal, or that were written about each catalogue item."""
+    for signal, rows in (data.interactions if side == "user" else data.in_catalogue).items():
+        if rows.text is not None:
+            owner, texts = _present(getattr(rows, side), rows.text)
+            encoder, block = Encoder.fitted(signal, REVIEWS, "text", owner, texts, data.size(side))
+            if encoder.n_columns:
+                yield encoder, block
+
+
+def _present(owner: Indices, values: pl.Series) -> tuple[Indices, pl.Series]:
+    if not values.null_count():
+        return owner, values
+    return owner[values.is_not_null().to_numpy()], values.drop_nulls()
