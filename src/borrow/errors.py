@@ -15,6 +15,10 @@ class DataError(BorrowError):
     """A table cannot be read, or cannot be used as asked."""
 
 
+class TooLargeError(DataError):
+    """The work needs more memory than the process can have."""
+
+
 class SettingError(BorrowError):
     """An unknown model, or a setting or option that is unknown or out of range."""
 

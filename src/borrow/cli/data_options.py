@@ -12,6 +12,13 @@ from borrow.errors import DataError, choices
 
 if TYPE_CHECKING:
     from borrow.data.dataset import Dataset
+    from borrow.data.tables import Feedback, Table
+
+_LOGS = "a CSV, Parquet, JSON Lines or Excel file, a folder, a glob, a database address, or -"
+
+
+def _log(text: str) -> Any:
+    return typer.Argument(metavar="LOG", help=text, show_default=False)
 
 
 def _option(metavar: str, text: str, panel: str = "Data") -> Any:
@@ -24,14 +31,7 @@ def _convention(metavar: str, text: str) -> Any:
 
 @dataclass(frozen=True)
 class DataOptions:
-    log: Annotated[
-        str,
-        typer.Argument(
-            metavar="LOG",
-            help="Events or ratings: a CSV, Parquet, JSON Lines or Excel file, a folder, a glob, or -.",
-            show_default=False,
-        ),
-    ]
+    log: Annotated[str, _log(f"Events or ratings: {_LOGS}. Or a .toml file of options.")]
     target: Annotated[str | None, _option("NAME", "The behaviour or domain to predict.")] = None
     signal: Annotated[list[str] | None, _option("NAME=FILE", "More events or ratings on the same items.")] = (
         None
@@ -54,10 +54,20 @@ class DataOptions:
     encoding: Annotated[str | None, _convention("NAME", "The encoding of text files, such as cp1250.")] = None
 
     def load(self) -> "Dataset":
-        from borrow.data import tables
         from borrow.data.dataset import Dataset
+
+        log, named = self.tables()
+        if log is None:
+            raise DataError("no log is named; give a file of events or ratings")
+        return Dataset.read(log, self.target, named)
+
+    def tables(self) -> "tuple[Feedback | None, dict[str, Table]]":
+        """The log, and the other tables by name. Their conventions are `None` unless one is given."""
+        from borrow.data import tables
         from borrow.data.reading import Conventions
 
+        answers = (self.dates, self.decimal, self.zero, self.encoding)
+        conventions = Conventions(*answers) if any(answers) else None
         columns: dict[str, dict[str, str]] = {}
         for key, column in _assignments("--column", "ROLE=NAME", self.column):
             table, _, role = key.rpartition(".")
@@ -66,7 +76,10 @@ class DataOptions:
         for option, given in (("--signal", self.signal), ("--domain", self.domain)):
             for name, file in _assignments(option, "NAME=FILE", given):
                 domain = name if option == "--domain" else None
-                named.append((name, tables.Feedback(file, columns=columns.get(name), domain=domain)))
+                feedback = tables.Feedback(
+                    file, columns=columns.get(name), conventions=conventions, domain=domain
+                )
+                named.append((name, feedback))
         for name, kind, path in (
             ("items", tables.ItemAttributes, self.items),
             ("users", tables.UserAttributes, self.users),
@@ -74,25 +87,52 @@ class DataOptions:
             ("user-links", tables.UserLinks, self.user_links),
         ):
             if path is not None:
-                named.append((name, kind(path, columns=columns.get(name))))
+                named.append((name, kind(path, columns=columns.get(name), conventions=conventions)))
         _check_names([name for name, _ in named], [table for table in columns if table])
-        conventions = Conventions(self.dates, self.decimal, self.zero, self.encoding)
+        if not self.log:
+            if self.where or "" in columns:
+                raise DataError("--where and --column ROLE=NAME describe a log, and none is named; name one")
+            return None, dict(named)
         log = tables.Feedback(self.log, columns=columns.get(""), where=self.where, conventions=conventions)
-        return Dataset.read(log, self.target, dict(named))
+        return log, dict(named)
+
+
+@dataclass(frozen=True)
+class NewData(DataOptions):
+    """What a fitted model is updated with. Any one table is enough."""
+
+    log: Annotated[str, _log(f"New events or ratings: {_LOGS}. Or a .toml file of options.")] = ""
+
+
+@dataclass(frozen=True)
+class History(DataOptions):
+    """What is known of the users of one question. Any one table is enough."""
+
+    log: Annotated[
+        str,
+        typer.Option(
+            "--history",
+            metavar="LOG",
+            help="Fresh events or ratings of known or new users. The model stays as it is.",
+            show_default=False,
+        ),
+    ] = ""
 
 
 def takes_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every field of `DataOptions` as an argument, in place of its parameter `data`."""
-    fields = inspect.signature(DataOptions).parameters
+    """Give a command every field of its parameter `data`, a kind of `DataOptions`, as an argument."""
+    signature = inspect.signature(command, eval_str=True)
+    kind = signature.parameters["data"].annotation
+    fields = inspect.signature(kind).parameters
 
     @functools.wraps(command)
     def with_data(**arguments: Any) -> None:
-        data = DataOptions(**{name: arguments.pop(name) for name in fields if name in arguments})
+        data = kind(**{name: arguments.pop(name) for name in fields if name in arguments})
         command(data=data, **arguments)
 
     parameters = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for own in inspect.signature(command, eval_str=True).parameters.values()
+        for own in signature.parameters.values()
         for parameter in (fields.values() if own.name == "data" else [own])
     ]
     with_data.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

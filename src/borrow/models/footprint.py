@@ -1,0 +1,25 @@
+"""What a fit adds to the memory that its data already takes. Estimates lean low, to refuse no fit that works."""
+
+from borrow.data.signals import Signals
+from borrow.memory import require_memory
+
+_SURELY_FREE = 16 << 20
+
+
+def footprint(data: Signals, per_row: float = 24, per_user: float = 16, per_item: float = 16) -> int:
+    """Bytes that grow in step with the data. The defaults pay for a row a pair, which every model builds."""
+    rows = sum(len(signal) for signal in data.interactions.values())
+    items = sum({signal.domain: signal.n_items for signal in data.interactions.values()}.values())
+    return int(per_row * rows + per_user * data.n_users + per_item * items)
+
+
+def check_fit(model: str, data: Signals, needed: int) -> None:
+    if needed <= _SURELY_FREE:
+        return
+    rows = sum(len(signal) for signal in data.interactions.values())
+    other = "spread it with --cluster" if model == "auto" else "use the default model or smaller settings"
+    require_memory(
+        needed,
+        f"fitting {model} to {rows:,} rows, {data.n_users:,} users and {data.n_items:,} items",
+        f"read fewer rows with --where, leave out a signal, or {other}",
+    )
