@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from borrow.arrays import SparseRows
 from borrow.data.signals import Attributes, Interactions, Links, Signals
 from borrow.features.blocks import Block, given_blocks, review_blocks
-from borrow.features.terms import Entries, Vocabulary, count_words, words
-from borrow.features.topics import Topics, Writings, components
+from borrow.features.terms import Vocabulary, count_words, words
+from borrow.features.topics import Topics, Writings, topics
 
 HALF = 0.5**0.5
 
@@ -153,11 +153,11 @@ def test_the_order_of_rows_changes_nothing():
 def test_topics_span_the_principal_components():
     random = np.random.default_rng(0)
     themes = np.kron(np.eye(3), np.ones((20, 10))) + 0.05 * random.random((60, 30))
-    block = Block.of("", "", Entries(*themes.nonzero(), themes.ravel()), (61, 30))
-    (projection, centre), dense = components(block, 2), block.to_scipy().toarray()[:60]
-    found = dense @ projection - centre
+    block = Block.of("", "", csr_array(np.vstack([themes, np.zeros(30)])))
+    found, dense = topics(block, 2), block.to_scipy().toarray()[:60]
     exact = np.linalg.svd(dense - dense.mean(axis=0))[0][:, :2]
-    assert_allclose(found @ found.T, 30 * exact @ exact.T, atol=1e-3)
+    assert_allclose(found[:60] @ found[:60].T, 30 * exact @ exact.T, atol=1e-3)
+    assert not found[60].any()
 
 
 @pytest.mark.parametrize("text", [[None, None, None], ["a", "b", "c"], ["a", "a", "a"]])

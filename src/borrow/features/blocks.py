@@ -58,5 +58,5 @@ def link_block(signal: str, neighbours: SparseRows, own: Indices, n_columns: int
         np.concatenate([neighbours.indices[others], np.where(own == NONE, n_columns, own)]),
         np.concatenate([weight[others], strongest]),
     )
-    matrix = Block.of(signal, LINKS, entries, (len(own), n_columns + 1)).matrix
+    matrix = Block.of_entries(signal, LINKS, entries, (len(own), n_columns + 1)).matrix
     return Block(signal, LINKS, matrix.keep(matrix.indices < n_columns), n_columns)

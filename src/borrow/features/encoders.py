@@ -28,7 +28,15 @@ class Block:
     n_columns: int
 
     @classmethod
-    def of(cls, signal: str, name: str, entries: Entries, shape: tuple[int, int]) -> Self:
+    def of(cls, signal: str, name: str, matrix: Any) -> Self:
+        """From a SciPy matrix."""
+        cells = matrix.tocoo(copy=True)
+        cells.sum_duplicates()
+        entries = Entries(cells.row, cells.col, cells.data.astype(np.float64))
+        return cls.of_entries(signal, name, entries, matrix.shape)
+
+    @classmethod
+    def of_entries(cls, signal: str, name: str, entries: Entries, shape: tuple[int, int]) -> Self:
         """Scale the rows to unit length."""
         order = np.argsort(entries.row.astype(np.int64) * shape[1] + entries.column, kind="stable")
         row, column, value = (values[order[entries.value[order] != 0]] for values in entries)
@@ -63,7 +71,7 @@ class Encoder:
             return encoder, encoder.encode(owner, values, n_rows)
         counts = count(kind, owner, values)
         vocabulary = Vocabulary.of(counts, n_rows)
-        block = Block.of(signal, name, vocabulary.tf_idf(counts), (n_rows, len(vocabulary)))
+        block = Block.of_entries(signal, name, vocabulary.tf_idf(counts), (n_rows, len(vocabulary)))
         return cls(signal, name, kind, None, vocabulary), block
 
     @property
@@ -79,7 +87,7 @@ class Encoder:
                 entries = ranges(owner, values, self.knots)
             elif self.vocabulary is not None:
                 entries = self.vocabulary.tf_idf(count(self.kind, owner, values))
-        return Block.of(self.signal, self.name, entries, (n_rows, self.n_columns))
+        return Block.of_entries(self.signal, self.name, entries, (n_rows, self.n_columns))
 
     def check(self) -> None:
         if self.vocabulary is not None:

@@ -27,13 +27,15 @@ class Entries(NamedTuple):
 
 def words(texts: pl.Series) -> pl.Series:
     """A list of tokens for each text: its words or, in unspaced scripts, characters and pairs of them."""
-    text = pl.col("text").str.normalize("NFKC").str.to_lowercase()
+    text = texts.str.normalize("NFKC").str.to_lowercase()
+    if not text.str.contains(rf"[{_UNSPACED}]").any():
+        return text.str.extract_all(r"\w+")
     unspaced = rf"[\w&&[{_UNSPACED}]]"
     singles = text.str.extract_all(rf"{unspaced}|[\w--[{_UNSPACED}]]+")
     # Matches cannot overlap, so a second pass starts each run one character later.
     starts = (text, text.str.replace_all(rf"{unspaced}({unspaced}*)", " $1"))
     doubles = (start.str.extract_all(rf"{unspaced}{{2}}") for start in starts)
-    return texts.to_frame("text").select(pl.concat_list(singles, *doubles)).to_series()
+    return pl.select(pl.concat_list(singles, *doubles)).to_series()
 
 
 def count_terms(owner: Indices, terms: pl.Series) -> pl.DataFrame:

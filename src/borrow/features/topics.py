@@ -89,7 +89,9 @@ class Writings:
         return (self.praise / (self.written + _DAMPING))[:, None]
 
     def block(self, vocabulary: Vocabulary) -> Block:
-        return Block.of("", REVIEWS, vocabulary.tf_idf(self.counts), (len(self.written), len(vocabulary)))
+        return Block.of_entries(
+            "", REVIEWS, vocabulary.tf_idf(self.counts), (len(self.written), len(vocabulary))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +114,7 @@ class Topics:
     def of(cls, writings: Writings, count: int) -> Self:
         vocabulary = Vocabulary.of(writings.counts, len(writings.written))
         words = writings.block(vocabulary)
-        projection, centre = components(words, count)
-        projection = np.pad(projection, [(0, 0), (0, padded(len(centre)) - len(centre))])
+        projection, centre = _components(words, count)
         themes = _themes(words, projection, centre, writings)
         echo = np.linalg.lstsq(writings.tone, themes)[0][0]
         return cls(vocabulary, projection, centre, echo.astype(np.float32), writings.standards)
@@ -129,7 +130,12 @@ class Topics:
         check_shape(self.echo, len(self.centre))
 
 
-def components(block: Block, count: int) -> tuple[Floats, Floats]:
+def topics(block: Block, count: int) -> Floats:
+    """Each row's coordinates on the block's leading principal components. Empty rows stay zero."""
+    return _coordinates(block, *_components(block, count))
+
+
+def _components(block: Block, count: int) -> tuple[Floats, Floats]:
     """`P` and `c` such that `row·P - c` are a filled row's coordinates, of squared length 1 on average.
 
     They are found by randomised subspace iteration.
@@ -149,14 +155,19 @@ def components(block: Block, count: int) -> tuple[Floats, Floats]:
     leading = np.flatnonzero(variances > 1e-4)[-count:]
     wanted = rotation[:, leading] * np.sqrt(words.shape[0] / max(len(leading), 1))
     mixture = np.linalg.lstsq(triangle, wanted, rcond=1e-6)[0]
-    return (directions @ mixture).astype(np.float32), (along.mean(axis=0) @ mixture).astype(np.float32)
+    projection = np.pad(directions @ mixture, [(0, 0), (0, padded(len(leading)) - len(leading))])
+    return projection.astype(np.float32), (along.mean(axis=0) @ mixture).astype(np.float32)
+
+
+def _coordinates(block: Block, projection: Floats, centre: Floats) -> Floats:
+    along = np.empty((block.matrix.n_rows, projection.shape[1]), np.float32)
+    multiply(block.matrix, projection, 0, len(along), along)
+    return np.asarray((along[:, : len(centre)] - centre) * (np.diff(block.matrix.indptr) > 0)[:, None])
 
 
 def _themes(words: Block, projection: Floats, centre: Floats, writings: Writings) -> NDArray[np.float64]:
-    along = np.empty((words.matrix.n_rows, projection.shape[1]), np.float32)
-    multiply(words.matrix, projection, 0, len(along), along)
-    trust = (np.diff(words.matrix.indptr) > 0) * writings.written / (writings.written + _DAMPING)
-    return np.asarray((along[:, : len(centre)] - centre) * trust[:, None])
+    written = writings.written[:, None]
+    return np.asarray(_coordinates(words, projection, centre) * written / (written + _DAMPING))
 
 
 def _standard(rows: Interactions) -> tuple[float, float]:
