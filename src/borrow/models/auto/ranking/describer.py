@@ -1,0 +1,59 @@
+"""Attributes, links and reviews side by side, each as strong as it was found to be telling."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from borrow.arrays import SparseRows, require
+from borrow.features.encoders import Block, Encoders
+from borrow.kernels.rows import union
+
+BlockName = tuple[str, str]
+"""A signal, and one of its columns."""
+
+
+class Part(NamedTuple):
+    signal: str
+    name: str
+    weight: float
+    n_columns: int
+
+
+@dataclass(frozen=True, eq=False)
+class Describer:
+    """Gives new users or items the columns that the fitted ones have."""
+
+    encoders: Encoders
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def of(
+        cls, encoders: Encoders, widths: Mapping[BlockName, int], weights: Mapping[BlockName, float]
+    ) -> Self:
+        attributes, reviews = (
+            tuple(each for each in group if (each.signal, each.name) in weights)
+            for group in (encoders.attributes, encoders.reviews)
+        )
+        parts = tuple(Part(*name, weight, widths[name]) for name, weight in weights.items() if name in widths)
+        return cls(Encoders(encoders.side, attributes, reviews), parts)
+
+    @property
+    def n_columns(self) -> int:
+        return 1 + sum(part.n_columns for part in self.parts)  # the first is spare, so there always is one
+
+    def joined(self, blocks: Iterable[Block], n_rows: int) -> SparseRows:
+        """A block that is missing gives nothing, and nor do columns that a block has gained since the fit."""
+        named = {(block.signal, block.name): block.matrix for block in blocks}
+        matrices, start = [], 1
+        for signal, name, weight, n_columns in self.parts:
+            if (matrix := named.get((signal, name))) is not None:
+                indptr, indices, values = matrix.keep(matrix.indices < n_columns)
+                matrices.append(SparseRows(indptr, indices + np.int32(start), values * np.float32(weight)))
+            start += n_columns
+        return union(matrices, n_rows)
+
+    def check(self) -> None:
+        self.encoders.check()
+        require(all(part.n_columns >= 0 for part in self.parts), "a description has no width")
