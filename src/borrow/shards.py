@@ -5,11 +5,13 @@ imported by name.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 Value = TypeVar("Value")
+Task = TypeVar("Task")
+Part = TypeVar("Part")
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
@@ -48,6 +50,15 @@ class Shards(ABC, Generic[Value]):
         In both, an argument that is itself `Shards` stands for its value on the same shard.
         """
 
+    @abstractmethod
+    def merge(
+        self,
+        step: Callable[[Value, Task], Part],
+        combine: Callable[[Value, list[Part]], Result],
+        tasks: Iterable[Task],
+    ) -> list[Result]:
+        """For each task, `step` on every shard, then `combine` on any one. The parts go straight there."""
+
 
 def each(values: Sequence[Value]) -> Value:
     """Pass `values[n]` to shard `n`."""
@@ -73,6 +84,14 @@ class Held(Shards[Value]):
 
     def derive(self, step: Callable[..., Result], *arguments: Any, **named: Any) -> "Held[Result]":
         return Held(self.map(step, *arguments, **named))
+
+    def merge(
+        self,
+        step: Callable[[Value, Task], Part],
+        combine: Callable[[Value, list[Part]], Result],
+        tasks: Iterable[Task],
+    ) -> list[Result]:
+        return [combine(self.values[0], self.map(step, task)) for task in tasks]
 
     def _results(
         self, step: Callable[..., Result], arguments: Sequence[Any], named: dict[str, Any]

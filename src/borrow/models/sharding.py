@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from borrow.data.signals import Signals
 from borrow.execution import Executor
 
@@ -18,3 +21,5 @@ class Shard:
     number: int
     executor: Executor
     """The threads where the shard lives."""
+    places: NDArray[np.uint32] | None = None
+    """Ascending numbers that order the known users of all shards as one machine would."""
