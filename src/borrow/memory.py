@@ -13,6 +13,7 @@ from borrow.errors import SettingError, TooLargeError
 OVERRIDE = "BORROW_MEMORY_GIB"
 
 _GIB = 1 << 30
+_NOT_WORTH_ASKING = 16 << 20
 _CGROUP_FILES = {
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -22,6 +23,8 @@ _CGROUP_FILES = {
 
 def require_memory(needed: float, work: str, way_out: str) -> None:
     """Refuse `work` if it needs more bytes, on top of those in use, than the process can have."""
+    if needed <= _NOT_WORTH_ASKING:
+        return
     free, limit = available_memory()
     if needed > free:
         raise TooLargeError(

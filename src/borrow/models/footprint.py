@@ -3,8 +3,6 @@
 from borrow.data.signals import Signals
 from borrow.memory import require_memory
 
-_SURELY_FREE = 16 << 20
-
 
 def footprint(data: Signals, per_row: float = 24, per_user: float = 16, per_item: float = 16) -> int:
     """Bytes that grow in step with the data. The defaults pay for a row a pair, which every model builds."""
@@ -14,8 +12,6 @@ def footprint(data: Signals, per_row: float = 24, per_user: float = 16, per_item
 
 
 def check_fit(model: str, data: Signals, needed: int) -> None:
-    if needed <= _SURELY_FREE:
-        return
     rows = sum(len(signal) for signal in data.interactions.values())
     other = "spread it with --cluster" if model == "auto" else "use the default model or smaller settings"
     require_memory(

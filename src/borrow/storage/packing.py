@@ -4,7 +4,8 @@ A file never names a class or a function: what is built is decided by the type t
 """
 
 import io
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -13,6 +14,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from borrow.arrays import require
+from borrow.errors import ModelFileError
+from borrow.storage.container import pieces
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -21,7 +24,7 @@ def pack(value: Any, arrays: Arrays) -> Any:
     """The outline of `value`, in which a name stands for each array that was added to `arrays`."""
     if isinstance(value, np.ndarray):
         name = str(len(arrays))
-        arrays[name] = np.ascontiguousarray(_narrowed(value))
+        arrays[name] = value
         return name
     if isinstance(value, pl.Series | pl.DataFrame):
         buffer = io.BytesIO()
@@ -36,52 +39,81 @@ def pack(value: Any, arrays: Arrays) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def unpack(kind: Any, outline: Any, arrays: Arrays) -> Any:
-    kind = getattr(kind, "__value__", kind) if get_origin(kind) is None else kind
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        if outline is None and NoneType in arguments:
-            return None
-        (kind,) = (argument for argument in arguments if argument is not NoneType)
-        return unpack(kind, outline, arrays)
-    if origin in (np.ndarray, get_origin(NDArray[Any])):
-        dtype = (get_args(arguments[-1]) or arguments)[0]
-        return arrays[outline].astype(dtype, casting="safe", copy=False)
-    if kind in (pl.Series, pl.DataFrame):
-        table = pl.read_parquet(arrays[outline].tobytes())
-        return table.to_series() if kind is pl.Series else table
-    if origin is dict:
-        return {key: unpack(arguments[1], entry, arrays) for key, entry in outline.items()}
-    if origin is tuple:
-        kinds = [arguments[0]] * len(outline) if arguments[-1] is ... else arguments
-        return tuple(unpack(*entry, arrays) for entry in zip(kinds, outline, strict=True))
-    if origin is None and (names := _field_names(kind)):
-        hints = get_type_hints(kind)
-        # A field that an earlier format lacked takes its default.
-        return kind(**{name: unpack(hints[name], outline[name], arrays) for name in names if name in outline})
-    fits = (
-        outline in arguments
-        if origin is Literal
-        else isinstance(outline, int | float if kind is float else kind)
-    )
-    require(fits, f"{outline!r} is not a value that it can hold")
-    return float(outline) if kind is float else outline
+def narrowest_type(array: NDArray[Any]) -> np.dtype[Any]:
+    """The type to store the array in: its own, or a narrower one that holds its values exactly."""
+    if array.dtype.kind == "i" and array.size and array.min() >= 0:
+        narrow = np.min_scalar_type(array.max())
+        return narrow if narrow.itemsize < array.itemsize else array.dtype
+    if array.dtype == np.float32 and all(map(_fits_half, pieces(array, array.dtype))):
+        return np.dtype(np.float16)
+    return array.dtype
+
+
+def _fits_half(values: NDArray[np.float32]) -> bool:
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        return bool((values.astype(np.float16) == values).all())
+
+
+@dataclass(frozen=True)
+class Unpacker:
+    arrays: Arrays
+    """Each leaves as it is used, so that a widened array replaces the stored one in memory."""
+    earlier: bool
+    """Whether the file has an earlier format, and so may lack the fields that have a default."""
+
+    def unpack(self, kind: Any, outline: Any) -> Any:
+        kind = getattr(kind, "__value__", kind) if get_origin(kind) is None else kind
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin in (Union, UnionType):
+            if outline is None and NoneType in arguments:
+                return None
+            (kind,) = (argument for argument in arguments if argument is not NoneType)
+            return self.unpack(kind, outline)
+        if origin in (np.ndarray, get_origin(NDArray[Any])):
+            dtype = (get_args(arguments[-1]) or arguments)[0]
+            return self._array(outline).astype(dtype, casting="safe", copy=False)
+        if kind in (pl.Series, pl.DataFrame):
+            table = pl.read_parquet(self._array(outline).tobytes())
+            return table.to_series() if kind is pl.Series else table
+        if origin is dict:
+            keys, values = arguments
+            return {
+                self.unpack(keys, key): self.unpack(values, entry)
+                for key, entry in _as(dict, outline).items()
+            }
+        if origin is tuple:
+            kinds = [arguments[0]] * len(_as(list, outline)) if arguments[-1] is ... else arguments
+            return tuple(self.unpack(*entry) for entry in zip(kinds, _as(list, outline), strict=True))
+        if origin is None and _field_names(kind):
+            return self._record(kind, _as(dict, outline))
+        if origin is Literal:
+            require(outline in arguments, f"{outline!r} is not a value that it can hold")
+            return outline
+        return float(_as(int | float, outline)) if kind is float else _as(kind, outline)
+
+    def _record(self, kind: type, outline: dict[str, Any]) -> Any:
+        hints = _field_types(kind)
+        for name in outline.keys() ^ hints.keys():
+            require(name in hints, f"it has an unknown field {name!r}")
+            require(self.earlier, f"its field {name!r} is missing")
+        return kind(**{name: self.unpack(hints[name], entry) for name, entry in outline.items()})
+
+    def _array(self, name: Any) -> NDArray[Any]:
+        require(_as(str, name) in self.arrays, "an array is missing")
+        return self.arrays.pop(name)
+
+
+def _as(kind: Any, outline: Any) -> Any:
+    if not isinstance(outline, kind):
+        raise ModelFileError(f"{outline!r} is not a value that it can hold")
+    return outline
 
 
 def _field_names(kind: type) -> tuple[str, ...]:
     return tuple(field.name for field in fields(kind)) if is_dataclass(kind) else getattr(kind, "_fields", ())
 
 
-def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
-    """The same values in a narrower type, where one holds them exactly."""
-    if array.dtype.kind == "i" and array.size and array.min() >= 0:
-        narrow = np.min_scalar_type(array.max())
-        return array.astype(narrow) if narrow.itemsize < array.itemsize else array
-    if array.dtype == np.float32 and _fits_half(array.ravel()[:1024]) and _fits_half(array):
-        return array.astype(np.float16)
-    return array
-
-
-def _fits_half(array: NDArray[np.float32]) -> bool:
-    with np.errstate(over="ignore"):
-        return bool((array.astype(np.float16) == array).all())
+@cache
+def _field_types(kind: type) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {name: hints[name] for name in _field_names(kind)}
