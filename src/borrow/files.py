@@ -88,7 +88,7 @@ def locked(path: PathLike) -> Iterator[None]:
 
 
 def abandon_writes() -> None:
-    """For a process about to end at once: remove its scratch folders, and let no other thread finish a file."""
+    """For a process about to end: remove its scratch folders, and let no other thread finish a file."""
     _changing.acquire()
     for folder in list(_in_use):
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,48 +1,78 @@
 """The `borrow` command. Each subcommand parses, calls and prints, and imports its libraries only when run."""
 
+import gc
+import select
 import sys
-from importlib import import_module
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
-
-import borrow
+from borrow.cli import interrupts
 from borrow.cli.console import say
 from borrow.errors import BorrowError
 
-_COMMANDS = ("demo", "inspect", "fit", "recommend", "predict", "evaluate", "tune", "reproduce", "models")
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _name in _COMMANDS:
-    app.command(_name)(import_module(f"borrow.cli.{_name}").command)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"borrow {borrow.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _borrow(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """Recommend from sparse feedback, by borrowing from everything else you know."""
-
-
-def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+def main(arguments: list[str] | None = None) -> NoReturn:
+    """Run a command line. Without `arguments` it is the process's own, whose signals it then handles."""
+    if arguments is not None:
+        sys.exit(_status(arguments))
     try:
-        sys.exit(app(arguments or ["--help"], prog_name="borrow", standalone_mode=False) or 0)
+        interrupts.watch()
+        status = _status(sys.argv[1:])
+    finally:
+        if interrupts.interrupted():
+            interrupts.end()
+    gc.freeze()  # spares the exit several passes over everything that the libraries hold
+    sys.exit(status)
+
+
+def _status(arguments: list[str]) -> int:
+    from borrow.cli.app import run
+
+    try:
+        status = run(arguments)
+        sys.stdout.flush()
     except BorrowError as error:
-        _fail(str(error))
-    except typer.TyperException as error:
-        command = f"borrow {arguments[0]}" if arguments[0] in _COMMANDS else "borrow"
-        _fail(f"{error.format_message()} See `{command} --help`.")
+        return _fail(str(error))
+    except SystemExit as stop:
+        if not isinstance(stop.__context__, BrokenPipeError):  # Typer and Rich exit on any broken pipe
+            raise
+        return _after_failed_io(stop.__context__)
+    except Exception as error:
+        if _is_lack_of_memory(error):
+            return _fail("ran out of memory; use fewer rows, signals or threads, or a larger machine")
+        if isinstance(error, OSError):
+            return _after_failed_io(error)
+        raise
+    return status
 
 
-def _fail(message: str) -> NoReturn:
+def _is_lack_of_memory(error: Exception) -> bool:
+    """DuckDB and PyTorch have their own ways to say so."""
+    return (
+        isinstance(error, MemoryError)
+        or "OutOfMemory" in type(error).__name__
+        or "allocate memory" in str(error)
+    )
+
+
+def _after_failed_io(error: OSError) -> int:
+    reader_has_enough = isinstance(error, BrokenPipeError) and _output_is_closed()
+    try:
+        sys.stdout.flush()
+    except OSError:
+        interrupts.discard(1)  # Python flushes once more on exit, which must not fail again
+    if reader_has_enough:
+        return 0
+    return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
+
+
+def _output_is_closed() -> bool:
+    if sys.platform == "win32":
+        return True
+    output = select.poll()
+    output.register(1, select.POLLERR | select.POLLHUP)
+    return bool(output.poll(0))
+
+
+def _fail(message: str) -> int:
     say(f"error: {message}")
-    sys.exit(1)
+    return 1

@@ -5,14 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from borrow.cli.interrupts import discard
+from borrow.cli.output import plain
+from borrow.data.passwords import without_passwords
+
 if TYPE_CHECKING:
     from borrow.execution import Progress
 
 
 def say(line: str = "") -> None:
-    from borrow.cli.output import plain
-
-    print(plain(line), file=sys.stderr)
+    try:
+        print(plain(without_passwords(line)), file=sys.stderr)
+    except BrokenPipeError:
+        discard(2)  # the work goes on, though nobody listens
 
 
 @contextmanager
@@ -36,4 +41,6 @@ def progress_bars(shown: bool = True) -> Iterator["Progress"]:
         )
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
             bar = bars.add_task("Reading", total=None)
-            yield lambda step, done, total: bars.update(bar, description=step, completed=done, total=total)
+            yield lambda step, done, total: bars.update(
+                bar, description=plain(step), completed=done, total=total
+            )

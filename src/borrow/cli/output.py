@@ -1,14 +1,13 @@
 """Writing results to a file, a pipe or a terminal, where users' text must stay text."""
 
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, TYPE_CHECKING
 
+from borrow.cli.interrupts import discard
 from borrow.errors import BorrowError
 from borrow.files import check_writable, replacing
 
@@ -51,7 +50,7 @@ def write_frames(frames: Iterable["pl.DataFrame"], path: Path | None) -> None:
             sys.stdout.buffer.flush()
         except BrokenPipeError:
             # The reader has had enough. Python flushes once more on exit, which must not fail again.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard(sys.stdout.fileno())
 
 
 def _write_file(frames: Iterable["pl.DataFrame"], path: Path, suffix: str) -> None:
@@ -73,19 +72,26 @@ def _write_csv(frames: Iterable["pl.DataFrame"], file: IO[bytes]) -> None:
     for number, frame in enumerate(frames):
         flat = frame.with_columns(pl.col(pl.List(pl.String)).list.join("|"))
         safe = flat.with_columns(shielded(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)))
+        if number == 0:
+            heads = pl.select(shielded(pl.lit(pl.Series(safe.columns)))).to_series()
+            safe = safe.rename(dict(zip(safe.columns, heads, strict=True)))
         file.write(safe.write_csv(include_header=number == 0).encode())
 
 
 def _write_parquet(frames: Iterable["pl.DataFrame"], path: Path) -> None:
-    """Polars cannot append to a Parquet file, so batches wait on disk and are then streamed into one."""
+    """Polars cannot append to a Parquet file, so batches wait beside the draft, and are streamed into it."""
     import polars as pl
 
-    with TemporaryDirectory(dir=path.parent, prefix=path.name) as folder:
-        batches = []
+    batches = []
+    try:
         for number, frame in enumerate(frames):
-            batches.append(Path(folder, f"{number}.parquet"))
+            batches.append(path.with_stem(str(number)))
             frame.write_parquet(batches[-1], compression="lz4", statistics=False)
         pl.scan_parquet(batches, glob=False, hive_partitioning=False).sink_parquet(path)
+    except pl.exceptions.ComputeError as error:
+        if "os error" not in str(error):  # how Polars passes on a full disk
+            raise
+        raise OSError(str(error).partition("\n")[0]) from error
 
 
 def _show(frames: Iterator["pl.DataFrame"]) -> None:
