@@ -1,0 +1,107 @@
+"""DML: Li and Tuzhilin, "Dual Metric Learning for Effective and Efficient Cross-Domain Recommendations", IEEE
+TKDE, 2021. DML-A: Pu and Shao's addition of attention, which their text does not define: see `dml_network`.
+
+Each domain has its own vectors and recommender. An orthogonal map links the common users' two vectors, and
+each recommender also trains on vectors mapped from the other domain. With several sources, each has its own
+map to the target.
+"""
+
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field
+
+from borrow.arrays import Floats
+from borrow.data.signals import Signals
+from borrow.models.base import Context, Validation
+from borrow.models.domains import EveryDomainModel
+from borrow.models.neural import require_torch
+from borrow.models.neural.dml_map import MapMethod
+from borrow.models.neural.dml_network import Attention, DualState
+from borrow.models.queries import Queries, QueryPairs
+from borrow.models.settings import Search, Settings
+
+Width = Annotated[int, Field(ge=1, le=1024)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class DmlSettings(Settings):
+    size: Annotated[Width, Search(4, 64, log=True)] = 16
+    """The width d of a user's or an item's vector."""
+    hidden: Annotated[Width, Search(8, 128, log=True)] = 8
+    """The width of a recommender's dense layer."""
+    dropout: Annotated[float, Field(ge=0, lt=1), Search(0, 0.6)] = 0.5
+    """The share of the dense layer's units that each rating leaves out."""
+    vector_penalty: Annotated[float, Field(ge=0), Search(1e-3, 0.3, log=True)] = 0
+    """The L2 penalty on the two vectors of each rating. The paper has none."""
+    learning_rate: Annotated[float, Field(gt=0, le=1), Search(1e-3, 0.03, log=True)] = 0.01
+    """Adam's step size."""
+    batch: Count = 1024
+    """The ratings in one step."""
+    transfer: Literal["cross", "literal", "own", "off"] = "cross"
+    """What the third phase feeds a recommender: `cross`, vectors mapped from the other domain; `literal`, its
+    own vectors mapped away, as the paper's algorithm has it; `own`, its own vectors, which is no transfer
+    with as many updates as `cross`; or `off`, nothing."""
+    map: MapMethod = "svd"
+    """How the map is learned: `svd`, exactly; `projected`, by gradient steps that are each made orthogonal;
+    or `penalty`, as two affine layers that are only nudged to be orthogonal, as in DML's own code."""
+    map_steps: Count = 50
+    """For `projected` and `penalty`: the gradient steps in each epoch."""
+    common_users: Annotated[int | None, Field(ge=0)] = None
+    """How many common users, drawn at random, link a source to the target. By default all."""
+    tables: Literal["auto", "dense", "lazy"] = "auto"
+    """Whether Adam moves every vector at each step (`dense`) or only the batch's (`lazy`). `auto` is lazy
+    for a domain with over 50 batches' worth of vectors."""
+    epochs: Count = 32
+    """The most passes through the three phases."""
+    patience: Count = 5
+    """Stop after this many epochs without a lower mean RMSE on the domains' validation rows."""
+    stopping: Literal["refit", "validate", "none"] = "refit"
+    """`validate` stops early on a tenth of the ratings; `refit` then trains on them all for as long, unless
+    the effort is `quick`; `none` trains on them all for every epoch."""
+
+
+class DmlASettings(DmlSettings):
+    attention: Attention = "feature"
+    """`feature` weighs the entries of the two joined vectors; `token` lets the user and the item attend to
+    each other; `none` is `dml`."""
+
+
+SettingsT = TypeVar("SettingsT", bound=DmlSettings)
+
+
+class DualModel(EveryDomainModel[SettingsT, DualState]):
+    @classmethod
+    def learn_with(
+        cls, attention: Attention, data: Signals, settings: SettingsT, context: Context
+    ) -> DualState:
+        require_torch(cls.name)
+        from borrow.models.neural.dml_stopping import learn_dual
+
+        return learn_dual(cls.name, data, attention, settings, context)
+
+    @property
+    def validation(self) -> tuple[Validation, ...]:
+        return self.state.validation
+
+    def score_in(self, position: int, queries: Queries, pairs: QueryPairs) -> Floats:
+        return self.state.ratings(position, queries.user[pairs.query], pairs.item)
+
+
+class Dml(DualModel[DmlSettings]):
+    """A small network for each domain, which also learns from users mapped orthogonally from the other."""
+
+    name = "dml"
+
+    @classmethod
+    def learn(cls, data: Signals, settings: DmlSettings, context: Context) -> DualState:
+        return cls.learn_with("none", data, settings, context)
+
+
+class DmlA(DualModel[DmlASettings]):
+    """Dual metric learning, with attention over each recommender's input."""
+
+    name = "dml-a"
+
+    @classmethod
+    def learn(cls, data: Signals, settings: DmlASettings, context: Context) -> DualState:
+        return cls.learn_with(settings.attention, data, settings, context)
