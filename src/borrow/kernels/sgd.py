@@ -8,10 +8,11 @@ all in the same direction: so the sum is kept up to date instead, and the rows a
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from borrow.arrays import Floats, Indices, SparseRows
 from borrow.kernels import kernel
-from borrow.kernels.lanes import LANES, load, plus, spread, store, times
+from borrow.kernels.lanes import LANES, load, minus, plus, spread, store, times
 
 
 class MixedFactors(NamedTuple):
@@ -92,6 +93,101 @@ def mixed_epoch(
                 store(change, 0, lane, _mix(kept, load(change, 0, lane), pull, v))
         if n_stars:
             _unpool(pools, user, pooled, decay, change)
+
+
+class SampledFactors(NamedTuple):
+    user_bias: Floats
+    item_bias: Floats
+    users: Floats
+    items: Floats
+    pooled: Floats
+
+
+@kernel
+def draw_samples(bought: SparseRows, n_items: int, users: Indices, draws: NDArray[np.uint32]) -> Indices:
+    """A row for each purchase of each user in turn, shuffled: the item, then items that they did not buy.
+
+    Each takes exactly one of `draws`, which has the same shape. Every user must lack some item.
+    """
+    samples = np.empty(draws.shape, np.int32)
+    deck = np.arange(n_items, dtype=np.int32)
+    first = 0
+    for user in users:
+        own = bought.indices[bought.indptr[user] : bought.indptr[user + 1]]
+        # From the highest down, each purchase gives its place to the deck's last item.
+        for n in range(len(own)):
+            deck[own[len(own) - 1 - n]] = deck[n_items - 1 - n]
+        for n in range(len(own)):
+            swap = first + (np.int64(draws[first + n, 0]) * (n + 1) >> 32)
+            samples[first + n, 0] = samples[swap, 0]
+            samples[swap, 0] = own[n]
+            for place in range(1, draws.shape[1]):
+                card = np.int64(draws[first + n, place]) * (n_items - len(own)) >> 32
+                samples[first + n, place] = deck[card]
+        for item in own:
+            deck[item] = item
+        first += len(own)
+    return samples
+
+
+@kernel
+def sampled_steps(
+    model: SampledFactors,
+    bought: SparseRows,
+    pools: SparseRows,
+    users: Indices,
+    samples: Indices,
+    pairwise: bool,
+    step: np.float32,
+    penalty: np.float32,
+) -> None:
+    """Logistic steps on `draw_samples`: on each item, or on each purchase's lead over the items beside it."""
+    user_bias, item_bias, own, items, pooled = model
+    one, width = np.float32(1), own.shape[1]
+    kept = one - step * penalty
+    # Steps move the sum of the user's own vector and their pool. Each part's change is read off it later.
+    start, taste = np.empty((1, width), np.float32), np.empty((1, width), np.float32)
+    scratch = np.empty((1, LANES), np.float32)
+    first = 0
+    for user in users:
+        reach, decay = one + _pool(pools, user, pooled, start), one
+        for column in range(width):
+            taste[0, column] = start[0, column] = start[0, column] + own[user, column]
+        last = first + bought.indptr[user + 1] - bought.indptr[user]
+        for row in range(first, last):
+            for place in range(int(pairwise), samples.shape[1]):
+                item = samples[row, place]
+                score = _dot(taste, 0, items, item, scratch) + item_bias[item]
+                decay *= kept
+                if pairwise:
+                    better = samples[row, 0]
+                    lead = _dot(taste, 0, items, better, scratch) + item_bias[better] - score
+                    pull = step / (one + np.exp(lead))
+                    item_bias[better] = kept * item_bias[better] + pull
+                    item_bias[item] = kept * item_bias[item] - pull
+                    for lane in range(0, width, LANES):
+                        u, high, low = (
+                            load(taste, 0, lane),
+                            load(items, better, lane),
+                            load(items, item, lane),
+                        )
+                        store(taste, 0, lane, _mix(kept, u, pull * reach, minus(high, low)))
+                        store(items, better, lane, _mix(kept, high, pull, u))
+                        store(items, item, lane, _mix(kept, low, -pull, u))
+                    continue
+                sign = -one if place else one
+                pull = sign * step / (one + np.exp(sign * (score + user_bias[user])))
+                user_bias[user] = kept * user_bias[user] + pull
+                item_bias[item] = kept * item_bias[item] + pull
+                for lane in range(0, width, LANES):
+                    u, v = load(taste, 0, lane), load(items, item, lane)
+                    store(taste, 0, lane, _mix(kept, u, pull * reach, v))
+                    store(items, item, lane, _mix(kept, v, pull, u))
+        first = last
+        for column in range(width):
+            taste[0, column] = (taste[0, column] - decay * start[0, column]) / reach
+            own[user, column] = decay * own[user, column] + taste[0, column]
+        _unpool(pools, user, pooled, decay, taste)
 
 
 @kernel

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from borrow.arrays import Floats
 from borrow.errors import SettingError
-from borrow.execution import Executor, Progress
+from borrow.execution import Executor, Progress, Result, Task
 from borrow.models.base import Context, Device
 
 _LOCK = Lock()
@@ -59,6 +59,17 @@ class Session:
 
     def shuffled(self, rows: int) -> Tensor:
         return torch.randperm(rows, generator=self.random, device=self.device)
+
+    def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        """Fixed blocks of tensor work, in order, side by side on a CPU. `work` must draw nothing."""
+
+        def on_one_thread(task: Task) -> Result:
+            if torch.get_num_threads() > 1:
+                torch.set_num_threads(1)
+            return work(task)
+
+        spread = len(tasks) > 1 and self.device.type == "cpu"
+        return self.executor.map(on_one_thread, tasks) if spread else map(work, tasks)
 
 
 @dataclass(frozen=True)

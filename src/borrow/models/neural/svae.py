@@ -1,0 +1,79 @@
+"""SVAE: Chen, Pan and Ming, "Staged variational autoencoder for heterogeneous one-class collaborative
+filtering", Journal of Computer Applications 41(12), 2021.
+
+One Mult-VAE learns a code of each user's browses. A second models purchases, and is given that code in both
+its encoder and its decoder. No gradient passes from the second to the first.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from borrow.arrays import Floats
+from borrow.data.signals import Signals
+from borrow.models.base import Context
+from borrow.models.behaviours import Behaviours
+from borrow.models.live import Change
+from borrow.models.neural import require_torch
+from borrow.models.neural.autoencoder import Autoencoder, Encoder, KlWeight, Rate, VaeSettings
+from borrow.models.neural.multvae import MultVaeSettings
+from borrow.models.queries import Queries
+from borrow.models.stopping import Epochs, Stopped, StopsEarly, Watch
+
+
+class SvaeSettings(VaeSettings):
+    browses: Literal["unbought", "union"] = "unbought"
+    """What the browse model sees: items browsed but `unbought`, the paper's B, or the `union`, its B+P."""
+    training: Literal["alternating", "sequential"] = "alternating"
+    """An epoch of each model in turn (`alternating`), or the browse model to the end first (`sequential`)."""
+    code: Literal["mean", "sample"] = "mean"
+    """What the purchase model is given in training: the browse code's `mean`, or a `sample` of it."""
+    browse_learning_rate: Rate | None = None
+    """The browse model's own `learning_rate`."""
+    browse_kl_weight: KlWeight | None = None
+    """The browse model's own `kl_weight`."""
+    browse_epochs: Epochs | None = None
+    """The browse model's own `epochs`, in sequential training."""
+
+    def for_browses(self) -> MultVaeSettings:
+        shared = {name: getattr(self, name) for name in VaeSettings.model_fields}
+        own = {name: getattr(self, f"browse_{name}") for name in ("learning_rate", "kl_weight", "epochs")}
+        changed = {name: value for name, value in own.items() if value is not None}
+        return MultVaeSettings(**shared | changed, rows=self.browses)
+
+
+@dataclass(frozen=True, eq=False)
+class SvaeState(Stopped):
+    browses: Encoder
+    purchases: Autoencoder
+
+    def check(self, data: Signals) -> None:
+        self.browses.check(data.n_items)
+        self.purchases.check(data.n_items, self.browses.width)
+
+
+class Svae(StopsEarly[SvaeSettings, SvaeState]):
+    """A variational autoencoder of purchases that is conditioned on another one's code of the browses."""
+
+    name = "svae"
+    uses = frozenset({"events", "ratings"})
+    folds_in = True
+
+    @classmethod
+    def learn(cls, data: Signals, settings: SvaeSettings, context: Context) -> SvaeState:
+        return cls.validated(data, settings, context)
+
+    @classmethod
+    def train(cls, data: Signals, settings: SvaeSettings, context: Context, watch: Watch | None) -> SvaeState:
+        require_torch(cls.name)
+        from borrow.models.neural.vae_training import train_staged
+
+        return train_staged(data, settings, context, watch)
+
+    def score_items(self, queries: Queries) -> Floats:
+        behaviours = Behaviours(self.data, queries.history)
+        code = self.state.browses(behaviours[self.settings.browses])
+        return self.state.purchases.scores(behaviours.bought, code)
+
+    def updated(self, data: Signals, change: Change, context: Context) -> Self:
+        browses, purchases = self.state.browses.grown(data.n_items), self.state.purchases.grown(data.n_items)
+        return type(self)(self.settings, replace(self.state, browses=browses, purchases=purchases), data)
