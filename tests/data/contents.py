@@ -14,7 +14,7 @@ def contents(value):
         return [(field.name, contents(getattr(value, field.name))) for field in dataclasses.fields(value)]
     if isinstance(value, dict):
         return [(key, contents(entry)) for key, entry in value.items()]
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return [contents(entry) for entry in value]
     if isinstance(value, np.ndarray):
         return str(value.dtype), value.tolist()
@@ -33,6 +33,28 @@ def rows_of(data, *columns, signal=None):
     others = [list(getattr(rows, column)) for column in columns]
     found = zip([users[user] for user in rows.user], items[rows.item], *others, strict=True)
     return sorted(found, key=lambda row: (str(row[0]), *row[1:]))
+
+
+def random_log(seed, n=150):
+    """Guests, orders with gaps, repeats, ratings and another domain. Times tell the rows apart."""
+    random = np.random.default_rng(seed)
+
+    def drawn(size, gaps=0.0):
+        return pl.Series(random.integers(size, size=n)).set(pl.Series(random.random(n) < gaps), None)
+
+    kind = pl.Series(["shop buy", "shop view", "books rate"])[random.integers(3, size=n)].str.split(" ")
+    log = pl.DataFrame(
+        {
+            "domain": kind.list.first(),
+            "event": kind.list.last(),
+            "user": drawn(40, gaps=0.2),
+            "item": drawn(60).cast(pl.String),
+            "order": drawn(30, gaps=0.2),
+            "weight": drawn(3) + 1,
+            "time": random.permutation(n),
+        }
+    )
+    return log.with_columns(rating=pl.when(event="rate").then(drawn(5) + 1))
 
 
 def notes_of(data):

@@ -3,34 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from data.contents import contents, rows_of
+from data.contents import contents, random_log, rows_of
 
 from borrow.data.dataset import Dataset
 from borrow.data.tables import ItemAttributes, UserLinks
 
 SEEDS = range(12)
-
-
-def random_log(seed, n=150):
-    """Guests, orders with gaps, repeats, ratings and another domain. Times tell the rows apart."""
-    random = np.random.default_rng(seed)
-
-    def drawn(size, gaps=0.0):
-        return pl.Series(random.integers(size, size=n)).set(pl.Series(random.random(n) < gaps), None)
-
-    kind = pl.Series(["shop buy", "shop view", "books rate"])[random.integers(3, size=n)].str.split(" ")
-    log = pl.DataFrame(
-        {
-            "domain": kind.list.first(),
-            "event": kind.list.last(),
-            "user": drawn(40, gaps=0.2),
-            "item": drawn(60).cast(pl.String),
-            "order": drawn(30, gaps=0.2),
-            "weight": drawn(3) + 1,
-            "time": random.permutation(n),
-        }
-    )
-    return log.with_columns(rating=pl.when(event="rate").then(drawn(5) + 1))
 
 
 def read(log):

@@ -1,110 +1,250 @@
-"""Reading every table of a data set."""
+"""Reading every table of a data set: first each on its own, then into signals by a plan."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE
-from borrow.data.attributes import attribute_frame, one_row_each
-from borrow.data.codes import Coded
-from borrow.data.columns import Columns, blamed_on
+from borrow.data.columns import Columns, EmptyError, blamed_as, blamed_on
 from borrow.data.ids import Ids
-from borrow.data.indexing import Described, Linked, index
-from borrow.data.logs import TARGET, Rows, read_log, read_signal
-from borrow.data.reading import Conventions, Note, Reading, TableReading
+from borrow.data.indexing import Rows, index
+from borrow.data.logs import Label, Log, Tally
+from borrow.data.naming import TARGET, Census, Planned, of_signal
+from borrow.data.reading import Conventions, Note, Reading, TableReading, noted
 from borrow.data.roles import Wanted, named_roles
-from borrow.data.signals import Side, Signals
+from borrow.data.side_tables import Described, Linked
+from borrow.data.signals import Signals
+from borrow.data.sources import source_name
 from borrow.data.tables import AttributeTable, Feedback, LinkTable, Table
 from borrow.data.where import filtered
 from borrow.errors import DataError
 
-_TOTALS = ("total", "totals", "grand total")
+if TYPE_CHECKING:
+    from borrow.data.dataset import Dataset
+
+MAIN = ""
+"""The key of the target's table, which has no name until the target is found in it."""
+
+_TYPES = {"time": pl.Int64(), "order": pl.Int32(), "weight": pl.Float32(), "rating": pl.Float32()}
+_TYPES |= {"text": pl.String(), "held_out": pl.Boolean()}
+_GAPS = {"order": NONE, "weight": 1, "text": "", "held_out": False}
 
 
 def assemble(
-    main: Feedback, others: Mapping[str, Table], *, is_log: bool, target: str | None = None
+    main: Feedback | None,
+    others: Mapping[str, Table],
+    *,
+    is_log: bool,
+    target: str | None = None,
+    like: "Dataset | None" = None,
 ) -> tuple[Signals, Ids, Reading]:
     """Read and index the tables, with returns and repeated order lines still in them.
 
-    If `main` is a log, its behaviours and domains are signals, and `target` names one of them.
+    If `main` is a log, its behaviours and domains are signals, and `target` names one of them. Rows that
+    are to join the data set `like` may be few or none, and their signals are named as it names them.
     """
-    if not isinstance(main, Feedback):
-        fix = "wrap it as borrow.Events(...) or borrow.Ratings(...), or use Dataset.from_log"
-        raise DataError(f"the target cannot be a {type(main).__name__}; {fix}")
-    with blamed_on(main.source):
-        table = _open(main, "", main)
-        logs = read_log(table, target) if is_log else read_signal(table, TARGET, main.domain, is_target=True)
-    target_name, home = next(iter(logs)), next(iter(logs.values())).domain
-    readings: dict[str, TableReading] = {target_name: table.reading()}
-    notes: list[Note] = table.notes
-    described: dict[str, Described] = {}
-    linked: dict[str, Linked] = {}
-    for name, other in sorted(others.items()):
+    if main is None and like is not None:
+        main = Feedback(pl.DataFrame())
+    part = Part.read(main, others, is_log=is_log, may_be_empty=like is not None, like=like)
+    outline = part.outline()
+    return part.indexed(outline.plan(target) if like is None else outline.plan_like(like, target))
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The signals that each table of feedback becomes. The target's come first."""
+
+    signals: dict[str, dict[str, Planned]]
+    notes: dict[str, list[Note]]
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What a part's tables of feedback hold, in brief. The outlines of parts add up."""
+
+    tables: dict[str, Census]
+    domains: dict[str, str | None]
+    """Of each table that is one signal, as given."""
+    side_tables: tuple[str, ...]
+
+    def __add__(self, other: "Outline") -> "Outline":
+        return replace(self, tables={name: own + other.tables[name] for name, own in self.tables.items()})
+
+    def plan(self, target: str | None) -> Plan:
+        signals = {}
+        for name, census in self.tables.items():
+            with blamed_as(census.source):
+                if name in self.domains:
+                    signals[name] = census.as_signal(name or TARGET, self.domains[name], name == MAIN)
+                else:
+                    signals[name] = census.as_log(target)
+        return self._checked(signals)
+
+    def plan_like(self, data: "Dataset", target: str | None) -> Plan:
+        known, home = data.signals, data.reading.domain
+        signals = {
+            name: census.as_in(
+                known, home, name or (known.target_name if name in self.domains else None), target
+            )
+            if name == MAIN or name in known.interactions
+            else census.as_signal(name, self.domains[name], is_target=False)
+            for name, census in self.tables.items()
+        }
+        # A log has nothing to say against a table that has the rows which it lacks.
+        given = {name for table, planned in signals.items() if table != MAIN for name in planned}
+        signals[MAIN] = {
+            name: plan for name, plan in signals[MAIN].items() if plan.groups or name not in given
+        }
+        first = next(table for table, planned in signals.items() if known.target_name in planned)
+        return self._checked({first: signals[first]} | signals)
+
+    def _checked(self, signals: dict[str, dict[str, Planned]]) -> Plan:
+        names = [*self.side_tables, *(name for planned in signals.values() for name in planned)]
+        if clashes := {name for name in names if names.count(name) > 1}:
+            raise DataError(f"there is already a signal called {min(clashes)!r}; give this one another name")
+        return Plan(signals, {name: census.notes for name, census in self.tables.items()})
+
+
+@dataclass(eq=False)
+class Part:
+    """Tables as read: all of a data set's, or those of some of its users."""
+
+    conventions: Conventions
+    logs: dict[str, Log] = field(default_factory=dict)
+    described: dict[str, Described] = field(default_factory=dict)
+    linked: dict[str, Linked] = field(default_factory=dict)
+    readings: dict[str, TableReading] = field(default_factory=dict)
+    notes: dict[str, list[Note]] = field(default_factory=dict)
+    _domains: dict[str, str | None] = field(default_factory=dict)
+    _zeros: dict[str, str | None] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls,
+        main: Feedback | None,
+        others: Mapping[str, Table],
+        *,
+        is_log: bool,
+        may_be_empty: bool,
+        like: "Dataset | None" = None,
+    ) -> Self:
+        if not isinstance(main, Feedback):
+            fix = "wrap it as borrow.Events(...) or borrow.Ratings(...), or use Dataset.from_log"
+            raise DataError(f"the target cannot be a {type(main).__name__}; {fix}")
+        _check_kinds(others)
+        part = cls(main.conventions or (like.reading.conventions if like else Conventions()))
+        for name, table in {MAIN: main, **dict(sorted(others.items()))}.items():
+            if isinstance(table, Feedback):
+                part.logs[name], part._zeros[name] = Log(), None
+                if name != MAIN or not is_log:
+                    part._domains[name] = table.domain
+            with blamed_on(table.source):
+                try:
+                    part._add(name, table, _wanted(name, table, main, like), may_be_empty)
+                except EmptyError:
+                    if not (may_be_empty and (like or isinstance(table, Feedback))):
+                        raise
+                    part.readings[name], part.notes[name] = TableReading(source_name(table.source), {}), []
+        return part
+
+    def _add(self, name: str, table: Table, wanted: Wanted, may_be_empty: bool) -> None:
+        columns = Columns.read(table.source, wanted, table.conventions or self.conventions)
+        if not len(columns):
+            raise EmptyError("it has a header but no rows; give a table with at least one")
+        if not columns.sheet.headed:
+            columns.note("no-header", 1, "read without a header, so its first row is data")
+        if isinstance(table, Feedback):
+            columns = filtered(columns, table.where) if table.where else columns
+            if not (may_be_empty or len(columns)):
+                raise DataError(f"no row meets --where {table.where!r}; loosen the condition")
+            if name in self._domains:
+                _pool(columns, name)
+            self.logs[name], self._zeros[name] = Log.read(columns), columns.conventions.zero
+        elif isinstance(table, AttributeTable):
+            self.described[name] = Described.read(columns, table.side)
+        elif isinstance(table, LinkTable):
+            self.linked[name] = Linked.read(columns, table.side)
+        self.readings[name], self.notes[name] = columns.reading(name in self.described), columns.notes
+
+    def outline(self) -> Outline:
+        tables = {}
+        for name, log in self.logs.items():
+            tallies = {group: Tally.of(rows) for group, rows in log.groups.items()}
+            tables[name] = Census(
+                self.readings[name].source, self.readings[name].roles, self._zeros[name], tallies
+            )
+        return Outline(tables, self._domains, (*self.described, *self.linked))
+
+    def indexed(self, plan: Plan) -> tuple[Signals, Ids, Reading]:
+        """Make the planned signals. The part gives up its rows, so that they are not held twice."""
+        target, first = next(pair for planned in plan.signals.values() for pair in planned.items())
+        notes = {name: [*found, *plan.notes.get(name, ())] for name, found in self.notes.items()}
+        logs = {}
+        for table, signals in plan.signals.items():
+            log, source = self.logs.pop(table), self.readings[table].source
+            for name, planned in signals.items():
+                domain = None if planned.domain == first.domain else planned.domain
+                logs[name] = Rows(_rows(log, name, planned, source, notes[table]), log.ids, domain)
+        logs = {name: logs.pop(name) for name in sorted(logs, key=lambda name: (name != target, name))}
+        indexed, ids = index(logs, self.described, self.linked)
+        readings = {name or target: reading for name, reading in self.readings.items()}
+        found = tuple(note for some in notes.values() for note in some)
+        return indexed, ids, Reading(readings, found, first.domain, self.conventions)
+
+
+def _wanted(name: str, table: Table, main: Feedback, like: "Dataset | None") -> Wanted:
+    """A table's columns. Those named for the target count here too where they fit, as do those of a fit."""
+    hints = (like.reading.roles if like else {}) | named_roles(main.columns)
+    if not isinstance(table, Feedback):
+        hints = {role: column for role, column in hints.items() if not column.isdecimal()}
+    fitted = like.reading.tables.get(name or like.signals.target_name) if like else None
+    hints, ignored = (hints | fitted.roles, fitted.unused) if fitted else (hints, ())
+    named = named_roles(table.columns)
+    return Wanted(table.required, table.optional, named, hints, name and f"{name}.", ignored=ignored)
+
+
+def _check_kinds(others: Mapping[str, object]) -> None:
+    for name, other in others.items():
+        if name == MAIN:
+            raise DataError("a table has an empty name; give it one")
         if not isinstance(other, Feedback | AttributeTable | LinkTable):
             fix = "wrap it as a table, such as borrow.Events(...) or borrow.ItemAttributes(...)"
             raise DataError(f"{name!r} is a {type(other).__name__}, which does not say what it holds; {fix}")
-        taken = {*logs, *described, *linked}
-        with blamed_on(other.source):
-            table = _open(other, f"{name}.", main)
-            added = (
-                read_signal(table, name, other.domain, is_target=False) if isinstance(other, Feedback) else {}
-            )
-            if clashes := taken & {name, *added}:
-                raise DataError(
-                    f"there is already a signal called {min(clashes)!r}; give this one another name"
-                )
-            logs |= added
-            if isinstance(other, AttributeTable):
-                described[name] = _described(table, other.side)
-            elif isinstance(other, LinkTable):
-                linked[name] = _linked(table, other.side)
-        readings[name] = table.reading(others_used=name in described)
-        notes += table.notes
-    del table
-    ordered = sorted(logs, key=lambda name: (name != target_name, name))
-    logs = {name: _relative_to(home, logs[name]) for name in ordered}
-    signals, ids = index(logs, described, linked)
-    return signals, ids, Reading(readings, tuple(notes), home, main.conventions or Conventions())
 
 
-def _open(table: Table, prefix: str, main: Feedback) -> Columns:
-    """Find a table's columns. Those named for the target count here too, where they fit."""
-    hints = named_roles(main.columns)
-    if not isinstance(table, Feedback):
-        hints = {role: name for role, name in hints.items() if not name.isdecimal()}
-    wanted = Wanted(table.required, table.optional, named_roles(table.columns), hints, prefix)
-    columns = Columns.read(table.source, wanted, table.conventions or main.conventions or Conventions())
-    if not len(columns):
-        raise DataError("it has a header but no rows; give a table with at least one")
-    if not columns.sheet.headed:
-        columns.note("no-header", 1, "read without a header, so its first row is data")
-    return filtered(columns, table.where) if isinstance(table, Feedback) and table.where else columns
+def _pool(table: Columns, name: str) -> None:
+    """Disregard the behaviours and domains of a table that the caller says is one signal."""
+    for role in reversed(Label._fields):
+        if role in table and len(kinds := table.names(role).values.sort()) > 1:
+            found = f"column {table.roles[role]!r} has several values ({', '.join(kinds.head(3))})"
+            if name == MAIN:
+                fix = f"tell them apart with Dataset.from_log, or pool them with columns={{{role!r}: None}}"
+                raise DataError(f"{found}; {fix}")
+            table.note("pooled", len(kinds), f"{found}, and all of them count as {name!r}")
+        table.roles.pop(role, None)
 
 
-def _relative_to(home: str | None, rows: Rows) -> Rows:
-    return replace(rows, domain=None) if rows.domain == home else rows
+def _rows(log: Log, name: str, planned: Planned, source: str, notes: list[Note]) -> pl.DataFrame:
+    """Take a signal's usable rows out of a log, with the columns that say something and no gaps in them."""
+    schema = {"user": pl.Int32(), "item": pl.Int32()}
+    schema |= {column: dtype for column, dtype in _TYPES.items() if column in planned.tally.filled}
+    found = [log.groups.pop(group) for group in planned.groups if group in log.groups]
+    rows = pl.concat([pl.DataFrame(schema=schema), *found], how="diagonal").select(*schema)
 
+    def note(kind: str, count: int, text: str) -> None:
+        notes.extend(noted(source, kind, count, text.replace("{rows}", "{rows}" + of_signal(name))))
 
-def _described(table: Columns, side: Side) -> Described:
-    ids = table.ids(side).decoded()
-    table.note("no-id", ids.null_count(), f"left out {{rows}} without the {side}")
-    kept = ids.is_not_null()
-    if table.sheet.textual and str(ids[-1]).lower() in _TOTALS:
-        table.note("total", 1, f"left out the last row, {ids[-1]!r}")
-        kept[-1] = False
-    return Described(side, *one_row_each(ids.filter(kept), attribute_frame(table, kept), table))
-
-
-def _linked(table: Columns, side: Side) -> Linked:
-    start, end = table.ids(side), table.ids("neighbour")
-    whole = (start.codes != NONE) & (end.codes != NONE)
-    table.note("no-id", int((~whole).sum()), f"left out {{rows}} without the {side} or the neighbour")
-    weight = table.numbers(table["weight"]) if "weight" in table else pl.Series(np.ones(len(whole)))
-    return Linked(
-        side,
-        Coded(start.codes[whole], start.values),
-        Coded(end.codes[whole], end.values),
-        weight.fill_null(1).cast(pl.Float32).to_numpy()[whole],
-    )
+    unusable = [("no-item", pl.col("item") == NONE, "without an item")]
+    if "weight" in schema:
+        unusable.append(("zero-weight", pl.col("weight").eq_missing(0), "with a weight of 0"))
+    for kind, condition, why in unusable:
+        if count := rows.select(condition.sum()).item():
+            note(kind, count, f"left out {{rows}} {why}")
+            rows = rows.filter(~condition)
+    gaps = {column.name: column.null_count() for column in rows if column.has_nulls()}
+    note("no-weight", gaps.get("weight", 0), "{rows} without a weight got a weight of 1")
+    note("no-time", gaps.get("time", 0), "{rows} without a timestamp got the earliest one")
+    fillers = _GAPS | {"time": planned.tally.earliest}
+    return rows.with_columns(pl.col(column).fill_null(fillers[column]) for column in gaps)

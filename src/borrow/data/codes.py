@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Indices, Mask
 from borrow.data.ids import positions, tidy
+from borrow.execution import blocks
 
+_BLOCK_ROWS = 1 << 18
 _DENSE_SPAN = 4
 """Integers that span at most this many times their count are coded by a table, without hashing."""
 
@@ -28,7 +29,7 @@ class Coded:
     @classmethod
     def of(cls, column: pl.Series, clean: Callable[[pl.Series], pl.Series]) -> Self:
         """Code a column, then `clean` its distinct values, which may merge some and make gaps of others."""
-        codes, distinct = factorised(column if column.dtype == pl.String else tidy(column))
+        codes, distinct = factorised(column if column.dtype in (pl.String, pl.Categorical) else tidy(column))
         cleaned = clean(distinct)
         if cleaned.equals(distinct):
             return cls(codes, cleaned)
@@ -36,7 +37,8 @@ class Coded:
         return cls(translated(codes, merged), values)
 
     def decoded(self) -> pl.Series:
-        return self.values.gather(pl.Series(self.codes).replace(NONE, None))
+        codes = pl.Series(self.codes)
+        return self.values.gather(codes.replace(NONE, None) if codes.min() == NONE else codes)
 
     def used(self) -> pl.Series:
         """The values that some row has."""
@@ -53,48 +55,75 @@ def present(groups: Iterable[Indices], size: int) -> Mask:
 
 def translated(codes: Indices, table: Indices) -> Indices:
     """`table[codes]`, in which `NONE` stays `NONE`."""
-    return np.append(table, np.int32(NONE))[codes]
+    table, result = np.append(table, np.int32(NONE)), np.empty_like(codes)
+    for rows in blocks(len(codes), _BLOCK_ROWS):
+        result[rows] = table.take(codes[rows])
+    return result
 
 
 def on_distinct(column: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Parse each spelling once, in an order that does not depend on the rows'."""
-    distinct = column.unique().drop_nulls().sort()
-    return Coded(positions(column, distinct), parse(distinct)).decoded().rename(column.name)
+    codes, distinct = factorised(column)
+    order = distinct.arg_sort()
+    parsed = parse(distinct.gather(order)).gather(order.arg_sort())
+    return Coded(codes, parsed).decoded().rename(column.name)
+
+
+def fresh_categorical() -> pl.Categorical:
+    """A type with categories of its own, which hash each text once and are numbered densely."""
+    return pl.Categorical(pl.Categories.random())
 
 
 def factorised(column: pl.Series) -> tuple[Indices, pl.Series]:
     """The distinct values of a column of text or integers, and each row's position among them."""
-    is_text = column.dtype == pl.String
-    if not is_text or not column.head(100).cast(pl.Int64, strict=False).drop_nulls().is_empty():
-        numbers = column.cast(pl.Int64, strict=False)
-        if numbers.null_count() == column.null_count() and (dense := _dense(numbers)):
-            codes, distinct = dense[0], dense[1].cast(column.dtype)
-            # Text is these very numbers only if it is no longer than they are: 007 is not 7.
-            if not is_text or _bytes(distinct)[codes].sum() == _bytes(column).sum():
-                return codes, distinct
-    if is_text:
-        # Categories of its own hash the text once, and are numbered densely.
-        categorical = column.cast(pl.Categorical(pl.Categories.random()))
-        if dense := _dense(categorical.to_physical().cast(pl.Int64)):
-            codes, example = dense[0], np.zeros(len(dense[1]) + 1, np.int64)
-            example[codes] = np.arange(len(codes))
-            return codes, categorical.gather(example[:-1]).cast(pl.String)
+    if column.dtype == pl.String:
+        return _spelled_numbers(column) or factorised(column.cast(fresh_categorical()))
+    if isinstance(column.dtype, pl.Categorical):
+        codes, numbers = factorised(column.to_physical())
+        return codes, column.dtype.categories.to_series().gather(numbers).rename(column.name)
+    if dense := _dense(column):
+        return dense
     distinct = column.unique().drop_nulls()
-    return positions(column, distinct), distinct
+    codes = np.empty(len(column), np.int32)
+    for rows in blocks(len(column), max(_BLOCK_ROWS, 2 * len(distinct))):
+        codes[rows] = positions(column[rows], distinct)
+    return codes, distinct
+
+
+def _spelled_numbers(text: pl.Series) -> tuple[Indices, pl.Series] | None:
+    if text.head(100).cast(pl.Int64, strict=False).drop_nulls().is_empty():
+        return None
+    numbers = text.cast(pl.Int64, strict=False)
+    if numbers.null_count() > text.null_count() or not (dense := _dense(numbers)):
+        return None
+    codes, distinct = dense[0], dense[1].cast(pl.String)
+    # Text is these very numbers only if it is no longer than they are: 007 is not 7.
+    lengths = np.append(distinct.str.len_bytes().to_numpy(), 0).astype(np.uint8)
+    same = lengths[codes].sum(dtype=np.int64) == text.str.len_bytes().cast(pl.Int64).sum()
+    return (codes, distinct) if same else None
 
 
 def _dense(numbers: pl.Series) -> tuple[Indices, pl.Series] | None:
-    low, high = numbers.to_frame("n").select(low=pl.min("n"), high=pl.max("n")).row(0)
-    if low is None or (span := high - low + 1) > min(_DENSE_SPAN * len(numbers), 2**31 - 1):
+    if numbers.null_count() == len(numbers):
         return None
-    offsets = (numbers - low).fill_null(NONE).to_numpy()
-    seen = present([offsets], span)
-    return translated(offsets, renumbering(seen)), pl.Series(numbers.name, np.flatnonzero(seen) + low)
+    low, high = extremes(numbers)
+    if (span := high - low + 1) > min(_DENSE_SPAN * len(numbers), 2**31 - 1) or max(-low, high) >= 2**63:
+        return None
+    codes, seen = np.empty(len(numbers), np.int32), np.zeros(span + 1, np.bool_)
+    parts = blocks(len(numbers), _BLOCK_ROWS)
+    for rows in parts:
+        above_low = (numbers[rows].cast(pl.Int64) - low).fill_null(NONE).to_numpy()
+        seen[above_low], codes[rows] = True, above_low
+    if not seen[:-1].all():
+        table = np.append(renumbering(seen[:-1]), np.int32(NONE))
+        for rows in parts:
+            codes[rows] = table.take(codes[rows])
+    return codes, pl.Series(numbers.name, np.flatnonzero(seen[:-1]) + low).cast(numbers.dtype)
 
 
-def _bytes(text: pl.Series) -> NDArray[np.uint32]:
-    """Each value's length, then a 0 for `NONE` to find."""
-    return np.append(text.str.len_bytes().fill_null(0).to_numpy(), np.uint32(0))
+def extremes(integers: pl.Series) -> tuple[int, int]:
+    """The least and the greatest value of a column that has some."""
+    return cast(int, integers.min()), cast(int, integers.max())
 
 
 def renumbering(kept: Mask) -> Indices:

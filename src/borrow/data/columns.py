@@ -1,8 +1,8 @@
 """One table in memory, with its columns known by their roles."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -10,8 +10,8 @@ from typing import Self
 import polars as pl
 
 from borrow.data import times, values
-from borrow.data.codes import Coded
-from borrow.data.reading import Conventions, Note, TableReading, counted
+from borrow.data.codes import Coded, fresh_categorical
+from borrow.data.reading import Conventions, Note, TableReading, noted
 from borrow.data.roles import Wanted
 from borrow.data.sheets import Sheet
 from borrow.data.sources import read_source, source_name
@@ -23,20 +23,24 @@ _PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 
 
 class EmptyError(DataError):
-    """A file has neither header nor rows."""
+    """A table has no rows."""
+
+
+def blamed_on(source: Source) -> AbstractContextManager[None]:
+    """Turn whatever goes wrong in reading `source` into one line that names it."""
+    return blamed_as(source_name(source))
 
 
 @contextmanager
-def blamed_on(source: Source) -> Iterator[None]:
-    """Turn whatever goes wrong in reading `source` into one line that names it."""
+def blamed_as(name: str) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise type(error)(f"{source_name(source)}: {error}") from error.__cause__
+        raise type(error)(f"{name}: {error}") from error.__cause__
     except (OSError, pl.exceptions.PolarsError) as error:
         cause = str(getattr(error, "strerror", None) or error).strip().partition("\n")[0][:200]
         fix = "check that it is whole, and in the format that its name says"
-        raise DataError(f"{source_name(source)}: it cannot be read ({cause}); {fix}") from error
+        raise DataError(f"{name}: it cannot be read ({cause}); {fix}") from error
 
 
 @dataclass
@@ -74,12 +78,11 @@ class Columns:
         )
 
     def note(self, kind: str, count: int, text: str) -> None:
-        """Record a finding unless `count` is 0. `{rows}` in the text stands for that many rows."""
-        if count:
-            text = text.replace("{rows}", counted(count, "row"))
-            self.notes.append(Note(kind, int(count), f"{self.source}: {text}"))
+        self.notes += noted(self.source, kind, count, text)
 
     def __len__(self) -> int:
+        if self.sheet.kept is not None:
+            return int(self.sheet.kept.sum())
         return int(self.sheet.frame.select(pl.len()).collect().item())
 
     def __contains__(self, role: str) -> bool:
@@ -90,17 +93,30 @@ class Columns:
 
     def column(self, name: str) -> pl.Series:
         """Read one column. Taking them one at a time keeps the peak of memory low."""
-        return self.sheet.frame.select(name).collect().to_series()
+        column = self.sheet.frame.select(name).collect().to_series()
+        return column if self.sheet.kept is None else column.filter(self.sheet.kept)
 
     def ids(self, role: str) -> Coded:
-        return Coded.of(self[role], partial(values.clean_ids, textual=self.sheet.textual))
+        return self._coded(role, partial(values.clean_ids, textual=self.sheet.textual))
 
     def names(self, role: str) -> Coded:
-        return Coded.of(self[role], values.clean_names)
+        return self._coded(role, values.clean_names)
 
-    def numbers(self, column: pl.Series) -> pl.Series:
+    def _coded(self, role: str, clean: Callable[[pl.Series], pl.Series]) -> Coded:
+        name = self.roles[role]
+        if (
+            self.sheet.textual
+            or self.sheet.kept is not None
+            or self.sheet.frame.collect_schema()[name] != pl.String
+        ):
+            return Coded.of(self.column(name), clean)
+        # Coded as it is read, a file's text is never all in memory.
+        coding = self.sheet.frame.select(pl.col(name).cast(fresh_categorical()))
+        return Coded.of(coding.collect(engine="streaming").to_series(), clean)
+
+    def numbers(self, column: pl.Series, dtype: type[pl.Float32 | pl.Float64] = pl.Float64) -> pl.Series:
         # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        return values.numbers(column, self.conventions.decimal, point_is_likely=self.sheet.separator != ";")
+        return values.numbers(column, self.conventions.decimal, self.sheet.separator != ";", dtype)
 
     def times(self) -> pl.Series:
         return times.seconds(self["timestamp"], self.conventions.dates, self.sheet.textual)

@@ -59,13 +59,23 @@ class Dataset:
     @classmethod
     def read(cls, log: Feedback, target: str | None, tables: Mapping[str, Table]) -> Self:
         """As `from_log`, for tables whose names are not known in advance."""
-        return cls.__new__(cls)._settle(*assemble(log, tables, is_log=True, target=target))._check_target()
+        return cls.settled(*assemble(log, tables, is_log=True, target=target))._check_target()
 
     @classmethod
     def from_parts(cls, signals: Signals, ids: Ids, reading: Reading) -> Self:
         dataset = cls.__new__(cls)
         dataset.signals, dataset.ids, dataset.reading = signals, ids, reading
         return dataset
+
+    @classmethod
+    def settled(cls, signals: Signals, ids: Ids, reading: Reading) -> Self:
+        """From lines as they were read, with returns and repeated order lines still in them."""
+        return cls.__new__(cls)._settle(signals, ids, reading)
+
+    @property
+    def as_read(self) -> tuple[Signals, Ids]:
+        """The lines before returns were taken off."""
+        return self._with_returns or (self.signals, self.ids)
 
     def keep(self, rows: Mapping[str, Mask]) -> "Dataset":
         """The chosen rows of the named signals and all of the others, indexed as if no more had been read.
@@ -85,11 +95,11 @@ class Dataset:
 
         Signals without timestamps stay whole.
         """
-        signals, ids = self._with_returns or (self.signals, self.ids)
+        signals, ids = self.as_read
         earlier = {
             name: rows.time < instant for name, rows in signals.interactions.items() if rows.time is not None
         }
-        past = Dataset.__new__(Dataset)._settle(*compacted(signals.keep(earlier), ids), self.reading)
+        past = Dataset.settled(*compacted(signals.keep(earlier), ids), self.reading)
         past.reading = self.reading.without_notes()
         return past
 

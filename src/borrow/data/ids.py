@@ -11,14 +11,36 @@ import polars as pl
 
 from borrow.arrays import NONE, Indices, Mask
 from borrow.errors import DataError
+from borrow.execution import blocks
 
 _GOLDEN_RATIO = np.uint32(0x9E3779B1)
 _FEW_IDS = 1000
+_HASHED_AT_ONCE = 1 << 16
+_MAY_VARY = r"[^\x00-\x7f]|[ ,']"
+_GROUPED_DIGITS = r"^[1-9][0-9]{0,2}([\p{Zs},'\x{2019}][0-9]{3})+$"
 
 
 def spelling(ids: pl.Series) -> pl.Series:
-    """Ids as text, the form in which ids of different types are compared."""
     return ids.cast(pl.String)
+
+
+def comparable(ids: pl.Series) -> pl.Series:
+    """Ids in the form in which they are compared: as text, without what saving a file may do to it.
+
+    Systems write an accent as one character or as two, and a spreadsheet may save 17850 as `17,850`.
+    """
+    text = spelling(ids)
+    if ids.dtype.is_integer() or not text.str.contains(_MAY_VARY).any():
+        return text
+    grouped = text.str.contains(_GROUPED_DIGITS).fill_null(False)
+    return text.str.replace_all(r"\D", "").zip_with(grouped, text.str.normalize("NFC"))
+
+
+def spelled_one_way(ids: pl.Series) -> pl.Series:
+    """Distinct ids, of which those that are one id in several spellings all get the plain one."""
+    if ids.dtype.is_integer() or (plain := comparable(ids)).equals(ids):
+        return ids
+    return plain.zip_with(plain.is_duplicated(), ids)
 
 
 def tidy(ids: pl.Series) -> pl.Series:
@@ -47,8 +69,9 @@ def in_one_type(groups: Sequence[pl.Series]) -> pl.Series:
     groups = [ids for ids in groups if len(ids)] or groups[:1]
     first = groups[0].dtype
     for dtype in (first, pl.Int64()) if first.is_integer() else ():
-        cast = [ids.cast(dtype, strict=False) for ids in groups]
-        pairs = zip(groups, cast, strict=True)
+        plain = [ids if ids.dtype.is_integer() else comparable(ids) for ids in groups]
+        cast = [ids.cast(dtype, strict=False) for ids in plain]
+        pairs = zip(plain, cast, strict=True)
         if all(old.dtype == dtype or spelling(new).equals(spelling(old)) for old, new in pairs):
             return pl.concat(cast)
     return pl.concat(map(spelling, groups))
@@ -77,17 +100,22 @@ class IdMap:
         which break ties. Leaving ids out does not reorder the rest.
         """
         distinct = tidy(ids).drop_nulls().unique().rename("id")
-        text = spelling(distinct)
-        hashes = np.fromiter(map(zlib.crc32, text.cast(pl.Binary).to_list()), np.uint32, len(text))
-        keys = pl.DataFrame({"id": distinct, "hash": hashes * _GOLDEN_RATIO, "text": text})
-        return cls(keys.sort("hash", "text")["id"])
+        if (merged := spelled_one_way(distinct)) is not distinct:
+            distinct = merged.unique()
+        text, hashes = comparable(distinct), np.empty(len(distinct), np.uint32)
+        for part in blocks(len(text), _HASHED_AT_ONCE):
+            hashes[part] = np.fromiter(map(zlib.crc32, text[part].cast(pl.Binary).to_list()), np.uint32)
+        keys = pl.DataFrame({"hash": hashes * _GOLDEN_RATIO, "text": text})
+        return cls(distinct.gather(keys.select(pl.arg_sort_by("hash", "text")).to_series()))
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @cached_property
     def _spelled(self) -> pl.Series:
-        return spelling(self.ids)
+        text, plain = spelling(self.ids), comparable(self.ids)
+        # A map in an old model file may hold two spellings of one id.
+        return text if plain.equals(text) else text.zip_with(plain.is_duplicated(), plain)
 
     @cached_property
     def _alphabetical(self) -> tuple[pl.Series, Indices]:
@@ -98,10 +126,10 @@ class IdMap:
         """Each id's index, or `NONE`. Text finds the integer that it spells, and the other way round."""
         ids = tidy(ids)
         if len(ids) <= _FEW_IDS < len(self):
-            return self._search(spelling(ids))
-        if ids.dtype == self.ids.dtype:
+            return self._search(comparable(ids))
+        if ids.dtype == self.ids.dtype and ids.dtype.is_integer():
             return positions(ids, self.ids)
-        return positions(spelling(ids), self._spelled)
+        return positions(comparable(ids), self._spelled)
 
     def _search(self, text: pl.Series) -> Indices:
         """Bisect, which spares a request for one user from hashing every id."""

@@ -6,72 +6,76 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Floats, Indices, SparseRows, offsets
+from borrow.arrays import NONE, Indices, SparseRows, offsets
 from borrow.data.codes import Coded, present, renumbering, translated
 from borrow.data.ids import IdMap, Ids, in_one_type
-from borrow.data.logs import Rows
-from borrow.data.signals import Attributes, Interactions, Links, Side, Signals
+from borrow.data.side_tables import Described, Linked
+from borrow.data.signals import Attributes, Interactions, Links, Signals
 
 
 @dataclass(frozen=True)
-class Described:
-    """Attributes as read: row `r` of `table` describes `ids[r]`."""
+class Rows:
+    """One signal as read. The user, item and order of `frame` are positions in `ids`, or `NONE`."""
 
-    side: Side
-    ids: pl.Series
-    table: pl.DataFrame
+    frame: pl.DataFrame
+    ids: dict[str, pl.Series]
+    domain: str | None = None
 
 
-@dataclass(frozen=True)
-class Linked:
-    """Links as read."""
+class _Indexer:
+    """The id map of one role, over some signals and more ids. The signals of one table share the work."""
 
-    side: Side
-    start: Coded
-    end: Coded
-    weight: Floats
+    def __init__(self, role: str, logs: Iterable[Rows], more: Iterable[pl.Series] = ()) -> None:
+        tables: dict[int, tuple[pl.Series, list[Indices]]] = {}
+        for rows in logs:
+            if role in rows.frame.columns and role in rows.ids:
+                codes = tables.setdefault(id(rows.ids), (rows.ids[role], []))[1]
+                codes += (chunk.to_numpy() for chunk in rows.frame[role].get_chunks())
+        used = [values.filter(present(codes, len(values))) for values, codes in tables.values()]
+        self.role = role
+        self.map = IdMap.of(in_one_type([*used, *more] or [pl.Series(dtype=pl.String)]))
+        self._tables = {table: self.map.index(values) for table, (values, _) in tables.items()}
+
+    def indices(self, rows: Rows) -> pl.Series:
+        table = self._tables.get(id(rows.ids), np.empty(0, np.int32))
+        return pl.Series(self.role, translated(rows.frame[self.role].to_numpy(), table))
 
 
 def index(
     logs: dict[str, Rows], described: dict[str, Described], linked: dict[str, Linked]
 ) -> tuple[Signals, Ids]:
-    """Index every table. The target comes first in `logs`, and its domain is `None`."""
+    """Index every table, emptying `logs` on the way. The target comes first, and its domain is `None`."""
 
-    def id_map(role: str, of: Iterable[Rows], with_side_tables: bool = False) -> IdMap:
-        ids = [rows.coded(role).used() for rows in of if role in rows.frame.columns]
-        if with_side_tables:
-            ids += [table.ids for table in described.values() if table.side == role]
-            ids += [
-                end.used()
-                for links in linked.values()
-                if links.side == role
-                for end in (links.start, links.end)
-            ]
-        return IdMap.of(in_one_type(ids or [pl.Series(dtype=pl.String)]))
+    def beside_logs(side: str) -> list[pl.Series]:
+        ends = [end for links in linked.values() if links.side == side for end in (links.start, links.end)]
+        return [table.ids for table in described.values() if table.side == side] + [
+            end.used() for end in ends
+        ]
 
-    def items_of(domain: str | None) -> IdMap:
-        return id_map("item", (rows for rows in logs.values() if rows.domain == domain), domain is None)
-
-    domains = sorted({rows.domain for rows in logs.values() if rows.domain is not None})
-    ids = Ids(id_map("user", logs.values(), True), items_of(None), {name: items_of(name) for name in domains})
-    orders = id_map("order", logs.values())
+    domains = {name: rows.domain for name, rows in logs.items()}
+    users, orders = _Indexer("user", logs.values(), beside_logs("user")), _Indexer("order", logs.values())
     items = {
-        name: ids.items if rows.domain is None else ids.domains[rows.domain] for name, rows in logs.items()
+        domain: _Indexer(
+            "item",
+            (rows for rows in logs.values() if rows.domain == domain),
+            () if domain else beside_logs("item"),
+        )
+        for domain in (None, *sorted(set(filter(None, domains.values()))))
     }
+    ids = Ids(users.map, items[None].map, {name: known.map for name, known in items.items() if name})
     frames = {
-        name: _indexed(rows, {"user": ids.users, "item": items[name], "order": orders})
-        for name, rows in logs.items()
+        name: _indexed(logs.pop(name), users, items[domain], orders) for name, domain in domains.items()
     }
-    n_users = _number_guests(frames, len(ids.users), len(orders))
-    _number_gaps(frames, "order", len(orders))
+    n_users = _number_guests(frames, len(ids.users), len(orders.map))
+    _number_gaps(frames, "order", len(orders.map))
     sides = {"user": (ids.users, n_users), "item": (ids.items, len(ids.items))}
     signals = Signals(
         n_users,
         n_users - len(ids.users),
-        next(iter(logs)),
+        next(iter(domains)),
         {
-            name: Interactions.from_rows(frames.pop(name), n_users, len(items[name]), rows.domain)
-            for name, rows in logs.items()
+            name: Interactions.from_rows(frames.pop(name), n_users, len(items[domain].map), domain)
+            for name, domain in domains.items()
         },
         {name: _attributes(table, sides[table.side][0]) for name, table in sorted(described.items())},
         {name: _links(links, *sides[links.side]) for name, links in sorted(linked.items())},
@@ -79,13 +83,13 @@ def index(
     return signals, ids
 
 
+def _indexed(rows: Rows, *indexers: _Indexer) -> pl.DataFrame:
+    indexed = {each.role: each.indices(rows) for each in indexers if each.role in rows.frame.columns}
+    return pl.DataFrame([indexed.get(column.name, column) for column in rows.frame])
+
+
 def _indices(column: Coded, ids: IdMap) -> Indices:
     return translated(column.codes, ids.index(column.values))
-
-
-def _indexed(rows: Rows, maps: dict[str, IdMap]) -> pl.DataFrame:
-    roles = [role for role in maps if role in rows.frame.columns]
-    return rows.frame.with_columns(pl.Series(role, _indices(rows.coded(role), maps[role])) for role in roles)
 
 
 def _number_guests(frames: dict[str, pl.DataFrame], n_known: int, n_orders: int) -> int:

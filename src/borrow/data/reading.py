@@ -73,5 +73,11 @@ class Reading:
         return replace(self, notes=())
 
 
+def noted(source: str, kind: str, count: int, text: str) -> list[Note]:
+    """A note on a table, or none if `count` is 0. `{rows}` in the text stands for that many rows."""
+    text = text.replace("{rows}", counted(count, "row"))
+    return [Note(kind, int(count), f"{source}: {text}")] if count else []
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

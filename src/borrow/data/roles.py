@@ -70,6 +70,8 @@ class Wanted:
     """What comes before a role in this table's `--column` option."""
     bare_list: bool = False
     """Whether a single column will do, with or without a header."""
+    ignored: tuple[str, ...] = ()
+    """Columns that get no optional role by their name alone."""
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row of a text file names the columns that are needed."""
@@ -99,7 +101,8 @@ class Wanted:
         if len(set(found.values())) < len(found):
             raise DataError(f"one column is given two roles in {found}; name another for one of them")
         for role in (role for role in roles if role not in given):
-            candidates = self._candidates(role, [name for name in names if name not in found.values()])
+            taken = (*found.values(), *(() if role in self.required else self.ignored))
+            candidates = self._candidates(role, [name for name in names if name not in taken])
             if len(candidates) > 1:
                 first, second = candidates[:2]
                 raise DataError(

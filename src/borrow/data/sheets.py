@@ -21,6 +21,8 @@ class Sheet:
     """If not, the columns are named by their position, from 1."""
     separator: str | None = None
     guessed_encoding: str | None = None
+    kept: pl.Series | None = None
+    """The rows that count, if not all do."""
 
 
 def top_rows(cells: pl.DataFrame) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """A data set as models see it: integer indices, in one canonical order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -23,12 +23,16 @@ from borrow.arrays import (
     owners,
     require,
 )
+from borrow.data.pairs import Pairs as Pairs
+from borrow.data.pairs import pair_keys
+from borrow.data.sorting import sorted_rows
 
 Side = Literal["user", "item"]
 Kind = Literal["events", "ratings", "domains", "attributes", "links"]
 """What a model may say that it uses, besides the target."""
 
 _OPTIONAL_COLUMNS = ("time", "order", "weight", "rating", "text", "held_out")
+_TYPES = {"item": np.int32, "time": np.int64, "order": np.int32, "text": np.int64, "held_out": np.bool_}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +62,28 @@ class Interactions:
         cls, rows: pl.DataFrame, n_users: int, n_items: int, domain: str | None = None
     ) -> "Interactions":
         """Sort a frame whose columns are `user` and any of this class's per-row fields."""
-        present = [name for name in _OPTIONAL_COLUMNS if name in rows.columns]
-        pair = pl.col("user").cast(pl.Int64) * n_items + pl.col("item")
-        rows = rows.sort(pair, *present)
-        types = {"item": np.int32, "time": np.int64, "order": np.int32, "held_out": np.bool_}
-        columns: dict[str, Any] = {
-            name: rows[name] if name == "text" else np.array(rows[name], types.get(name, np.float32))
-            for name in ("item", *present)
-        }
-        indptr = offsets(np.bincount(rows["user"].to_numpy(), minlength=n_users))
+        names = ["item", *(name for name in _OPTIONAL_COLUMNS if name in rows.columns)]
+        texts = None
+        if "text" in names:
+            # A text's rank sorts as the text does, and leads back to it.
+            texts = rows["text"].fill_null("").sort()
+            rows = rows.with_columns(pl.col("text").fill_null("").rank("min") - 1)
+        arrays = {name: np.asarray(rows[name].to_numpy(), _TYPES.get(name, np.float32)) for name in names}
+        indptr, ordered = sorted_rows(rows["user"].to_numpy().astype(np.int32, copy=False), arrays, n_users)
+        columns: dict[str, Any] = (
+            ordered if texts is None else ordered | {"text": texts.gather(ordered["text"])}
+        )
         return cls(indptr, n_items=n_items, domain=domain, **columns)
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Interactions"]) -> "Interactions":
+        """The users of one part after another's. All have the same items and columns."""
+        columns: dict[str, Any] = {
+            name: (pl.concat if name == "text" else np.concatenate)([getattr(part, name) for part in parts])
+            for name in parts[0]._columns()
+        }
+        indptr = offsets(np.concatenate([np.diff(part.indptr) for part in parts]))
+        return replace(parts[0], indptr=indptr, **columns)
 
     def __len__(self) -> int:
         return len(self.item)
@@ -89,11 +105,11 @@ class Interactions:
     @cached_property
     def pair_key(self) -> Offsets:
         """One ascending number for each row's (user, item), comparable between signals of a domain."""
-        return self.user.astype(np.int64) * self.n_items + self.item
+        return pair_keys(self.indptr, self.item, self.n_items)
 
     @cached_property
-    def pairs(self) -> "Pairs":
-        return Pairs.of(self)
+    def pairs(self) -> Pairs:
+        return Pairs.of(self.indptr, self.item, self.time, self.rating)
 
     @cached_property
     def high_rating(self) -> float | None:
@@ -123,6 +139,8 @@ class Interactions:
         return self._standing(self.pairs.rating < high_rating)
 
     def _standing(self, pairs: Mask) -> "Interactions":
+        if len(pairs) == len(self):
+            return self.keep(pairs)
         rows = np.zeros(len(self), np.bool_)
         rows[self.pairs.last_row[pairs]] = True
         return self.keep(rows)
@@ -136,7 +154,12 @@ class Interactions:
         """The rows of `users`, who become users 0, 1, 2 and so on. `NONE` has no rows."""
         return self._take(*gather(self.indptr, users))
 
-    def _take(self, indptr: Offsets, rows: NDArray[np.integer]) -> "Interactions":
+    def between(self, start: int, stop: int) -> "Interactions":
+        """The rows of a range of users, who become users 0, 1, 2 and so on. Nothing is copied."""
+        indptr = self.indptr[start : stop + 1]
+        return self._take(indptr - indptr[0], slice(int(indptr[0]), int(indptr[-1])))
+
+    def _take(self, indptr: Offsets, rows: NDArray[np.integer] | slice) -> "Interactions":
         return replace(
             self, indptr=indptr, **{name: values[rows] for name, values in self._columns().items()}
         )
@@ -149,54 +172,6 @@ class Interactions:
         check_offsets(self.indptr, n_users, len(self))
         check_indices(self.item, self.n_items)
         require(all(values.shape == (len(self),) for values in self._columns().values()), "columns differ")
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """One row for each (user, item) of a signal, sorted by user, then item."""
-
-    indptr: Offsets
-    item: Indices
-    count: Floats
-    last_row: Offsets
-    """The pair's latest row in the signal."""
-    time: Times | None
-    """The latest time."""
-    rating: Floats | None
-    """The latest rating; the mean of those that times do not tell apart."""
-
-    @classmethod
-    def of(cls, rows: Interactions) -> "Pairs":
-        ends_pair = np.ones(len(rows), np.bool_)
-        ends_pair[:-1] = rows.item[1:] != rows.item[:-1]
-        ends_pair[rows.indptr[rows.indptr > 0] - 1] = True
-        last = np.flatnonzero(ends_pair)
-        count = np.diff(last, prepend=-1)
-        time = None if rows.time is None else rows.time[last]
-        rating = rows.rating
-        if rating is not None and len(last) < len(rows):
-            pair = np.repeat(np.arange(len(last)), count)
-            stands = np.ones(len(rows)) if time is None else rows.time == time[pair]
-            rating = (np.bincount(pair, rating * stands) / np.bincount(pair, stands)).astype(np.float32)
-        indptr = np.searchsorted(last, rows.indptr).astype(np.int64)
-        return cls(indptr, rows.item[last], count.astype(np.float32), last, time, rating)
-
-    def __len__(self) -> int:
-        return len(self.item)
-
-    @cached_property
-    def user(self) -> Indices:
-        return owners(self.indptr)
-
-    def total(self, values: Floats) -> Floats:
-        """The sum of each pair's values, given one for each row of the signal."""
-        return np.add.reduceat(values, self.last_row - np.diff(self.last_row, prepend=-1) + 1)
-
-    def matrix(self, values: Floats | None = None) -> SparseRows:
-        """Users by items, holding `values`, or ones."""
-        return SparseRows(
-            self.indptr, self.item, np.ones(len(self), np.float32) if values is None else values
-        )
 
 
 @dataclass(frozen=True, eq=False)

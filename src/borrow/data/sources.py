@@ -30,20 +30,34 @@ class _File:
 
 def source_name(source: Source) -> str:
     """What to call a source in messages and saved models, which hold no paths."""
-    if not isinstance(source, str | os.PathLike):
+    if (paths := _paths(source)) is None:
         return "the frame"
-    return "standard input" if os.fspath(source) == STANDARD_INPUT else Path(os.path.abspath(source)).name  # noqa: PTH100
+    if paths == [STANDARD_INPUT]:
+        return "standard input"
+    return Path(os.path.commonpath(map(os.path.abspath, paths))).name if paths else "no file"
 
 
 def read_source(source: Source, wanted: Wanted, encoding: str | None) -> Sheet:
-    if not isinstance(source, str | os.PathLike):
+    if (paths := _paths(source)) is None:
         return Sheet(_lazy_frame(source))
-    if os.fspath(source) == STANDARD_INPUT:
+    if paths == [STANDARD_INPUT]:
         return _stacked(list(read_stream(sys.stdin.buffer, "", wanted, encoding)))
-    return _stacked([sheet for file in _files(os.fspath(source)) for sheet in _read(file, wanted, encoding)])
+    files = [file for path in paths for file in _files(path, is_listed=isinstance(source, list | tuple))]
+    return _stacked([sheet for file in files for sheet in _read(file, wanted, encoding)])
 
 
-def _files(name: str) -> list[_File]:
+def files_of(source: str | os.PathLike[str]) -> list[Path]:
+    """The files of a folder or a glob, to be dealt into lists that are each a source."""
+    return [file.path for file in _files(os.fspath(source))]
+
+
+def _paths(source: Source) -> list[str] | None:
+    listed = source if isinstance(source, list | tuple) else [source]
+    paths = [os.fspath(path) for path in listed if isinstance(path, str | os.PathLike)]
+    return paths if len(paths) == len(listed) else None
+
+
+def _files(name: str, is_listed: bool = False) -> list[_File]:
     """The local files that a name stands for. A name is never taken for a URL."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
     workbook, _, worksheet = str(path).rpartition("#")
@@ -54,7 +68,7 @@ def _files(name: str) -> list[_File]:
             raise DataError(f"the folder {name} holds no tables; name a CSV, Parquet or JSON Lines file")
         return files
     if path.exists():
-        return [_File(path, {})]
+        return [_File(path, _partitions(path) if is_listed else {})]
     if Path(workbook).is_file():
         return [_File(Path(workbook), {}, worksheet)]
     matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207

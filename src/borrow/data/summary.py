@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from borrow.arrays import Mask, owners
+from borrow.arrays import Mask, found_in, owners
 from borrow.data.codes import present
 from borrow.data.ids import IdMap, Ids, spelling
-from borrow.data.logs import TARGET
+from borrow.data.naming import TARGET
 from borrow.data.reading import Note, Reading, counted
 from borrow.data.signals import Interactions, Side, Signals
 from borrow.data.values import clean_names
@@ -133,8 +133,7 @@ def _overlap(signals: Signals, name: str) -> dict[str, int]:
         for side, mask in _comparable(signals, name).items()
     }
     if (rows := signals.in_catalogue.get(name)) is not None:
-        mine, targets = (pl.Series(each.pair_key[each.pairs.last_row]) for each in (rows, signals.target))
-        shared["shared_pairs"] = int(targets.is_in(mine.implode()).sum())
+        shared["shared_pairs"] = int(found_in(rows.pair_key, signals.target.pairs.key(rows.n_items)).sum())
     return shared
 
 

@@ -1,7 +1,7 @@
 """The kinds of table that make up a data set. Nothing is read until a `Dataset` is built from them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Protocol, TypeAlias
 
@@ -20,8 +20,10 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-Source: TypeAlias = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | ArrowStream
-"""A file, folder or glob, `-` for standard input, or a pandas, Polars or Arrow frame."""
+Paths: TypeAlias = Sequence[str | os.PathLike[str]]
+Source: TypeAlias = str | os.PathLike[str] | Paths | pl.DataFrame | pl.LazyFrame | ArrowStream
+"""A file, folder or glob, or a list of them; `-` for standard input; a database's table or query, as in
+`shop.sqlite#orders`; or a pandas, Polars or Arrow frame."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from borrow.data.codes import on_distinct
+from borrow.data.codes import extremes, on_distinct
 from borrow.data.values import UnreadableError, as_text, filled
 from borrow.errors import DataError
 
@@ -50,12 +50,11 @@ def written_dates(text: pl.Series, dates: str | None) -> pl.Series:
 
 def _from_count(counts: pl.Series, textual: bool) -> pl.Series:
     counts = counts if counts.dtype.is_integer() else counts.cast(pl.Float64).fill_nan(None)
-    if len(endless := counts.filter(counts.cast(pl.Float64).abs() >= 2.0**63)):
-        raise UnreadableError.first_of(endless, "a time")
-    whole = counts.cast(pl.Int64)
+    if (whole := counts.cast(pl.Int64, strict=False)).null_count() > counts.null_count():
+        raise UnreadableError.first_of(counts.filter(counts.is_not_null() & whole.is_null()), "a time")
     if whole.null_count() == len(whole):
         return whole
-    low, high = whole.to_frame("at").select(low=pl.min("at"), high=pl.max("at")).row(0)
+    low, high = extremes(whole)
     for layout, year in _COMPACT.items():
         if low >= 1900 * year and high < 2100 * year:
             spelled = whole.cast(pl.String).str.to_datetime(layout, strict=False)
@@ -64,8 +63,8 @@ def _from_count(counts: pl.Series, textual: bool) -> pl.Series:
     if textual and _SPREADSHEET_DAYS[0] <= low <= high <= _SPREADSHEET_DAYS[1]:
         return ((counts.cast(pl.Float64) - _SPREADSHEET_1970) * _DAY).round().cast(pl.Int64)
     # Milli-, micro- and nanoseconds, value by value: one log may mix them.
-    while (finer := whole.abs() >= _SECONDS_BELOW).any():
-        whole = (whole // 1000).zip_with(finer, whole)
+    while (finer := (whole >= _SECONDS_BELOW) | (whole <= -_SECONDS_BELOW)).any():
+        whole = whole // 1000 if finer.all() else (whole // 1000).zip_with(finer, whole)
     return whole
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from borrow.data.codes import on_distinct
-from borrow.data.ids import tidy
+from borrow.data.ids import spelled_one_way, tidy
 from borrow.errors import DataError
 
 _GAPS = ["", "NULL", "null", "None", "NaN", "nan", "NaT", "NA", "N/A", "n/a", "#N/A", "<NA>", r"\N"]
@@ -16,6 +16,7 @@ _ANY_GAP = "|".join(re.escape(gap) for gap in _GAPS if gap)
 _FRAGILE = rf"(?s)^('*(?:[=+\-@\s].*|{_ANY_GAP}))$"
 """Text that a spreadsheet would run, or that reading would trim or take for a gap."""
 _UNITS = r"\s*[\p{Sc}%]\s*"
+_LARGEST = float(np.finfo(np.float32).max)
 _YES = ("true", "yes", "y", "t", "like", "liked", "up", "wahr", "vrai")
 _NO = ("false", "no", "n", "f", "dislike", "disliked", "down", "falsch", "faux")
 
@@ -42,7 +43,9 @@ def shielded(text: pl.Expr) -> pl.Expr:
 
 def trimmed(text: pl.Series) -> pl.Series:
     """A text file's cells without spaces around them, marks for gaps, or guards against spreadsheets."""
-    bare = _without(text.str.strip_chars(), _GAPS).str.replace(r'^="(.*)"$', "$1")
+    bare = _without(text.str.strip_chars(), _GAPS)
+    if bare.str.starts_with('="').any():
+        bare = bare.str.replace(r'^="(.*)"$', "$1")
     is_shielded = text.str.starts_with("'").fill_null(False)
     if not is_shielded.any():
         return bare
@@ -66,7 +69,7 @@ def clean_ids(ids: pl.Series, textual: bool) -> pl.Series:
     if textual and len(rounded := ids.filter(ids.str.contains(r"^[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}$"))):
         fix = "export the file again with that column formatted as text"
         raise DataError(f"a spreadsheet has rounded an id in column {ids.name!r} to {rounded.min()!r}; {fix}")
-    return tidy(ids)
+    return spelled_one_way(tidy(ids))
 
 
 def clean_name(name: str) -> str:
@@ -85,15 +88,24 @@ def booleans(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().replace_strict(meanings, default=None, return_dtype=pl.Boolean)
 
 
-def numbers(column: pl.Series, decimal: str | None, point_is_likely: bool) -> pl.Series:
+def numbers(
+    column: pl.Series,
+    decimal: str | None,
+    point_is_likely: bool,
+    dtype: type[pl.Float32 | pl.Float64] = pl.Float64,
+) -> pl.Series:
     """A column as finite floats, with nulls for gaps."""
+
+    def finite(parsed: pl.Series) -> pl.Series:
+        if parsed.dtype.is_float():
+            parsed = parsed.fill_nan(None) if parsed.is_nan().any() else parsed
+            if len(endless := parsed.filter((parsed > _LARGEST) | (parsed < -_LARGEST))):
+                raise UnreadableError.first_of(endless, "a finite number")
+        return parsed.cast(dtype)
+
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-        parsed = column.cast(pl.Float64).fill_nan(None)
-    else:
-        parsed = on_distinct(as_text(column), lambda text: _numbers(filled(text), decimal, point_is_likely))
-    if len(endless := parsed.filter(parsed.abs() > np.finfo(np.float32).max)):
-        raise UnreadableError.first_of(endless, "a finite number")
-    return parsed
+        return finite(column)
+    return on_distinct(as_text(column), lambda text: finite(_numbers(filled(text), decimal, point_is_likely)))
 
 
 def _numbers(text: pl.Series, decimal: str | None, point_is_likely: bool) -> pl.Series:

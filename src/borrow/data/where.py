@@ -12,27 +12,32 @@ from borrow.data.roles import plain_name
 from borrow.errors import DataError, choices
 
 _DATE = re.compile(r"(?:\b(?:DATE|TIMESTAMP) +)?'(\d{4}-\d\d-\d\d(?:[ T][\d:]+)?)'", re.IGNORECASE)
+_FAILURES = (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+def parsed(where: str) -> tuple[pl.Expr, bool]:
+    """A condition as an expression, and whether it names dates."""
+    try:
+        # Unlike a database, Polars does not take a quoted date for a date.
+        sql, n_dates = _DATE.subn(lambda date: f"TIMESTAMP '{datetime.fromisoformat(date[1])}'", where)
+        return pl.sql_expr(sql), n_dates > 0
+    except _FAILURES as error:
+        raise _unusable(where, error) from error
 
 
 def filtered(table: Columns, where: str) -> Columns:
     """The rows that meet a condition, in which a column goes by its name or its role."""
+    condition, names_dates = parsed(where)
+    names = condition.meta.root_names()
+    operands = pl.DataFrame({name: _operand(table, name, names_dates) for name in names})
     try:
-        # Unlike a database, Polars does not take a quoted date for a date.
-        sql, n_dates = _DATE.subn(lambda date: f"TIMESTAMP '{datetime.fromisoformat(date[1])}'", where)
-        condition = pl.sql_expr(sql)
-        names = condition.meta.root_names()
-        operands = pl.DataFrame({name: _operand(table, name, n_dates > 0) for name in names})
         met = operands.select(condition).to_series()
-    except DataError:
-        raise
-    except (ValueError, pl.exceptions.PolarsError) as error:
-        raise _unusable(where, str(error).strip().partition("\n")[0]) from error
+    except _FAILURES as error:
+        raise _unusable(where, error) from error
     if not names or met.dtype != pl.Boolean or len(met) != len(operands):
         raise _unusable(where, "it is not true or false of each row")
-    if not met.any():
-        raise DataError(f"no row meets --where {where!r}; loosen the condition")
     table.note("where", len(met) - int(met.sum()), "left out {rows} by --where")
-    return replace(table, sheet=replace(table.sheet, frame=table.sheet.frame.collect().filter(met).lazy()))
+    return replace(table, sheet=replace(table.sheet, kept=met))
 
 
 def _operand(table: Columns, asked: str, beside_dates: bool) -> pl.Series:
@@ -50,6 +55,7 @@ def _operand(table: Columns, asked: str, beside_dates: bool) -> pl.Series:
     return typed(table.column(name), table)
 
 
-def _unusable(where: str, cause: str) -> DataError:
+def _unusable(where: str, failure: object) -> DataError:
+    cause = str(failure).strip().partition("\n")[0][:200]
     fix = "write an SQL condition, with ids in quotes, such as \"item != 'POST' AND weight < 100\""
     return DataError(f"--where {where!r} cannot be applied ({cause}); {fix}")
