@@ -3,11 +3,14 @@
 import gc
 import select
 import sys
+import threading
 from typing import NoReturn
 
 from borrow.cli import interrupts
 from borrow.cli.console import say
 from borrow.errors import BorrowError
+
+_SECONDS_TO_START = 1.5
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
@@ -16,12 +19,21 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         sys.exit(_status(arguments))
     try:
         interrupts.watch()
+        _postpone_collection()
         status = _status(sys.argv[1:])
     finally:
         if interrupts.interrupted():
             interrupts.end()
     gc.freeze()  # spares the exit several passes over everything that the libraries hold
     sys.exit(status)
+
+
+def _postpone_collection() -> None:
+    """Imports make many objects and no garbage. Searching them for some is an eighth of a short run."""
+    gc.disable()
+    timer = threading.Timer(_SECONDS_TO_START, gc.enable)
+    timer.daemon = True
+    timer.start()
 
 
 def _status(arguments: list[str]) -> int:

@@ -1,5 +1,6 @@
 """The saved model: one safetensors file, with no pickle."""
 
+from borrow.storage.checks import check_data
 from borrow.storage.file import FORMAT, ModelFile, is_model_file, open_model_file, write_model_file
 
-__all__ = ["FORMAT", "ModelFile", "is_model_file", "open_model_file", "write_model_file"]
+__all__ = ["FORMAT", "ModelFile", "check_data", "is_model_file", "open_model_file", "write_model_file"]
