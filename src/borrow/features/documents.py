@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -50,6 +51,12 @@ class Texts(NamedTuple):
         in_order = self.take(np.argsort(owner, kind="stable"))
         return Texts(in_order.indptr[offsets(np.bincount(owner, minlength=n_owners))], in_order.words)
 
+    def spliced(self, starts: Offsets, lengths: Offsets) -> "Texts":
+        """A text for each row of the arguments, made of the stretches of `words` that its columns name."""
+        ends = offsets(lengths.ravel())
+        entries = np.arange(ends[-1]) + np.repeat(starts.ravel() - ends[:-1], lengths.ravel())
+        return Texts(offsets(lengths.sum(axis=1)), self.words[entries])
+
     def padded(self, length: int) -> Indices:
         """A row of `length` for each text: its first words, then `PADDING`."""
         filled = np.arange(length) < self.lengths[:, None]
@@ -73,14 +80,19 @@ class Vocabulary:
         """The rows that a table of word vectors needs."""
         return len(self.words) + 1
 
-    def encode(self, rows: Interactions) -> Texts:
-        """The known words of each row's review. A row without one gives an empty text."""
-        return self._translate(list(_tokenised(rows)))
+    def encode(self, rows: Interactions, chosen: Offsets | None = None) -> Texts:
+        """The known words of each row's review, or of the chosen rows'. No review gives an empty text."""
+        reviews = rows.text if rows.text is None or chosen is None else rows.text[chosen]
+        return self._translate(list(_tokenised(reviews, len(rows if chosen is None else chosen))))
+
+    @cached_property
+    def _numbering(self) -> pl.Enum:
+        return pl.Enum(self.words)
 
     def _translate(self, parts: Sequence["_Tokens"]) -> Texts:
         translated = []
         for distinct, texts in parts:
-            place = distinct.cast(pl.Enum(self.words), strict=False).to_physical().cast(pl.Int32)
+            place = distinct.cast(self._numbering, strict=False).to_physical().cast(pl.Int32)
             indices = (place + 1).fill_null(PADDING).to_numpy()[texts.words]
             known = indices != PADDING
             translated.append(Texts(offsets(known)[texts.indptr], indices[known]))
@@ -98,7 +110,7 @@ class Corpus:
     @classmethod
     def of(cls, signals: Mapping[str, Interactions], most_words: int) -> Self:
         """Keep the commonest words, but none that is in over half of the reviews, or in only one."""
-        tokens = {name: list(_tokenised(rows)) for name, rows in signals.items()}
+        tokens = {name: list(_tokenised(rows.text, len(rows))) for name, rows in signals.items()}
         vocabulary = _commonest([part for parts in tokens.values() for part in parts], most_words)
         return cls(vocabulary, {name: vocabulary._translate(parts) for name, parts in tokens.items()})
 
@@ -110,13 +122,13 @@ class _Tokens(NamedTuple):
     texts: Texts
 
 
-def _tokenised(rows: Interactions) -> Iterator[_Tokens]:
-    if rows.text is None:
-        silence = Texts(np.zeros(len(rows) + 1, np.int64), np.zeros(0, np.int32))
+def _tokenised(reviews: pl.Series | None, count: int) -> Iterator[_Tokens]:
+    if reviews is None:
+        silence = Texts(np.zeros(count + 1, np.int64), np.zeros(0, np.int32))
         yield _Tokens(pl.Series(dtype=pl.String), silence)
         return
-    for block in blocks(len(rows), _TEXTS_AT_ONCE):
-        lists = words(rows.text[block].fill_null(""))
+    for block in blocks(count, _TEXTS_AT_ONCE):
+        lists = words(reviews[block].fill_null(""))
         tokens = lists.explode().drop_nulls()
         distinct = tokens.unique()
         indices = np.array(tokens.cast(pl.Enum(distinct)).to_physical(), np.int32)

@@ -1,0 +1,1 @@
+"""What ACN, CATN and ANR share: their documents, offsets, training and scoring."""

@@ -1,0 +1,211 @@
+"""A model that predicts a rating from the user's reviews and the item's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from borrow.arrays import NONE, Floats, Indices, check_shape, require
+from borrow.data.signals import Side, Signals
+from borrow.execution import Executor, Serial, blocks
+from borrow.features.documents import Texts, Vocabulary
+from borrow.models.base import Context, Model, Validation
+from borrow.models.classic.biases import Biases
+from borrow.models.held_out_ratings import HeldOut
+from borrow.models.live import Change
+from borrow.models.neural import require_torch
+from borrow.models.neural.aspects.documents import (
+    Lenders,
+    borrowed_reviews,
+    by_owner,
+    padded,
+    shared_out,
+    user_documents,
+)
+from borrow.models.neural.aspects.lesson import Lesson, Material, lenders_of, user_signals, users_in
+from borrow.models.neural.aspects.network import Maths, Network, SettingsT
+from borrow.models.neural.aspects.offsets import RatingOffsets
+from borrow.models.queries import Queries, QueryPairs
+
+_HELD_USERS = 0.15
+_MOST_HELD_USERS = 5_000
+_FEWEST_TO_VALIDATE = 10
+_FEW_EPOCHS = 5
+_DOCUMENTS_AT_ONCE = 32
+_PAIRS_AT_ONCE = 8_192
+
+
+@dataclass(frozen=True, eq=False)
+class AspectState:
+    vocabulary: Vocabulary
+    weights: dict[str, Floats]
+    """Those that the forward flow needs. Empty if there were no reviews to learn from."""
+    items: Floats
+    """Each item's document as a vector."""
+    offsets: RatingOffsets
+    item_shift: Floats
+    """What training added to each item's offset."""
+    scale: float
+    """The rating points in one unit of the network's output."""
+    epochs: int
+    validation: tuple[Validation, ...] = ()
+
+    def check(self, data: Signals) -> None:
+        require(data.target.rating is not None, "the target has no ratings")
+        check_shape(self.offsets.item, data.n_items)
+        check_shape(self.item_shift, data.n_items)
+        require(self.items.ndim == 2 and len(self.items) == data.n_items, "some items have no vector")
+        if self.weights:
+            require(
+                len(self.weights.get("words", ())) == self.vocabulary.n_indices, "some words have no vector"
+            )
+
+
+class AspectModel(Model[SettingsT, AspectState]):
+    """The offsets, plus how well the two documents match. A user is read from the history in the query."""
+
+    tasks = frozenset({"rate"})
+    folds_in = True
+    network_type: ClassVar[type[Network[Any]]]
+
+    @classmethod
+    def learn_from_reviews(cls, data: Signals, settings: SettingsT, context: Context) -> AspectState:
+        require_torch(cls.name)
+        held = cls._held_out(data, context.random("held-out ratings"))
+        if len(held) < _FEWEST_TO_VALIDATE:
+            return cls.taught(Material.of(data, settings), None, settings, context).state
+        train = held.hidden_from(data)
+        model = cls.taught(Material.of(train, settings), held, settings, context)
+        users, query = np.unique(held.user, return_inverse=True)
+        predicted = model.score_pairs(Queries.of(train, users), QueryPairs(query.astype(np.int32), held.item))
+        scores = {cls.name: held.rmse(predicted), Biases.name: held.rmse(held.by_floor(train, context))}
+        changed = np.isin(np.arange(data.n_items), held.item)
+        return replace(
+            model._of(data, changed, context), validation=(Validation("rate", "RMSE", scores, len(users)),)
+        )
+
+    @classmethod
+    def taught(cls, material: Material, held: HeldOut | None, settings: SettingsT, context: Context) -> Self:
+        """A model of the material, which stops training when it is best on ratings that are not in it."""
+        data, lesson = material.data, Lesson(material, cls.network_type, settings)
+        nothing = np.zeros((data.n_items, 0), np.float32), lesson.offsets, np.zeros(data.n_items, np.float32)
+        state = AspectState(material.corpus.vocabulary, {}, *nothing, lesson.offsets.deviation, 0)
+        if not (flows := lesson.flows()):
+            return cls(settings, state, data)
+        require_torch(cls.name)
+        from borrow.models.neural.aspects.training import train_network
+
+        rng = context.random("first weights")
+        start = cls.network_type.start(settings, list(flows), material.vectors.shape[1], rng)
+        questions = None if held is None else lesson.questions(held)
+        epochs = settings.epochs if held and context.effort != "quick" else min(settings.epochs, _FEW_EPOCHS)
+        step = f"{cls.name.upper()} on {data.target_name}"
+        trained = train_network(
+            step, lesson, flows, start | {"words": material.vectors}, questions, epochs, context
+        )
+        weights = {
+            name: values for name, values in trained.weights.items() if not name.startswith("backward")
+        }
+        written = by_owner(data.target, material.corpus.reviews[data.target_name], "item")
+        network = cls.network_type(settings, weights, Maths())
+        items = described(network, "item", [shared_out([written], settings.length)], context.executor)
+        shift = trained.item_shift * np.float32(state.scale)
+        return cls(
+            settings,
+            replace(state, weights=weights, items=items, item_shift=shift, epochs=trained.epochs),
+            data,
+        )
+
+    @classmethod
+    def _held_out(cls, data: Signals, rng: np.random.Generator) -> HeldOut:
+        """Across domains, every target rating of some users, who are then cold."""
+        if not cls.network_type.crosses_domains:
+            return HeldOut.of(data, rng)
+        pairs = data.target.pairs
+        assert pairs.rating is not None
+        shared = np.flatnonzero(
+            users_in(data, user_signals(data, cls.network_type)) & (np.diff(pairs.indptr) > 0)
+        )
+        users = rng.permutation(shared)[: min(int(_HELD_USERS * len(shared)), _MOST_HELD_USERS)]
+        held = np.isin(pairs.user, users)
+        return HeldOut(held, pairs.user[held], pairs.item[held], None, pairs.rating[held])
+
+    @property
+    def validation(self) -> tuple[Validation, ...]:
+        return self.state.validation
+
+    def updated(self, data: Signals, change: Change, context: Context) -> Self:
+        """The same network, with the offsets solved and the items' documents read again."""
+        everything = np.ones(data.n_items, np.bool_)
+        return type(self)(self.settings, self._of(data, everything, context), data)
+
+    def _of(self, data: Signals, changed_items: np.ndarray, context: Context) -> AspectState:
+        state, added = self.state, (0, data.n_items - self.data.n_items)
+        items = np.pad(state.items, (added, (0, 0)))
+        if state.weights:
+            rows = data.target.keep(changed_items[data.target.item])
+            written = by_owner(rows, state.vocabulary.encode(rows), "item").take(
+                np.flatnonzero(changed_items)
+            )
+            documents = [shared_out([written], self.settings.length)]
+            items[changed_items] = described(self.network, "item", documents, context.executor)
+        offsets = RatingOffsets.of(data.target)
+        return replace(state, items=items, offsets=offsets, item_shift=np.pad(state.item_shift, added))
+
+    @cached_property
+    def network(self) -> Network[SettingsT]:
+        return self.network_type(self.settings, self.state.weights, Maths())
+
+    def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
+        offsets, history = self.state.offsets, queries.target.pairs
+        users = (
+            described(self.network, "user", self.documents(queries), Serial()) if self.state.weights else None
+        )
+        ratings = self._without_user_offset(users, pairs.query, pairs.item)
+        if history.rating is not None:
+            left = history.rating - self._without_user_offset(users, history.user, history.item)
+            ratings += offsets.of_users(history.user, left, len(queries))[pairs.query]
+        return offsets.on_scale(ratings)
+
+    def documents(self, queries: Queries) -> tuple[Texts, ...]:
+        """What the network reads of each query's user."""
+        encode, borrowed = self.state.vocabulary.encode, None
+        history = {name: queries.history[name] for name in user_signals(self.data, self.network_type)}
+        if self.network.borrows_reviews(self.settings):
+            stored = self.data.interactions
+            borrowed = borrowed_reviews(
+                history, queries.user, self._lenders, lambda name, rows: encode(stored[name], rows)
+            )
+        reviews = {name: encode(rows) for name, rows in history.items()}
+        return user_documents(history, reviews, self.settings.length, borrowed)
+
+    @cached_property
+    def _lenders(self) -> dict[str, Lenders]:
+        return lenders_of(self.data, user_signals(self.data, self.network_type), [self.data.target_name])
+
+    def _without_user_offset(self, users: Floats | None, query: Indices, item: Indices) -> Floats:
+        state, known = self.state, np.flatnonzero(item != NONE)
+        ratings = state.offsets.expected(item)
+        ratings[known] += state.item_shift[item[known]]
+        if users is not None:
+            for block in blocks(len(known), _PAIRS_AT_ONCE):
+                pair = known[block]
+                ratings[pair] += state.scale * self.network.match(users[query[pair]], state.items[item[pair]])
+        return ratings
+
+
+def described(network: Network[Any], side: Side, documents: Sequence[Texts], executor: Executor) -> Floats:
+    """The forward flow's vector for each owner. Documents of like length are read together."""
+    lengths = documents[0].lengths
+    order = np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]
+    groups = [order[block] for block in blocks(len(order), _DOCUMENTS_AT_ONCE)]
+
+    def describe(group: np.ndarray) -> Floats:
+        return np.asarray(network.describe("forward", side, padded([part.take(group) for part in documents])))
+
+    vectors = np.zeros((len(lengths), network.width), np.float32)
+    for group, found in zip(groups, executor.map(describe, groups), strict=True):
+        vectors[group] = found
+    return vectors
