@@ -77,6 +77,20 @@ def stacked(matrices: Sequence[SparseRows]) -> SparseRows:
     )
 
 
+def drained(matrices: list[SparseRows]) -> SparseRows:
+    """As `stacked`, but it empties the list on the way, so that the entries are never in memory twice."""
+    if len(matrices) == 1:
+        return matrices.pop()
+    indptr = offsets(np.concatenate([np.diff(matrix.indptr) for matrix in matrices]))
+    end = int(indptr[-1])
+    whole = SparseRows(indptr, np.empty(end, np.int32), np.empty(end, np.float32))
+    while matrices:
+        _, indices, values = matrices.pop()
+        start = end - len(indices)
+        whole.indices[start:end], whole.values[start:end], end = indices, values, start
+    return whole
+
+
 def _keys(rows: Indices, columns: Indices) -> Offsets:
     return (rows.astype(np.int64) << 32) + columns
 

@@ -11,8 +11,9 @@ from borrow.kernels.inverse import invert_in_place
 from borrow.kernels.rows import union
 from borrow.kernels.selection import best_eligible
 from borrow.kernels.walks import affinity, pruned_product, regress_on_neighbours, retrieve
-from borrow.models.auto.ranking.graphs import Graphs, thinned
+from borrow.models.auto.ranking.graphs import Graphs
 from borrow.models.auto.ranking.settings import RankingSettings, plan_for
+from borrow.models.auto.ranking.spread import Spread, thinned
 
 SEEDS = range(8)
 
@@ -46,7 +47,7 @@ def test_a_walk_by_hand():
     # Two users viewed item 0. One bought item 1; the other bought items 1 and 2.
     views, bought = sparse([[1, 0, 0], [1, 0, 0]]), sparse([[0, 1, 0], [0, 1, 1]])
     walk = Graphs(3, plan_for("normal", RankingSettings(damping=0.5)), Serial()).walk(
-        views, 3, bought, hollow=True
+        Spread.of(views, 3, Serial()), Spread.of(bought, 3, Serial()), hollow=True
     )
     expected = [0, (3**-0.5 + 4**-0.5) / (5 * 5) ** 0.5, 4**-0.5 / (5 * 4) ** 0.5]
     np.testing.assert_allclose(dense(walk, 3), [expected, [0] * 3, [0] * 3], rtol=1e-6)

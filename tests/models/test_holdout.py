@@ -35,7 +35,7 @@ def test_each_rule_hides_what_would_give_its_answer_away():
         views=borrow.Events(bought),
         stars=borrow.Ratings(starred(bought)),
     ).signals
-    holdout = hold_out_at_random(data, {"none": 1, "target": 1, "all": 1}, 900, np.random.default_rng(0))
+    holdout = hold_out_at_random(data, {"none": 1, "target": 1, "all": 1}, 900, 0.0, np.random.default_rng(0))
     target = data.target_name
     assert share_left(holdout, target, "none") > 0.8
     assert share_left(holdout, target, "target") == share_left(holdout, target, "all") == 0

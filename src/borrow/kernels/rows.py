@@ -1,19 +1,39 @@
-"""Set operations on sparse rows whose indices ascend."""
+"""Set operations on sparse rows."""
 
 from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
 
-from borrow.arrays import SparseRows
+from borrow.arrays import Indices, Offsets, SparseRows
 from borrow.kernels import kernel
 
 
 def union(matrices: Sequence[SparseRows], n_rows: int) -> SparseRows:
-    """Every entry of any of the matrices, with the sum of its values."""
+    """Every entry of any of the matrices, with the sum of its values. Indices ascend in each row."""
     if not matrices:
         return SparseRows(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
     return reduce(_merge, matrices)
+
+
+@kernel
+def distinct_runs(items: Indices, bounds: Offsets) -> SparseRows:
+    """A row of ones for each run of `items` that holds two or more distinct ones."""
+    indptr = np.zeros(len(items) // 2 + 1, np.int64)
+    indices = np.empty(len(items), np.int32)
+    last_run = np.full(items.max() + 1 if len(items) else 0, -1, np.int32)
+    n_rows = 0
+    for run in range(len(bounds) - 1):
+        size = indptr[n_rows]
+        for item in items[bounds[run] : bounds[run + 1]]:
+            if last_run[item] != run:
+                last_run[item], indices[size] = run, item
+                size += 1
+        if size - indptr[n_rows] > 1:
+            n_rows += 1
+            indptr[n_rows] = size
+    size = indptr[n_rows]
+    return SparseRows(indptr[: n_rows + 1], indices[:size], np.ones(size, np.float32))
 
 
 @kernel

@@ -7,6 +7,10 @@ import numpy as np
 
 from borrow.arrays import NONE, Floats, Indices, Mask, Offsets, SparseRows
 from borrow.kernels import kernel
+from borrow.kernels.prefetch import prefetch
+
+_AHEAD = 8
+"""Rows lie all over memory, so each is asked for this many steps before it is needed."""
 
 
 @kernel
@@ -41,6 +45,14 @@ def _largest(values: Floats, chosen: Indices) -> int:
 
 
 @kernel
+def _fetch_row(matrix: SparseRows, row: int) -> None:
+    first = matrix.indptr[row]
+    for entry in range(first, min(matrix.indptr[row + 1] + 15, first + 128), 16):
+        prefetch(matrix.indices, entry)
+        prefetch(matrix.values, entry)
+
+
+@kernel
 def pruned_product(
     left: SparseRows, right: SparseRows, merit: Floats, keep: int, hollow: bool, start: int, stop: int
 ) -> SparseRows:
@@ -48,9 +60,17 @@ def pruned_product(
 
     `hollow` leaves out the diagonal.
     """
+    room = 0
+    for row in range(start, stop):
+        reach = 0
+        for via in left.indices[left.indptr[row] : left.indptr[row + 1]]:
+            reach += right.indptr[via + 1] - right.indptr[via]
+            if reach >= keep:
+                break
+        room += min(reach, keep)
     indptr = np.zeros(stop - start + 1, np.int64)
-    indices = np.empty((stop - start) * keep, np.int32)
-    values = np.empty(len(indices), np.float32)
+    indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
+    last_step = left.indptr[stop] - 1
     sums = np.zeros(len(merit), np.float32)
     reached = np.empty(len(merit) + 1, np.int32)
     worth = np.empty(len(merit), np.float32)
@@ -60,6 +80,8 @@ def pruned_product(
     for row in range(start, stop):
         count = 0
         for step in range(left.indptr[row], left.indptr[row + 1]):
+            prefetch(right.indptr, left.indices[min(step + 2 * _AHEAD, last_step)])
+            _fetch_row(right, left.indices[min(step + _AHEAD, last_step)])
             via, weight = left.indices[step], left.values[step]
             for entry in range(np.uint64(right.indptr[via]), np.uint64(right.indptr[via + 1])):
                 column = np.uint32(right.indices[entry])
@@ -106,9 +128,11 @@ def regress_on_neighbours(
         count = _largest(nearness[:count], chosen[: int(8 + 16 * diagonal[item])])
         for a in range(count):
             members[a] = gram.indices[first + chosen[a]]
+            prefetch(gram.indptr, members[a])
             place_of[members[a]] = a
             residual[a], weights[a] = gram.values[first + chosen[a]], 0
         for a in range(count):
+            _fetch_row(gram, members[min(a + 2, count - 1)])
             for b in range(count):
                 local[a, b] = 0
             for entry in range(np.uint64(gram.indptr[members[a]]), np.uint64(gram.indptr[members[a] + 1])):
@@ -151,45 +175,63 @@ def retrieve(
     Their features are the root of the priority, each channel's share, and the fourth root of each score.
     """
     n_queries, n_channels = len(candidates), len(trust)
-    # Scores are kept by slot, in the order that items are reached, so a large catalogue costs little.
-    n_slots = 0
+    steps = np.zeros((n_queries, n_channels), np.int64)
+    n_slots = longest = 0
     for query in range(n_queries):
-        steps = 0
+        total = 0
         for channel in range(n_channels):
             row = channel * n_queries + query
             for seed in range(seeds.indptr[row], seeds.indptr[row + 1]):
                 via = first_row[channel] + seeds.indices[seed]
-                steps += walks.indptr[via + 1] - walks.indptr[via]
-        n_slots = max(n_slots, min(steps, len(allowed)))
+                steps[query, channel] += walks.indptr[via + 1] - walks.indptr[via]
+                longest = max(longest, walks.indptr[via + 1] - walks.indptr[via])
+            total += steps[query, channel]
+        n_slots = max(n_slots, min(total, len(allowed) + longest))
+    # Scores are kept by slot, in the order that items are reached, so a large catalogue costs little.
     slot_of = np.full(len(allowed), NONE, np.int32)
-    reached = np.empty(n_slots, np.int32)
+    reached = np.empty(n_slots + 1, np.int32)
     scores = np.zeros((n_channels, n_slots), np.float32)
     priority = np.empty(n_slots, np.float32)
     scale = np.empty(n_channels, np.float32)
+    used = np.empty(n_channels, np.int64)
+    slots = np.empty(longest, np.uint32)
     chosen = np.empty(candidates.shape[1], np.int32)
     for query in range(n_queries):
         count = 0
-        for channel in range(n_channels):
-            sums, row = scores[channel], channel * n_queries + query
-            for seed in range(seeds.indptr[row], seeds.indptr[row + 1]):
+        for _ in range(n_channels):
+            # The shortest channels go first, and so use only the first few slots.
+            channel = np.argmin(steps[query])
+            steps[query, channel] = 1 << 62
+            sums, row, before = scores[channel], channel * n_queries + query, count
+            first, end = seeds.indptr[row], seeds.indptr[row + 1]
+            for seed in range(first, min(first + 3, end)):
+                _fetch_row(walks, first_row[channel] + seeds.indices[seed])
+            for seed in range(first, end):
+                if seed + 3 < end:
+                    _fetch_row(walks, first_row[channel] + seeds.indices[seed + 3])
                 via, weight = first_row[channel] + seeds.indices[seed], seeds.values[seed]
-                for entry in range(np.uint64(walks.indptr[via]), np.uint64(walks.indptr[via + 1])):
-                    item = np.uint32(walks.indices[entry])
-                    known = slot_of[item]
-                    slot = np.uint32(min(np.uint32(known), np.uint32(count)))
-                    slot_of[item], reached[slot] = slot, item
-                    count += int(known < 0)
-                    sums[slot] += weight * walks.values[entry]
-
-        for place in range(count):
-            priority[place] = 1e-20
-        for channel in range(n_channels):
-            sums, bits, top = scores[channel], scores[channel].view(np.int32), np.int32(0)
-            for place in range(count):
+                start = np.uint64(walks.indptr[via])
+                length = np.uint64(walks.indptr[via + 1]) - start
+                if count + int(length) > n_slots:  # only if rows name an item twice, as in a forged file
+                    break
+                # Three short loops: in one, each load would wait for the stores before it.
+                for step in range(length):
+                    slots[step] = slot_of[np.uint32(walks.indices[start + step])]
+                for step in range(length):
+                    item, known = np.uint32(walks.indices[start + step]), slots[step]
+                    slots[step] = slot_of[item] = min(known, np.uint32(count))
+                    reached[np.uint32(count)] = item
+                    count += int(known > count)
+                for step in range(length):
+                    sums[slots[step]] += weight * walks.values[start + step]
+            used[channel] = count if end > first else 0
+            bits, top = sums.view(np.int32), np.int32(0)
+            for place in range(used[channel]):
                 top = max(top, bits[place])
             scale[channel] = 1 / np.maximum(np.int32(top).view(np.float32), 1e-20)
             weight, unit = trust[channel], scale[channel]
-            for place in range(count):
+            priority[before:count] = 1e-20
+            for place in range(used[channel]):
                 priority[place] += weight * (unit * sums[place]) ** 2
         for place in range(count):
             priority[place] *= allowed[np.uint32(reached[place])]
@@ -208,7 +250,7 @@ def retrieve(
         for place in range(count):
             slot_of[np.uint32(reached[place])] = NONE
         for channel in range(n_channels):
-            for place in range(count):
+            for place in range(used[channel]):
                 scores[channel, place] = 0
 
 

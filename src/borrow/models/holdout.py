@@ -27,7 +27,11 @@ class Holdout:
     users: dict[Exclude, Indices]
     """Whose held-out items are a fair test of each rule."""
     time: int | None
-    """The instant of the cut."""
+    """The instant from which histories are seen."""
+    kept: dict[str, Mask]
+    """The rows that are left, of the signals that lost any."""
+    cut: int | None = None
+    """The instant at which everyone's rows were cut, if they were."""
 
     def queries(self, users: Indices) -> Queries:
         return replace(Queries.of(self.train, users), time=self.time)
@@ -68,7 +72,7 @@ def cut_instants(data: Signals, count: int) -> list[int]:
 
 def hold_out_after(data: Signals, cut: int, end: int) -> Holdout:
     """Cut every signal at one instant, and hold out the target's rows from then until `end`."""
-    return _cut(data, np.full(data.n_users, cut), end, cut)
+    return replace(_cut(data, cut, end, cut), cut=cut)
 
 
 def hold_out_own_latest(data: Signals, most_users: int, rng: np.random.Generator) -> Holdout:
@@ -86,30 +90,37 @@ def hold_out_own_latest(data: Signals, most_users: int, rng: np.random.Generator
     return _cut(data, cuts, data.end + 1, data.end)
 
 
-def _cut(data: Signals, cuts: Times, end: int, seen_from: int) -> Holdout:
-    target = data.target
-    assert target.time is not None
-    later = target.time >= cuts[target.user]
+def rows_before(data: Signals, cuts: Times | int) -> dict[str, Mask]:
+    """The rows from before one instant, or before each user's own. An undated rating follows its purchase."""
     kept = {
-        name: rows.time < cuts[rows.user] for name, rows in data.interactions.items() if rows.time is not None
+        name: rows.time < (cuts if isinstance(cuts, int) else cuts[rows.user])
+        for name, rows in data.interactions.items()
+        if rows.time is not None
     }
     for name, rows in data.in_catalogue.items():
         if rows.time is None and rows.rating is not None:
-            kept[name] = ~found_in(target.pair_key[later], rows.pair_key)
-    truth = _truth(data, later & (target.time < end))
+            kept[name] = ~found_in(data.target.pair_key[~kept[data.target_name]], rows.pair_key)
+    return kept
+
+
+def _cut(data: Signals, cuts: Times | int, end: int, seen_from: int) -> Holdout:
+    assert data.target.time is not None
+    kept = rows_before(data, cuts)
+    truth = _truth(data, ~kept[data.target_name] & (data.target.time < end))
     train = data.keep(kept)
     served = (np.diff(truth.indptr) > 0) & train.described_users
     users = np.flatnonzero(served[: data.n_known_users]).astype(np.int32)
-    return Holdout(train, truth, {"none": users, "target": users, "all": users}, seen_from)
+    return Holdout(train, truth, {"none": users, "target": users, "all": users}, seen_from, kept)
 
 
 def hold_out_at_random(
-    data: Signals, shares: dict[Exclude, float], most_users: int, rng: np.random.Generator
+    data: Signals, shares: dict[Exclude, float], most_users: int, cold_share: float, rng: np.random.Generator
 ) -> Holdout:
     """Hold out one target row of each of some users, who are shared out among the rules.
 
     Under `none` earlier purchases of the item stay, under `target` only its other signals, and under `all`
-    nothing. A few users lose their whole target history, as if they were known from other signals alone.
+    nothing. About `cold_share` of them lose their whole target history, as if they were known from other
+    signals alone.
     """
     target = data.target
     liked = target.liked(target.high_rating)
@@ -128,7 +139,9 @@ def hold_out_at_random(
     held = np.zeros(len(target), np.bool_)
     held[np.searchsorted(target.pair_key, keys, side="right") - 1] = True
     cold = np.zeros(data.n_users, np.bool_)
-    cold[users] = data.known_from_signals[users] & (rng.random(len(users)) < _cold_share(data))
+    cold[users] = data.known_from_signals[users] & (
+        rng.random(len(users)) < np.clip(cold_share, *_COLD_SHARES)
+    )
     held |= cold[target.user]
     kept = {data.target_name: ~(held | found_in(np.sort(keys[under("target", "all")]), target.pair_key))}
     unseen = np.zeros(data.n_users, np.bool_)
@@ -139,16 +152,16 @@ def hold_out_at_random(
             # A rating or review of an item gives its purchase away; a view of it is fair evidence.
             gone = target.pair_key[held] if rows.rating is not None else traceless
             kept[name] = ~found_in(gone, rows.pair_key)
-    return Holdout(
-        data.keep(kept), _truth(data, held), {rule: users[under(rule)] for rule in rules}, data.end
-    )
+    by_rule = {rule: users[under(rule)] for rule in rules}
+    return Holdout(data.keep(kept), _truth(data, held), by_rule, data.end, kept)
 
 
 def hold_out(data: Signals, rule: Exclude, most_users: int, rng: np.random.Generator) -> Holdout:
     """The latest window if the target has times, and else one row a user."""
     if instants := cut_instants(data, 1):
         return hold_out_after(data, instants[1], instants[0])
-    return hold_out_at_random(data, {rule: 1.0}, most_users, rng)
+    cold, known = count_cold(data)
+    return hold_out_at_random(data, {rule: 1.0}, most_users, cold / max(known, 1), rng)
 
 
 def _excess_of_traces(data: Signals, keys: Offsets) -> float:
@@ -162,11 +175,11 @@ def _excess_of_traces(data: Signals, keys: Offsets) -> float:
     return float(1 - _MOST_TRACED * len(keys) / max(traced, 1))
 
 
-def _cold_share(data: Signals) -> float:
-    """About as many users are made cold as really are."""
+def count_cold(data: Signals) -> tuple[int, int]:
+    """How many users are known from other signals alone, and how many from them at all."""
     known = data.known_from_signals[: data.n_known_users]
     cold = known & (np.diff(data.target.indptr[: data.n_known_users + 1]) == 0)
-    return float(np.clip(cold.sum() / max(known.sum(), 1), *_COLD_SHARES))
+    return int(cold.sum()), int(known.sum())
 
 
 def _truth(data: Signals, held: Mask) -> SparseRows:

@@ -1,38 +1,63 @@
 """What the blend is told about each item and each user, apart from the retrievers' scores."""
 
+from functools import partial
+
 import numpy as np
 
 from borrow.arrays import Floats, found_in
 from borrow.data.signals import Interactions
 from borrow.models.auto.ranking.history import History
+from borrow.models.classic.floors import TrendSettings
+
+ItemCounts = Floats
 
 _TREND_DAYS = (1, 5, 25, 125)
 
 
-def describe_items(history: History) -> Floats:
+def count_items(history: History, source: int) -> ItemCounts:
+    """What one source's rows say of each item, in rows that add up over users.
+
+    They hold its takers, those of them who took it again or went on to the target, its rows, its rows of the
+    last days, and then its rows with their weight decaying at several rates.
+    """
+    rows, target = history.rows[source], history.rows[0]
+    if not history.sources[source].in_catalogue:
+        return np.empty((0, target.n_items), np.float32)
+    count = partial(np.bincount, minlength=target.n_items)
+    succeeded = rows.pairs.count > 1 if source == 0 else _led_to_target(rows, target)
+    counts = [count(rows.pairs.item), count(rows.pairs.item[succeeded]), count(rows.item)]
+    if rows.time is None or history.time is None:
+        return np.array([*counts, counts[-1]], np.float32)
+    age = history.days_since(rows.time)
+    counts.append(count(rows.item[age < TrendSettings().days]))
+    for days in _TREND_DAYS if source == 0 else _TREND_DAYS[:2]:
+        counts.append(count(rows.item, np.exp(-age / np.float32(days))))
+    return np.array(counts, np.float32)
+
+
+def item_features(counts: list[ItemCounts]) -> Floats:
     """Popularity and trends in each source, and the rates of conversion and of reordering."""
-    target = history.rows[0]
-    n_items = target.n_items
-
-    def count(items: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(items, weights, n_items)
-
     columns = []
-    for _, rows in history.in_catalogue:
-        takers = count(rows.pairs.item)
-        columns.append(np.log(takers + 0.5))
-        if rows is target:
-            columns.append(_log_rate(count(rows.pairs.item, rows.pairs.count > 1), takers))
-        else:
-            columns.append(_log_rate(count(rows.pairs.item, _led_to_target(rows, target)), takers))
-        if rows.time is not None and history.time is not None:
-            age = history.days_since(rows.time)
-            for days in _TREND_DAYS if rows is target else _TREND_DAYS[:2]:
-                columns.append(np.log(count(rows.item, np.exp(-age / np.float32(days))) + 0.3))
+    for takers, successes, _, _, *decayed in filter(len, counts):
+        columns += [
+            np.log(takers + 0.5),
+            _log_rate(successes, takers),
+            *(np.log(own + 0.3) for own in decayed),
+        ]
     # Centred, so that a holdout's smaller counts read like the whole data's.
     described = np.stack(columns, axis=1)
-    sold = count(target.item) + 1e-9
+    sold = counts[0][2].astype(np.float64) + 1e-9
     return np.asarray(described - sold @ described / sold.sum(), np.float32)
+
+
+def trend(target: ItemCounts) -> Floats:
+    """Each item's sales in the last days. Older ones only break ties."""
+    _, _, ever, lately, *_ = target
+    return np.asarray(lately + ever / (2 * ever.max(initial=1)), np.float32)
+
+
+def describe_items(history: History) -> Floats:
+    return item_features([count_items(history, source) for source in range(len(history.sources))])
 
 
 def describe_users(history: History) -> Floats:
@@ -57,7 +82,7 @@ def describe_users(history: History) -> Floats:
 
 
 def _led_to_target(rows: Interactions, target: Interactions) -> np.ndarray:
-    return found_in(target.pair_key, rows.pair_key[rows.pairs.last_row])
+    return found_in(target.pair_key, rows.pairs.key(rows.n_items))
 
 
 def _log_rate(successes: np.ndarray, tries: np.ndarray) -> np.ndarray:

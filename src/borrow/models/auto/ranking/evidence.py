@@ -4,6 +4,7 @@ A signal is tested by whether it scores a user's own held-out item above another
 alike, so popularity cancels, and a signal that says nothing about its users wins as often as it loses.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,9 +13,11 @@ import numpy as np
 from borrow.arrays import Floats, Indices, SparseRows, owners
 from borrow.data.signals import Side
 from borrow.features.blocks import Block
-from borrow.models.auto.ranking.graphs import identity, thinned, transposed
-from borrow.models.auto.ranking.history import Source
-from borrow.models.auto.ranking.material import BlockName, Material
+from borrow.models.auto.ranking.describer import BlockName
+from borrow.models.auto.ranking.graphs import identity, transposed
+from borrow.models.auto.ranking.history import History, Source
+from borrow.models.auto.ranking.material import Material
+from borrow.models.auto.ranking.spread import thinned
 from borrow.models.holdout import Holdout
 
 _MOST_PAIRS = 3_000
@@ -98,10 +101,9 @@ class Design:
         return max(weights, default=0.0)
 
 
-def weigh_signals(
-    sources: tuple[Source, ...], material: Material, holdout: Holdout, rng: np.random.Generator
-) -> Design:
-    n_items, everyone = material.data.n_items, material.history(sources)
+def weigh_signals(material: Material, holdout: Holdout, rng: np.random.Generator) -> Design:
+    data, sources, n_items = material.data, material.sources, material.data.n_items
+    everyone = History(sources, data.interactions, material.time)
     users = np.unique(np.concatenate(list(holdout.users.values())))
     any_items = Trial.of(holdout.truth, users, rng)
     new_items = Trial.of_new_items(holdout.truth, users, everyone.pooled, rng)
@@ -123,20 +125,26 @@ def weigh_signals(
     used = [position for position, weight in enumerate(weights) if weight]
     weighed = tuple(replace(sources[at], weight=weights[at]) for at in used)
 
-    touched = thinned(material.history(weighed).pooled.take(new_items.users), 50).to_scipy(n_items)
+    tried = History(weighed, holdout.queries(new_items.users).history, material.time)
+    touched = thinned(tried.pooled, 50).to_scipy(n_items)
 
-    def block_edge(side: Side, block: Block) -> Edge:
-        if side == "item":
-            return new_items.edge(
-                SparseRows.from_scipy(touched @ block.to_scipy()), block.matrix, block.n_columns
-            )
-        walk = material.graphs.walk(block.matrix, block.n_columns, material.target, hollow=False)
-        return new_items.edge(block.matrix.take(new_items.users), transposed(walk, n_items), block.n_columns)
+    def item_edge(name: BlockName, width: int) -> Edge:
+        block = material.item_blocks[name]
+        return new_items.edge(SparseRows.from_scipy(touched @ block.to_scipy()), block.matrix, width)
 
-    blocks = {
-        side: {
-            name: weight for name, block in named.items() if (weight := block_edge(side, block).weight(best))
-        }
-        for side, named in material.blocks.items()
-    }
-    return Design(weighed, tuple(touches[at].weight(best) > 0 for at in used), blocks)
+    def user_edge(name: BlockName, width: int) -> Edge:
+        rows = material.user_blocks.derive(_matrix_named, name)
+        walk = material.graphs.walk(material.spread(rows, width), material.target, hollow=False)
+        seeds = material.sample.rows_of(rows).take(new_items.users)
+        return new_items.edge(seeds, transposed(walk, n_items), width)
+
+    def telling(side: Side, edge: Callable[[BlockName, int], Edge]) -> dict[BlockName, float]:
+        found = {name: edge(name, width).weight(best) for name, width in material.widths(side).items()}
+        return {name: weight for name, weight in found.items() if weight}
+
+    retaken = tuple(touches[at].weight(best) > 0 for at in used)
+    return Design(weighed, retaken, {"user": telling("user", user_edge), "item": telling("item", item_edge)})
+
+
+def _matrix_named(blocks: dict[BlockName, Block], name: BlockName) -> SparseRows:
+    return blocks[name].matrix

@@ -34,13 +34,15 @@ class Plan:
     """The most holdouts to spend on finding them."""
     hidden_units: int
     epochs: int
+    sampled_rows: int
+    """The most rows of buyers, and of other users, among which holdouts are made."""
     damping: float = _DAMPING
 
 
 _PLANS: dict[Effort, Plan] = {
-    "quick": Plan(25, 64, 0, 0, 3_000, 2, 16, 6),
-    "normal": Plan(100, 100, 48, 64, 20_000, 4, 32, 8),
-    "best": Plan(200, 150, 96, 128, 60_000, 6, 64, 10),
+    "quick": Plan(25, 64, 0, 0, 3_000, 2, 16, 6, 1_500_000),
+    "normal": Plan(100, 100, 48, 64, 20_000, 4, 32, 8, 4_000_000),
+    "best": Plan(200, 150, 96, 128, 60_000, 6, 64, 10, 10_000_000),
 }
 
 
