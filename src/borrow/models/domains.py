@@ -73,6 +73,9 @@ def catalogue_sizes(domains: tuple[Domain, ...], data: Signals) -> list[int]:
     """The number of items in each domain. Raises `ModelFileError` unless the domains are those of `data`."""
     require(bool(domains) and domains[0].signal == data.target_name, "the target is missing")
     require(all(domain.signal in data.interactions for domain in domains), "a domain is missing")
+    require(
+        all(domain.spread > 0 and domain.lowest <= domain.highest for domain in domains), "a scale is empty"
+    )
     return [data.interactions[domain.signal].n_items for domain in domains]
 
 

@@ -11,10 +11,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from borrow.arrays import Floats, Offsets, SparseRows, check_shape, offsets, owners, require
+from borrow.arrays import Floats, Offsets, SparseRows, offsets, owners, require
 from borrow.data.signals import Interactions, Signals
 from borrow.models.base import Context
-from borrow.models.classic.least_squares import FactorSettings, LeastSquares, estimates, folded_in
+from borrow.models.classic.least_squares import FactorSettings, LeastSquares, estimates, folded_in, width_of
 from borrow.models.domains import Domain, EveryDomainModel, catalogue_sizes, domains_of
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Search
@@ -36,7 +36,7 @@ class CmfState:
     def check(self, data: Signals) -> None:
         sizes = catalogue_sizes(self.domains, data)
         require(np.array_equal(self.starts, offsets(np.array(sizes))), "the catalogues differ")
-        check_shape(self.items, sum(sizes), self.items.shape[-1])
+        width_of(self.items, sum(sizes))
 
 
 class Cmf(EveryDomainModel[CmfSettings, CmfState]):
@@ -52,6 +52,10 @@ class Cmf(EveryDomainModel[CmfSettings, CmfState]):
         opinions, weights = _side_by_side(domains, starts, data.interactions, settings)
         problem = LeastSquares(opinions, starts[-1], settings, context.executor, weights)
         return CmfState(domains, problem.factorise("Fitting cmf", context)[1], starts)
+
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: CmfSettings, context: Context) -> int:
+        return settings.memory(data)
 
     def score_in(self, position: int, queries: Queries, pairs: QueryPairs) -> Floats:
         state = self.state

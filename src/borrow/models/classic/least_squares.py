@@ -11,12 +11,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from borrow.arrays import NONE, Floats, Indices, SparseRows, offsets, owners
-from borrow.data.signals import Side
+from borrow.arrays import NONE, Floats, Indices, SparseRows, check_shape, offsets, owners, require
+from borrow.data.signals import Side, Signals
 from borrow.execution import Executor, Serial, blocks
 from borrow.kernels.factors import Incidence, Regressions, draw_rows
 from borrow.models.base import Context
 from borrow.models.classic.transfer.observed import in_lanes
+from borrow.models.footprint import footprint
 from borrow.models.settings import Search, Settings
 
 _ROWS_IN_A_TASK = 1_024
@@ -29,7 +30,7 @@ Penalty = Annotated[float, Field(ge=0.01, le=1e9)]
 class FactorSettings(Settings):
     rank: Annotated[int, Field(ge=1, le=512), Search(4, 64, log=True)] = 32
     """The number of factors."""
-    penalty: Annotated[Penalty, Search(2, 100, log=True)] = 16
+    penalty: Annotated[Penalty, Search(3, 50, log=True)] = 10
     """The L2 penalty on each user's and item's factors, where the ratings have a deviation of 1."""
     offset_penalty: Annotated[Penalty, Search(0.5, 30, log=True)] = 3
     """How many ratings it takes for an offset to count half."""
@@ -37,6 +38,11 @@ class FactorSettings(Settings):
     """Give users an offset, as items have. The published methods have factors alone."""
     rounds: Annotated[int, Field(ge=1)] = 12
     """How many times the items, and then the users, are solved for."""
+
+    def memory(self, data: Signals, user_tables: int = 1) -> int:
+        """A solve holds its side's vectors three times over, beside the last round's."""
+        vector = 4 * (self.rank + 1)
+        return footprint(data, per_row=48, per_user=(3 + user_tables) * vector, per_item=4 * vector)
 
     def penalties(self, side: Side, width: int) -> Floats:
         """For each entry of a vector."""
@@ -132,6 +138,13 @@ def folded_in(
     used, position = np.unique(opinions.indices, return_inverse=True)
     theirs = opinions._replace(indices=position.astype(np.int32))
     return LeastSquares(theirs, len(used), settings, weights=weights).best("user", items[used], pull, centres)
+
+
+def width_of(items: Floats, n_items: int) -> int:
+    """Raises `ModelFileError` unless `items` has a vector for each item."""
+    require(items.ndim == 2 and items.shape[1] > 1, "the factors are not a table")
+    check_shape(items, n_items, items.shape[1])
+    return int(items.shape[1])
 
 
 def estimates(users: Floats, user: Indices, items: Floats, item: Indices) -> Floats:

@@ -14,11 +14,15 @@ from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Validation
 from borrow.models.domains import EveryDomainModel
+from borrow.models.footprint import footprint
 from borrow.models.neural import require_torch
 from borrow.models.neural.dml_map import MapMethod
 from borrow.models.neural.dml_network import Attention, DualState
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Search, Settings
+
+_COPIES_OF_A_TABLE = 4
+"""The vectors, Adam's two moments and the best epoch's."""
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 Count = Annotated[int, Field(ge=1)]
@@ -27,16 +31,16 @@ Count = Annotated[int, Field(ge=1)]
 class DmlSettings(Settings):
     size: Annotated[Width, Search(4, 64, log=True)] = 16
     """The width d of a user's or an item's vector."""
-    hidden: Annotated[Width, Search(8, 128, log=True)] = 8
-    """The width of a recommender's dense layer."""
-    dropout: Annotated[float, Field(ge=0, lt=1), Search(0, 0.6)] = 0.5
-    """The share of the dense layer's units that each rating leaves out."""
-    vector_penalty: Annotated[float, Field(ge=0), Search(1e-3, 0.3, log=True)] = 0
+    hidden: Annotated[Width, Search(8, 128, log=True)] = 64
+    """The width of a recommender's dense layer. The paper has 8."""
+    dropout: Annotated[float, Field(ge=0, lt=1), Search(0, 0.6)] = 0.2
+    """The share of the dense layer's units that each rating leaves out. The paper has 0.5."""
+    vector_penalty: Annotated[float, Field(ge=0), Search(0.01, 1, log=True)] = 0.2
     """The L2 penalty on the two vectors of each rating. The paper has none."""
-    learning_rate: Annotated[float, Field(gt=0, le=1), Search(1e-3, 0.03, log=True)] = 0.01
-    """Adam's step size."""
-    batch: Count = 1024
-    """The ratings in one step."""
+    learning_rate: Annotated[float, Field(gt=0, le=1), Search(1e-3, 0.03, log=True)] = 0.003
+    """Adam's step size. The paper has 0.01."""
+    batch: Count | None = None
+    """The ratings in one step. By default the paper's 1,024, or fewer in a domain too small for 16 steps."""
     transfer: Literal["cross", "literal", "own", "off"] = "cross"
     """What the third phase feeds a recommender: `cross`, vectors mapped from the other domain; `literal`, its
     own vectors mapped away, as the paper's algorithm has it; `own`, its own vectors, which is no transfer
@@ -51,8 +55,8 @@ class DmlSettings(Settings):
     tables: Literal["auto", "dense", "lazy"] = "auto"
     """Whether Adam moves every vector at each step (`dense`) or only the batch's (`lazy`). `auto` is lazy
     for a domain with over 50 batches' worth of vectors."""
-    epochs: Count = 32
-    """The most passes through the three phases."""
+    epochs: Count = 64
+    """The most passes through the three phases. The paper has 32."""
     patience: Count = 5
     """Stop after this many epochs without a lower mean RMSE on the domains' validation rows."""
     stopping: Literal["refit", "validate", "none"] = "refit"
@@ -78,6 +82,11 @@ class DualModel(EveryDomainModel[SettingsT, DualState]):
         from borrow.models.neural.dml_stopping import learn_dual
 
         return learn_dual(cls.name, data, attention, settings, context)
+
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: SettingsT, context: Context) -> int:
+        table = 4 * settings.size * _COPIES_OF_A_TABLE
+        return footprint(data, per_row=64, per_user=table * len(data.interactions), per_item=table)
 
     @property
     def validation(self) -> tuple[Validation, ...]:

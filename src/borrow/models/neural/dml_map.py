@@ -36,16 +36,15 @@ class Affine:
         both = np.column_stack([self.matrix, self.shift]).astype(np.float64)
         for _ in range(steps):
             gradient, matrix = both @ gram - cross, both[:, :size]
-            gradient[:, :size] += (
-                2 * _ORTHOGONALITY_WEIGHT * np.sign(matrix @ matrix.T - np.eye(size)) @ matrix
-            )
+            excess = np.sign(matrix @ matrix.T - np.eye(size))
+            gradient[:, :size] += 2 * _ORTHOGONALITY_WEIGHT * excess @ matrix
             both -= rate * gradient
         return Affine(both[:, :size].astype(np.float32), both[:, size].astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """`there` carries a source's vectors into the target's space: it is the paper's X. `back` returns them."""
+    """`there` carries a source's vectors into the target's space, as the paper's X. `back` returns them."""
 
     there: Affine
     back: Affine

@@ -108,7 +108,9 @@ class DualState:
     def check(self, data: Signals) -> None:
         sizes = catalogue_sizes(self.domains, data)
         require(len(self.recommenders) == len(sizes), "a domain is missing")
-        size = self.recommenders[0].users.shape[-1]
+        require(self.recommenders[0].users.ndim == 2, "the vectors are not a table")
+        require(self.links.keys() | self.misfits.keys() <= data.interactions.keys(), "a map has no source")
+        size = self.recommenders[0].users.shape[1]
         for recommender, n_items in zip(self.recommenders, sizes, strict=True):
             recommender.check(self.attention, size, data.n_users, n_items)
         for link in self.links.values():

@@ -9,18 +9,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, mse_loss
 
-from borrow.arrays import Floats, Indices, SparseRows, owners
+from borrow.arrays import Floats, Indices, Mask, SparseRows, owners
 from borrow.data.signals import Signals
 from borrow.errors import SettingError
 from borrow.models.base import Context
 from borrow.models.domains import Domain, catalogue_sizes, domains_of
 from borrow.models.neural.dml import DmlSettings
-from borrow.models.neural.dml_map import Link
+from borrow.models.neural.dml_map import Link, Numbers
 from borrow.models.neural.dml_network import Attention, DualState, Recommender, recommend, weight_shapes
 from borrow.models.neural.training import Phase, Schedule, Session, as_array, session, train
 
 _START_DEVIATION = 0.1
 _BATCHES_OF_VECTORS = 50
+_BATCHES = (64, 1_024)
+_FEWEST_STEPS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,8 @@ class DomainNetwork(nn.Module):
         self.item_means = (totals / np.maximum(counts, 1)).astype(np.float32)
         self.user, self.item = (place.tensor(index, torch.int64) for index in (self.rater, opinions.indices))
         self.opinion = place.tensor(opinions.values)
-        many = opinions.n_rows + n_items > _BATCHES_OF_VECTORS * settings.batch
+        self.batch = settings.batch or int(np.clip(len(self.rater) // _FEWEST_STEPS, *_BATCHES))
+        many = opinions.n_rows + n_items > _BATCHES_OF_VECTORS * self.batch
         self.lazy = many if settings.tables == "auto" else settings.tables == "lazy"
         self.users, self.items = (
             nn.Parameter(place.tensor(rng.normal(0, _START_DEVIATION, (rows, settings.size))))
@@ -115,11 +118,11 @@ class DomainNetwork(nn.Module):
 
     def _batches(self, order: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
         settings = self.settings
-        columns = (column[order].split(settings.batch) for column in (self.user, self.item, self.opinion))
+        columns = (column[order].split(self.batch) for column in (self.user, self.item, self.opinion))
         for user, item, opinion in zip(*columns, strict=True):
             yield user, item, opinion, self.place.survivors(settings.dropout, len(user), settings.hidden)
 
-    def recommender(self, users: Floats, served: np.ndarray) -> Recommender:
+    def recommender(self, users: Floats, served: Mask) -> Recommender:
         weights = {name: as_array(values) for name, values in self.weights.items()}
         users, items = (np.pad(table, ((0, 1), (0, 0))) for table in (users, as_array(self.items)))
         return Recommender(weights, users, items, np.append(served, False), self.rated, self.item_means)
@@ -246,7 +249,7 @@ def fed(transfer: str, link: Link, source: Floats, target: Floats) -> tuple[Floa
     return (back, there) if transfer == "cross" else (there, back)
 
 
-def _start(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def _start(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Numbers:
     """Attention is drawn last, so that every form of it starts from the same other weights."""
     if name not in ("inner", "outer", "query", "key"):
         return np.zeros(shape)

@@ -15,7 +15,14 @@ from pydantic import Field
 from borrow.arrays import Floats, Indices, Mask, SparseRows, check_shape, require
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model
-from borrow.models.classic.least_squares import FactorSettings, LeastSquares, Pull, estimates, folded_in
+from borrow.models.classic.least_squares import (
+    FactorSettings,
+    LeastSquares,
+    Pull,
+    estimates,
+    folded_in,
+    width_of,
+)
 from borrow.models.domains import Domain, catalogue_sizes, domains_of
 from borrow.models.neural import require_torch
 from borrow.models.neural.mapping import Mapper
@@ -26,7 +33,7 @@ from borrow.models.settings import Search
 class EmcdrSettings(FactorSettings):
     mapping_width: Annotated[int | None, Field(ge=1, le=4096), Search(8, 256, log=True)] = None
     """The width of the mapping's hidden layer. By default twice the rank."""
-    mapping_decay: Annotated[float, Field(ge=0), Search(0.1, 100, log=True)] = 10
+    mapping_decay: Annotated[float, Field(ge=0), Search(0.1, 30, log=True)] = 1
     """The L2 penalty on the mapping's weights, beside the sum of its errors on the common users."""
     mapping_epochs: Annotated[int, Field(ge=1)] = 200
     """The most passes over the common users. A tenth of them are held out to stop on."""
@@ -65,12 +72,14 @@ class MappedState:
     def check(self, data: Signals) -> None:
         sizes = catalogue_sizes(self.domains, data)
         require(len(self.factorised) == len(sizes), "a domain is missing")
-        width = self.factorised[0].items.shape[-1]
+        width = width_of(self.factorised[0].items, sizes[0])
         for factorised, size in zip(self.factorised, sizes, strict=True):
             check_shape(factorised.items, size, width)
+            require(factorised.pull >= 0, "a weight is negative")
             if factorised.codes is not None:
                 check_shape(factorised.codes, data.n_users + 1, width)
         if self.mapper is not None:
+            require(len(sizes) > 1, "there is no source to map from")
             self.mapper.check(width * (len(sizes) - 1), width)
 
 
@@ -107,6 +116,10 @@ class MappedModel(Model[SettingsT, MappedState]):
             return MappedState(domains, factorised, None)
         mapper = learn_mapper(_joined(users[1:], opinions[1:])[common], users[0][common], settings, context)
         return MappedState(domains, factorised, mapper)
+
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: SettingsT, context: Context) -> int:
+        return settings.memory(data, user_tables=len(data.interactions))
 
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
         domain, target = self.state.domains[0], self.state.factorised[0]
