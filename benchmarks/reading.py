@@ -14,6 +14,8 @@ from harness import best_time, print_table
 
 from borrow.data.dataset import Dataset
 
+REPEATS = 2
+
 
 def write_log(path: Path, n_rows: int, text_ids: bool) -> None:
     """Views, carts and purchases in random order, which is the slowest to sort."""
@@ -45,16 +47,22 @@ def dataset(path: Path) -> Dataset:
     return Dataset.from_log(path, target="purchase")
 
 
+def timed(read, path: Path) -> None:
+    """Keep no result, so that the next run has the same memory to work in."""
+    read(path)
+
+
 def results(n_rows):
     with TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
         for kind in ("integers", "text"):
             write_log(path, n_rows, text_ids=kind == "text")
-            floor, ours = (best_time(partial(read, path)).seconds for read in (bare, dataset))
-            yield kind, f"{floor:.2f}", f"{ours:.2f}", f"{ours / floor:.1f}"
+            floor, ours = (best_time(partial(timed, read, path), REPEATS) for read in (bare, dataset))
+            ratios = ours.seconds / floor.seconds, ours.cpu_seconds / floor.cpu_seconds
+            yield kind, f"{floor.seconds:.2f}", f"{ours.seconds:.2f}", *(f"{ratio:.2f}" for ratio in ratios)
 
 
 if __name__ == "__main__":
     rows = int(sys.argv[1]) if sys.argv[1:] else 20_000_000
-    print(f"{rows:,} rows, {pl.thread_pool_size()} threads, the quickest of three runs\n")
-    print_table(["Ids", "Polars, seconds", "borrow, seconds", "Ratio"], results(rows))
+    print(f"{rows:,} rows, {pl.thread_pool_size()} threads, the quickest of {REPEATS} runs\n")
+    print_table(["Ids", "Polars, seconds", "borrow, seconds", "Ratio", "Ratio of CPU time"], results(rows))

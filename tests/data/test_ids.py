@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from borrow.arrays import NONE
-from borrow.data.codes import factorised
+from borrow.data.codes import Coded, factorised
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap
 from borrow.data.tables import Events
@@ -40,11 +40,41 @@ def test_indices_owe_nothing_to_order_type_or_other_ids(ids):
 
 
 @quick
-@given(text_ids | number_ids | digit_ids)
-def test_factorising_loses_nothing(column):
+@given(text_ids | number_ids | digit_ids, st.sampled_from([1, 1500]))
+def test_factorising_loses_nothing(column, copies):
+    column = pl.concat([column.head(8)] * copies, rechunk=True)
     codes, distinct = factorised(column)
     assert distinct.is_unique().all()
-    assert [None if code == NONE else distinct[int(code)] for code in codes] == column.to_list()
+    assert not distinct.has_nulls()
+    assert Coded(codes, distinct).decoded().equals(column, check_dtypes=True)
+
+
+@pytest.mark.parametrize("hashes_collide", [False, True])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Int64, pl.UInt64])
+def test_many_scattered_ids_are_told_apart(monkeypatch, dtype, hashes_collide):
+    if hashes_collide:
+        monkeypatch.setattr(pl.Series, "hash", lambda column: (column.cast(pl.UInt64) % 7) * 2**60)
+    column = pl.Series(np.random.default_rng(0).integers(30_000, size=70_000) * 10**9).cast(dtype)
+    codes, distinct = factorised(column)
+    assert len(distinct) == column.n_unique()
+    assert distinct.gather(codes).equals(column, check_dtypes=True)
+
+
+@pytest.mark.parametrize(
+    ("plain", "other"),
+    [("caf\xe9", "cafe\u0301"), *(("17850", f"17{mark}850") for mark in " ,'\xa0\u202f")],
+)
+def test_an_id_is_one_id_however_it_was_saved(plain, other):
+    def read(bought, viewed):
+        purchases, views = (Events(pl.DataFrame({"user": 1, "item": items})) for items in (bought, viewed))
+        return Dataset(purchases, views=views).ids.items
+
+    assert read([other], [other]).ids.to_list() == [other]
+    assert read([other], [plain]).ids.to_list() == read([other, plain], [other]).ids.to_list() == [plain]
+    for more in ([], list(map(str, range(2000)))):
+        for stored, asked in ((plain, other), (other, plain)):
+            known = read([stored, *more], [stored])
+            assert known[known.index(pl.Series([asked]))].to_list() == [stored]
 
 
 def test_the_order_of_ids_is_not_the_order_of_indices():

@@ -11,7 +11,8 @@ from borrow.arrays import NONE, Indices, Mask
 from borrow.data.ids import positions, tidy
 from borrow.execution import blocks
 
-_BLOCK_ROWS = 1 << 18
+_FEW_ROWS = 1000
+_BLOCK_ROWS = 1 << 16
 _DENSE_SPAN = 4
 """Integers that span at most this many times their count are coded by a table, without hashing."""
 
@@ -29,7 +30,7 @@ class Coded:
     @classmethod
     def of(cls, column: pl.Series, clean: Callable[[pl.Series], pl.Series]) -> Self:
         """Code a column, then `clean` its distinct values, which may merge some and make gaps of others."""
-        codes, distinct = factorised(column if column.dtype in (pl.String, pl.Categorical) else tidy(column))
+        codes, distinct = factorised(column if column.dtype == pl.String else tidy(column))
         cleaned = clean(distinct)
         if cleaned.equals(distinct):
             return cls(codes, cleaned)
@@ -49,7 +50,8 @@ def present(groups: Iterable[Indices], size: int) -> Mask:
     """Which of `size` indices occur in any of the arrays. `NONE` is ignored."""
     seen = np.zeros(size + 1, np.bool_)
     for indices in groups:
-        seen[indices] = True
+        for rows in blocks(len(indices), _BLOCK_ROWS):
+            seen[indices[rows].astype(np.intp)] = True
     return seen[:-1]
 
 
@@ -69,24 +71,43 @@ def on_distinct(column: pl.Series, parse: Callable[[pl.Series], pl.Series]) -> p
     return Coded(codes, parsed).decoded().rename(column.name)
 
 
-def fresh_categorical() -> pl.Categorical:
-    """A type with categories of its own, which hash each text once and are numbered densely."""
-    return pl.Categorical(pl.Categories.random())
-
-
 def factorised(column: pl.Series) -> tuple[Indices, pl.Series]:
     """The distinct values of a column of text or integers, and each row's position among them."""
-    if column.dtype == pl.String:
-        return _spelled_numbers(column) or factorised(column.cast(fresh_categorical()))
-    if isinstance(column.dtype, pl.Categorical):
-        codes, numbers = factorised(column.to_physical())
-        return codes, column.dtype.categories.to_series().gather(numbers).rename(column.name)
-    if dense := _dense(column):
-        return dense
+    if len(column) > _FEW_ROWS:
+        by_value = _spelled_numbers(column) if column.dtype == pl.String else _dense(column)
+        if found := by_value or _hashed(column):
+            return found
     distinct = column.unique().drop_nulls()
-    codes = np.empty(len(column), np.int32)
-    for rows in blocks(len(column), max(_BLOCK_ROWS, 2 * len(distinct))):
-        codes[rows] = positions(column[rows], distinct)
+    return positions(column, distinct), distinct
+
+
+def _hashed(column: pl.Series) -> tuple[Indices, pl.Series] | None:
+    """Code by a table of hashes, in half the time of a cast to categories. `None` if two values share one."""
+    bits = (2 * cast(int, column.approx_n_unique()) + 1024).bit_length()
+    keys, example = np.zeros(1 << bits, np.uint64), np.zeros(1 << bits, np.uint32)
+    codes, parts = np.empty(len(column), np.int32), blocks(len(column), _BLOCK_ROWS)
+    for rows in parts:
+        hashes = column[rows].hash().to_numpy() | np.uint64(1)
+        slot = (hashes >> np.uint64(64 - bits)).view(np.int64)
+        waiting = np.flatnonzero(keys.take(slot) != hashes)
+        while len(waiting):
+            new = waiting[keys.take(slot[waiting]) == 0]
+            keys[slot[new]], example[slot[new]] = hashes[new], new + rows.start
+            waiting = waiting[keys.take(slot[waiting]) != hashes[waiting]]
+            slot[waiting] = (slot[waiting] + 1) % len(keys)
+        codes[rows] = slot
+    in_use = keys != 0
+    distinct, numbers = column.gather(example[in_use]), renumbering(in_use)
+    if distinct.dtype == pl.String:
+        # A copy, which is quicker to read than views of the column and does not keep it in memory.
+        distinct += ""
+    for rows in parts:
+        codes[rows] = numbers.take(codes[rows])
+        if not distinct.gather(codes[rows]).equals(column[rows]):
+            return None
+    if distinct.has_nulls():
+        named = distinct.is_not_null().to_numpy()
+        return translated(codes, np.where(named, renumbering(named), NONE)), distinct.drop_nulls()
     return codes, distinct
 
 

@@ -1,7 +1,7 @@
 """One table in memory, with its columns known by their roles."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,7 +10,7 @@ from typing import Self
 import polars as pl
 
 from borrow.data import times, values
-from borrow.data.codes import Coded, fresh_categorical
+from borrow.data.codes import Coded
 from borrow.data.reading import Conventions, Note, TableReading, noted
 from borrow.data.roles import Wanted
 from borrow.data.sheets import Sheet
@@ -97,22 +97,10 @@ class Columns:
         return column if self.sheet.kept is None else column.filter(self.sheet.kept)
 
     def ids(self, role: str) -> Coded:
-        return self._coded(role, partial(values.clean_ids, textual=self.sheet.textual))
+        return Coded.of(self[role], partial(values.clean_ids, textual=self.sheet.textual))
 
     def names(self, role: str) -> Coded:
-        return self._coded(role, values.clean_names)
-
-    def _coded(self, role: str, clean: Callable[[pl.Series], pl.Series]) -> Coded:
-        name = self.roles[role]
-        if (
-            self.sheet.textual
-            or self.sheet.kept is not None
-            or self.sheet.frame.collect_schema()[name] != pl.String
-        ):
-            return Coded.of(self.column(name), clean)
-        # Coded as it is read, a file's text is never all in memory.
-        coding = self.sheet.frame.select(pl.col(name).cast(fresh_categorical()))
-        return Coded.of(coding.collect(engine="streaming").to_series(), clean)
+        return Coded.of(self[role], values.clean_names)
 
     def numbers(self, column: pl.Series, dtype: type[pl.Float32 | pl.Float64] = pl.Float64) -> pl.Series:
         # Spreadsheets separate with semicolons where the comma is the decimal mark.

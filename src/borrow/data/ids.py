@@ -37,10 +37,11 @@ def comparable(ids: pl.Series) -> pl.Series:
 
 
 def spelled_one_way(ids: pl.Series) -> pl.Series:
-    """Distinct ids, of which those that are one id in several spellings all get the plain one."""
+    """The ids, of which those that are one id in several spellings all get the plain one."""
     if ids.dtype.is_integer() or (plain := comparable(ids)).equals(ids):
         return ids
-    return plain.zip_with(plain.is_duplicated(), ids)
+    both = pl.DataFrame({"given": ids, "plain": plain})
+    return plain.zip_with(both.select(pl.col("given").n_unique().over("plain") > 1).to_series(), ids)
 
 
 def tidy(ids: pl.Series) -> pl.Series:
@@ -99,14 +100,22 @@ class IdMap:
         The order of ids or rows often gives the answer away, so it must not become the order of indices,
         which break ties. Leaving ids out does not reorder the rest.
         """
-        distinct = tidy(ids).drop_nulls().unique().rename("id")
-        if (merged := spelled_one_way(distinct)) is not distinct:
-            distinct = merged.unique()
-        text, hashes = comparable(distinct), np.empty(len(distinct), np.uint32)
+        return cls.indexing(tidy(ids).drop_nulls().unique())[0]
+
+    @classmethod
+    def indexing(cls, ids: pl.Series) -> tuple[Self, Indices]:
+        """As `of`, for tidy ids without gaps and with few repeats, and the index of each."""
+        text, hashes = comparable(ids), np.empty(len(ids), np.uint32)
         for part in blocks(len(text), _HASHED_AT_ONCE):
             hashes[part] = np.fromiter(map(zlib.crc32, text[part].cast(pl.Binary).to_list()), np.uint32)
         keys = pl.DataFrame({"hash": hashes * _GOLDEN_RATIO, "text": text})
-        return cls(distinct.gather(keys.select(pl.arg_sort_by("hash", "text")).to_series()))
+        order = keys.select(pl.arg_sort_by("hash", "text")).to_series()
+        ordered, indices = text.gather(order), np.empty(len(ids), np.int32)
+        is_new = ordered.ne_missing(ordered.shift())
+        indices[order.to_numpy()] = np.cumsum(is_new.to_numpy(), dtype=np.int32) - 1
+        if not (ids.dtype.is_integer() or text.equals(ids)):
+            ids = spelled_one_way(ids)
+        return cls(ids.gather(order.filter(is_new)).rename("id")), indices
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -31,10 +31,13 @@ class _Indexer:
             if role in rows.frame.columns and role in rows.ids:
                 codes = tables.setdefault(id(rows.ids), (rows.ids[role], []))[1]
                 codes += (chunk.to_numpy() for chunk in rows.frame[role].get_chunks())
-        used = [values.filter(present(codes, len(values))) for values, codes in tables.values()]
+        used = {table: present(codes, len(values)) for table, (values, codes) in tables.items()}
+        ids = [*(values.filter(used[table]) for table, (values, _) in tables.items()), *more]
         self.role = role
-        self.map = IdMap.of(in_one_type([*used, *more] or [pl.Series(dtype=pl.String)]))
-        self._tables = {table: self.map.index(values) for table, (values, _) in tables.items()}
+        self.map, indices = IdMap.indexing(in_one_type(ids or [pl.Series(dtype=pl.String)]))
+        self._tables = {table: np.full(len(kept), NONE, np.int32) for table, kept in used.items()}
+        for table, kept in used.items():
+            self._tables[table][kept], indices = np.split(indices, [kept.sum()])
 
     def indices(self, rows: Rows) -> pl.Series:
         table = self._tables.get(id(rows.ids), np.empty(0, np.int32))
