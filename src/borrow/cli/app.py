@@ -23,8 +23,8 @@ def run(arguments: list[str]) -> int:
     name, *words = arguments or ["--help"]
     try:
         if name in config.COMMANDS and any(map(config.is_config, words)):
-            words = config.expand(words, name, _group(config.COMMANDS).commands)
-        group = _group([name] if name in COMMANDS else COMMANDS)
+            words = config.expand(words, name, command_group(config.COMMANDS).commands)
+        group = command_group([name] if name in COMMANDS else COMMANDS)
         return group([name, *words], prog_name="borrow", standalone_mode=False) or 0
     except typer.TyperException as error:
         command = f"borrow {name}" if name in COMMANDS else "borrow"
@@ -34,7 +34,7 @@ def run(arguments: list[str]) -> int:
         ) from error
 
 
-def _group(names: Iterable[str]) -> Any:
+def command_group(names: Iterable[str]) -> Any:
     """Only the commands that are needed: each costs an import and the reading of its options."""
     app = typer.Typer(callback=_borrow, pretty_exceptions_enable=False, rich_markup_mode=None)
     for name in names:

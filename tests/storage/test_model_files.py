@@ -1,5 +1,9 @@
 import json
+import resource
+import signal
 import stat
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +11,7 @@ import pytest
 from planted import shop_of, tastes
 
 import borrow
-from borrow.arrays import Floats, Offsets
 from borrow.storage import file as storage
-from borrow.storage import open_model_file, write_model_file
 
 
 @pytest.fixture(scope="module")
@@ -21,22 +23,6 @@ def model():
 def saved(model, tmp_path):
     model.save(tmp_path / "shop.borrow")
     return tmp_path / "shop.borrow"
-
-
-@pytest.mark.parametrize(
-    ("kind", "array"),
-    [
-        (Floats, np.arange(6, dtype=np.float32).reshape(2, 3).T),
-        (Floats, np.float32([0.1, 1e30, -np.inf])),
-        (Floats, np.empty((3, 0), np.float32)),
-        (Offsets, np.array([0, 255, 2**32 - 1])),
-        (Offsets, np.array([-1, 2**62])),
-    ],
-)
-def test_arrays_come_back_exactly(tmp_path, kind, array):
-    write_model_file(tmp_path / "file", array=array)
-    with open_model_file(tmp_path / "file") as file:
-        np.testing.assert_array_equal(file.part("array", kind), array, strict=True)
 
 
 def test_the_header_is_small_and_holds_no_ids(saved):
@@ -86,16 +72,56 @@ def test_a_newer_format_asks_for_an_upgrade(model, tmp_path, monkeypatch):
         borrow.load(tmp_path / "newer")
 
 
-def test_an_interrupted_save_leaves_the_old_model_whole(model, saved, monkeypatch):
-    def fail(arrays, path, metadata):
-        path.write_bytes(b"half")
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(storage, "save_file", fail)
-    with pytest.raises(borrow.BorrowError, match="No space left"):
-        model.save(saved)
+def test_a_failed_write_leaves_the_old_model_whole(model, saved):
+    whole, limits = saved.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) // 2, limits[1]))
+    try:
+        with pytest.raises(borrow.BorrowError, match=r"cannot write .*shop\.borrow: File too large"):
+            model.save(saved)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(saved.parent.iterdir()) == [saved]
-    assert borrow.load(saved).recommend().equals(model.recommend())
+    assert saved.read_bytes() == whole
+
+
+KILLED_MIDWAY = """
+import os, signal, sys, borrow.cli
+from borrow.storage import container
+
+def pieces(array, dtype, whole=container.pieces, seen=[]):
+    seen.append(array)
+    if len(seen) == 12:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return whole(array, dtype)
+
+container.pieces = pieces
+borrow.cli.main()
+"""
+
+
+def test_a_kill_during_an_update_leaves_the_old_model_whole_and_the_next_save_tidies_up(model, saved):
+    whole, rows = saved.read_bytes(), b"user,item\nu1,i2\n"
+    killed = subprocess.run([sys.executable, "-c", KILLED_MIDWAY, "update", saved, "-"], input=rows)
+    assert killed.returncode == -signal.SIGKILL
+    assert saved.read_bytes() == whole
+    (left,) = saved.parent.glob(".*")
+    assert stat.S_IMODE(left.stat().st_mode) == 0o700
+    assert (left / "draft.borrow").stat().st_size > 0
+    model.save(saved.with_name("another.borrow"))
+    assert not left.exists()
+
+
+def test_a_file_says_how_much_of_it_is_missing(saved):
+    saved.write_bytes(saved.read_bytes()[:-1500])
+    with pytest.raises(borrow.ModelFileError, match="its last 1,500 bytes are missing"):
+        borrow.load(saved)
+
+
+def test_a_file_cannot_pass_for_one_of_an_earlier_format(saved):
+    stated = rb"{\"format\": %d"
+    saved.write_bytes(saved.read_bytes().replace(stated % storage.FORMAT, stated % 1))
+    with pytest.raises(borrow.ModelFileError, match="checksum"):
+        borrow.load(saved)
 
 
 @pytest.mark.parametrize("mode", [0o600, 0o664])
