@@ -41,11 +41,12 @@ def available_memory(root: Path = Path("/")) -> tuple[float, str]:
         return float(stated) * _GIB, OVERRIDE
     machine = _figures(root / "proc/meminfo")
     swap = machine.get("SwapFree", 0)
-    free, limit = min(
+    rooms = [
         (machine.get("MemAvailable", _installed()) + swap, "this machine"),
         *((room, "the container's limit") for room in _cgroup_room(root, swap)),
         *_ulimit_room(root),
-    )
+    ]
+    free, limit = min(rooms)
     return max(free, 0), limit
 
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from borrow.storage.file import read_contents, write_contents
+from borrow.storage.file import open_model_file, write_contents
 
 GONE = "(gone)"
 
@@ -66,8 +66,10 @@ class Contents:
 
     @classmethod
     def of(cls, path):
-        version, parts, arrays = read_contents(path)
-        return cls(version, parts | {"settings": json.loads(parts["settings"])}, arrays)
+        with open_model_file(path) as file:
+            return cls(
+                file.version, file.outlines | {"settings": json.loads(file.outlines["settings"])}, file.arrays
+            )
 
     def forge(self, change, path):
         forged = Contents(self.version, copy.deepcopy(self.parts), dict(self.arrays))

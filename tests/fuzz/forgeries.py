@@ -1,6 +1,6 @@
 """Load forged model files and question them. Each must be refused, or answer.
 
-The suite tries a seeded sample. This tries every change to the files named, with bounds checked in the kernels:
+The suite tries a seeded sample. To try every change, with bounds checked in the kernels:
 
     NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=/tmp/checked PYTHONPATH=tests \\
         python -m fuzz.forgeries tests/formats/*/*.borrow
@@ -16,9 +16,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
+from fuzz.damage import Contents
 
 import borrow
-from fuzz.damage import Contents
 
 
 class Questions:

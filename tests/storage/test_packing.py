@@ -151,3 +151,39 @@ def test_neither_saving_nor_loading_holds_a_second_copy(path):
         tracemalloc.stop()
     assert saving < 0.05 * size
     assert size < loading < 1.1 * size
+
+
+@pytest.mark.parametrize("shape", [(700, 900), (2, 300_000), (1, 3, 300_000)])
+def test_a_large_array_is_written_in_row_order(path, shape):
+    array = np.asfortranarray(np.arange(np.prod(shape)).reshape(shape))
+    np.testing.assert_array_equal(saved_and_read(path, Offsets, array), array, strict=True)
+
+
+@pytest.fixture
+def with_attachments(tmp_path):
+    for number in range(2):
+        write_model_file(tmp_path / str(number), value=np.arange(5) + number)
+    write_model_file(tmp_path / "whole", [tmp_path / "0", tmp_path / "1"], value=np.arange(2))
+    return tmp_path / "whole"
+
+
+def attached(path, number):
+    with open_model_file(path) as file, file.attachment(number) as inner:
+        assert (file.n_attachments, file.part("value", Offsets).tolist()) == (2, [0, 1])
+        return inner.part("value", Offsets).tolist()
+
+
+def test_an_attachment_is_read_and_checked_only_when_it_is_asked_for(with_attachments):
+    assert attached(with_attachments, 1) == [1, 2, 3, 4, 5]
+    assert len(load_file(with_attachments)) == 3
+    with_attachments.write_bytes(with_attachments.read_bytes()[:-1] + b"?")
+    assert attached(with_attachments, 0) == [0, 1, 2, 3, 4]
+    with pytest.raises(ModelFileError, match=r"^\S+whole is damaged \(its checksum does not match\); [^;]*$"):
+        attached(with_attachments, 1)
+
+
+def test_one_attachment_cannot_stand_for_another(with_attachments):
+    first, second = (with_attachments.with_name(name).read_bytes() for name in "01")
+    with_attachments.write_bytes(with_attachments.read_bytes().replace(second, first))
+    with pytest.raises(ModelFileError, match="another file's"):
+        attached(with_attachments, 1)

@@ -7,7 +7,6 @@ and Ctrl-C.
 
 import json
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
@@ -16,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from borrow.arrays import require
+from borrow.execution import blocks
 
 _METADATA = "__metadata__"
 _LONGEST_HEADER = 100_000_000
@@ -63,28 +63,26 @@ def header_opening(key: str) -> bytes:
 
 
 def pieces(array: NDArray[Any], dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
-    """The values in row order, as `dtype`. A piece lasts only until the next is asked for."""
-    yield from np.nditer(  # type: ignore[misc]
-        array,
-        flags=["external_loop", "buffered", "zerosize_ok"],
-        op_flags=[["readonly", "contig"]],
-        op_dtypes=[dtype],
-        order="C",
-        casting="unsafe",
-        buffersize=_VALUES_AT_ONCE,
-    )
+    """The values in row order, as `dtype`."""
+    if array.size <= _VALUES_AT_ONCE:
+        yield np.ascontiguousarray(array, dtype).reshape(-1)
+    elif len(array) == 1:
+        yield from pieces(array[0], dtype)
+    else:
+        for rows in blocks(len(array), max(1, _VALUES_AT_ONCE * len(array) // array.size)):
+            yield from pieces(array[rows], dtype)
 
 
-def read_header(file: IO[bytes]) -> tuple[dict[str, str], dict[str, Any]]:
-    """The metadata, and the list of arrays for `read_arrays`."""
+def read_header(file: IO[bytes], end: int) -> tuple[dict[str, str], dict[str, Any]]:
+    """The metadata, and the list of arrays, of what lies between the file's position and `end`."""
     length = int.from_bytes(file.read(8), "little")
-    require(length <= min(bytes_left(file), _LONGEST_HEADER), "it ends within its header")
+    require(length <= min(end - file.tell(), _LONGEST_HEADER), "it ends within its header")
     listed = json.loads(file.read(length))
     return listed.pop(_METADATA), listed
 
 
-def read_arrays(file: IO[bytes], listed: dict[str, Any]) -> dict[str, NDArray[Any]]:
-    """Nothing is allocated unless the arrays fill the rest of the file exactly."""
+def entries_of(listed: dict[str, Any], room: int) -> list[Entry]:
+    """The arrays in their order. They must fill the room exactly, so none can claim more than there is."""
     entries, end = [], 0
     for name, facts in sorted(listed.items(), key=lambda named: named[1]["data_offsets"]):
         shape = tuple(facts["shape"])
@@ -92,18 +90,14 @@ def read_arrays(file: IO[bytes], listed: dict[str, Any]) -> dict[str, NDArray[An
         entries.append(Entry(name, _TYPES[facts["dtype"]], shape))
         start, end = end, end + entries[-1].size
         require(facts["data_offsets"] == [start, end], "its arrays are out of place")
-    require(end <= bytes_left(file), f"its last {end - bytes_left(file):,} bytes are missing")
-    require(end == bytes_left(file), "something follows its end")
-    return {entry.name: _read_array(file, entry) for entry in entries}
+    require(end <= room, f"its last {end - room:,} bytes are missing")
+    require(end == room, "something follows its end")
+    return entries
 
 
-def _read_array(file: Any, entry: Entry) -> NDArray[Any]:
+def read_array(file: Any, entry: Entry) -> NDArray[Any]:
     array = np.empty(entry.shape, entry.dtype)
     raw = array.reshape(-1).view(np.uint8)
     require(file.readinto(raw) == entry.size, "it was cut short while it was read")
     require(entry.dtype != np.bool_ or raw.max(initial=0) <= 1, "a flag is neither true nor false")
     return array
-
-
-def bytes_left(file: IO[bytes]) -> int:
-    return os.fstat(file.fileno()).st_size - file.tell()

@@ -2,8 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import os
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
@@ -11,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import require
-from borrow.errors import ModelFileError
+from borrow.errors import ModelFileError, TooLargeError
 from borrow.files import PathLike, replacing
 from borrow.memory import require_memory
 from borrow.storage import container
@@ -22,6 +26,7 @@ FORMAT = 2
 """Raise this whenever a saved dataclass gains a field. Files of earlier formats take the field's default."""
 
 _KEY = "borrow"
+_ATTACHMENTS = "attachments"
 _SIGNS_OF_DAMAGE = (
     ArithmeticError,
     AttributeError,
@@ -35,41 +40,94 @@ _SIGNS_OF_DAMAGE = (
 Part = TypeVar("Part")
 
 
+class _ExplainedError(ModelFileError):
+    """Its message names the file and the fix already."""
+
+
+@dataclass(frozen=True)
+class _Header:
+    version: int
+    outlines: dict[str, Any]
+    checksum: str
+    entries: list[Entry]
+
+
 class ModelFile:
     """The parts of a file whose checksum holds. Each can be taken once."""
 
-    def __init__(self, version: int, outlines: dict[str, Any], arrays: Arrays) -> None:
-        self.version = version
-        self._outlines = outlines
-        self._unpacker = Unpacker(arrays, earlier=version < FORMAT)
+    def __init__(self, file: IO[bytes], path: PathLike, header: _Header) -> None:
+        self.version = header.version
+        self._file, self._path = file, path
+        with _damage_reported(path):
+            self.outlines = dict(header.outlines)
+            """Of the parts that are yet to be taken."""
+            self._checksums = list(self.outlines.pop(_ATTACHMENTS, ()))
+            own = header.entries[: len(header.entries) - len(self._checksums)]
+            attached = header.entries[len(own) :]
+            require(len(attached) == len(self._checksums), "an attachment is missing")
+        require_memory(sum(entry.size for entry in own), f"loading {path}", "use a larger machine")
+        with _damage_reported(path):
+            self.arrays: Arrays = {entry.name: container.read_array(file, entry) for entry in own}
+            """As they are stored, until their part is taken."""
+            self._bounds = list(accumulate((entry.size for entry in attached), initial=file.tell()))
+            digest = _digest(header.version, header.outlines)
+            for entry in sorted(own, key=lambda entry: entry.name):
+                digest.update(_label(entry))
+                digest.update(self.arrays[entry.name].reshape(-1).view(np.uint8).data)
+            require(header.checksum == digest.hexdigest(), "its checksum does not match")
 
     def __contains__(self, name: str) -> bool:
-        return name in self._outlines
+        return name in self.outlines
 
     def part(self, name: str, kind: type[Part]) -> Part:
         require(name in self, f"its part {name!r} is missing")
-        value = self._unpacker.unpack(kind, self._outlines.pop(name))
-        require(
-            bool(self._outlines) or not self._unpacker.arrays, "it holds an array that belongs to nothing"
-        )
+        value = Unpacker(self.arrays, earlier=self.version < FORMAT).unpack(kind, self.outlines.pop(name))
+        require(bool(self.outlines) or not self.arrays, "it holds an array that belongs to nothing")
         return cast(Part, value)
 
+    @property
+    def n_attachments(self) -> int:
+        return len(self._checksums)
 
-def write_model_file(path: PathLike, **parts: object) -> None:
+    @contextmanager
+    def attachment(self, number: int) -> Iterator["ModelFile"]:
+        """A model file within this one. It is read only now, so this one must still be open."""
+        start, end = self._bounds[number : number + 2]
+        self._file.seek(start)
+        header = _read_header(self._file, self._path, end)
+        with _damage_reported(self._path):
+            require(header.checksum == self._checksums[number], "an attachment is another file's")
+            yield ModelFile(self._file, self._path, header)
+
+
+def write_model_file(path: PathLike, attachments: Sequence[PathLike] = (), **parts: object) -> None:
+    """Save `parts`. Each of `attachments` is a finished model file, which is copied in whole."""
     arrays: Arrays = {}
     outlines = pack(parts, arrays)
     with replacing(path) as draft, draft.open("wb") as file:
-        write_contents(file, FORMAT, outlines, arrays)
+        write_contents(file, FORMAT, outlines, arrays, attachments)
 
 
-def write_contents(file: IO[bytes], version: int, outlines: object, arrays: Arrays) -> None:
+def write_contents(
+    file: IO[bytes],
+    version: int,
+    outlines: dict[str, Any],
+    arrays: Arrays,
+    attachments: Sequence[PathLike] = (),
+) -> None:
     entries = [Entry(name, narrowest_type(array), array.shape) for name, array in sorted(arrays.items())]
+    attached = [
+        Entry(f"attachment {number}", np.dtype(np.uint8), (Path(path).stat().st_size,))
+        for number, path in enumerate(attachments)
+    ]
+    if attachments:
+        outlines = outlines | {_ATTACHMENTS: list(map(_checksum_in, attachments))}
     digest = _digest(version, outlines)
 
     def write_header() -> None:
         header = {"format": version, "parts": outlines, "checksum": digest.hexdigest()}
         file.seek(0)
-        file.write(container.header_bytes({_KEY: json.dumps(header)}, entries))
+        file.write(container.header_bytes({_KEY: json.dumps(header)}, entries + attached))
 
     write_header()  # holds the place until the checksum is known
     for entry in entries:
@@ -77,40 +135,40 @@ def write_contents(file: IO[bytes], version: int, outlines: object, arrays: Arra
         for piece in container.pieces(arrays[entry.name], entry.dtype):
             digest.update(piece.data)
             file.write(piece.data)
+    for path in attachments:
+        with Path(path).open("rb") as attachment:
+            shutil.copyfileobj(attachment, file)
     write_header()
 
 
 @contextmanager
 def open_model_file(path: PathLike) -> Iterator[ModelFile]:
     """The file's checked contents. Whatever goes wrong while the block unpacks them counts as damage."""
-    contents = ModelFile(*read_contents(path))
-    with _damage_reported(path):
-        yield contents
-
-
-def read_contents(path: PathLike) -> tuple[int, dict[str, Any], Arrays]:
-    """The format, the outline of each part, and the arrays as they are stored."""
     if not Path(path).is_file():
         raise ModelFileError(f"there is no model file {path}; check the path, or make one with `borrow fit`")
     with _opened(path) as file:
         if not _starts_as_model(file):
             raise ModelFileError(f"{path} is not a borrow model; make one with `borrow fit`")
-        require_memory(container.bytes_left(file), f"loading {path}", "use a larger machine")
+        contents = ModelFile(file, path, _read_header(file, path, os.fstat(file.fileno()).st_size))
         with _damage_reported(path):
-            metadata, listed = container.read_header(file)
-            header = json.loads(metadata[_KEY])
-            version = header["format"]
-            require(type(version) is int and version > 0, "it names no format")
-        if version > FORMAT:
-            raise ModelFileError(f"{path} was saved by a newer borrow (format {version}); upgrade borrow")
-        with _damage_reported(path):
-            arrays = container.read_arrays(file, listed)
-            digest = _digest(version, header["parts"])
-            for name, array in sorted(arrays.items()):
-                digest.update(_label(Entry(name, array.dtype, array.shape)))
-                digest.update(array.reshape(-1).view(np.uint8).data)
-            require(header["checksum"] == digest.hexdigest(), "its checksum does not match")
-            return version, dict(header["parts"]), arrays
+            yield contents
+
+
+def _read_header(file: IO[bytes], path: PathLike, end: int) -> _Header:
+    with _damage_reported(path):
+        metadata, listed = container.read_header(file, end)
+        ours = json.loads(metadata[_KEY])
+        version = ours["format"]
+        require(type(version) is int and version > 0, "it names no format")
+        if version <= FORMAT:
+            entries = container.entries_of(listed, end - file.tell())
+            return _Header(version, ours["parts"], ours["checksum"], entries)
+    raise _ExplainedError(f"{path} was saved by a newer borrow (format {version}); upgrade borrow")
+
+
+def _checksum_in(path: PathLike) -> str:
+    with _opened(path) as file:
+        return _read_header(file, path, Path(path).stat().st_size).checksum
 
 
 def is_model_file(path: PathLike) -> bool:
@@ -140,9 +198,11 @@ def _opened(path: PathLike) -> Iterator[IO[bytes]]:
 def _damage_reported(path: PathLike) -> Iterator[None]:
     try:
         yield
+    except (_ExplainedError, TooLargeError):
+        raise
     except _SIGNS_OF_DAMAGE as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise ModelFileError(
+        raise _ExplainedError(
             f"{path} is damaged ({cause[:200]}); restore it from a copy, or fit it again"
         ) from error
 
