@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 from data.contents import contents, notes_of, rows_of
 
-from borrow.data import formats
+from borrow.data import limits
 from borrow.data.dataset import Dataset
 from borrow.data.reading import Conventions
 from borrow.errors import DataError
@@ -235,7 +235,7 @@ def test_a_missing_file(name):
 
 
 def test_an_archive_may_expand_only_so_far(read, monkeypatch):
-    monkeypatch.setattr(formats, "FREE_EXPANSION", 1000)
+    monkeypatch.setattr(limits, "FREE_EXPANSION", 1000)
     with pytest.raises(DataError, match="expands to over 200 times"):
         read(gzip.compress(b"user,item\n" + b"a,b\n" * 100_000), "log.csv.gz")
 

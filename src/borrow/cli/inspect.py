@@ -1,8 +1,8 @@
 """`borrow inspect`: what was read from the data, or what a model holds."""
 
 import json
+import os
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -25,7 +25,7 @@ def command(
     from borrow.storage import is_model_file
 
     model = None
-    if Path(data.log).is_file() and is_model_file(data.log):
+    if os.path.isfile(data.log) and is_model_file(data.log):  # noqa: PTH113  (a query may be too long for Path)
         if data != DataOptions(data.log):
             raise BorrowError(f"{data.log} is a model, which takes no data options; leave them out")
         fitted = borrow.load(data.log)

@@ -50,6 +50,8 @@ def typed(column: pl.Series, table: Columns) -> pl.Series:
         return column.dt.total_seconds()
     if column.dtype.is_integer() and column.cast(pl.Float64).abs().lt(10**15).all():
         return column.cast(pl.Int64)
+    if isinstance(column.dtype, pl.Decimal) and column.dtype.scale:
+        column = column.cast(pl.Float64)
     if column.dtype.is_float():
         # Through text, a 32-bit 0.1 is the 0.1 that a CSV file would hold.
         numbers = column.cast(pl.String).cast(pl.Float64)

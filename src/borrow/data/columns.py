@@ -11,7 +11,8 @@ import polars as pl
 
 from borrow.data import times, values
 from borrow.data.codes import Coded
-from borrow.data.reading import Conventions, Note, TableReading, noted
+from borrow.data.limits import check_width
+from borrow.data.reading import Conventions, Note, TableReading, counted, noted
 from borrow.data.roles import Wanted
 from borrow.data.sheets import Sheet
 from borrow.data.sources import read_source, source_name
@@ -56,6 +57,7 @@ class Columns:
     @classmethod
     def read(cls, source: Source, wanted: Wanted, conventions: Conventions) -> Self:
         sheet = read_source(source, wanted, conventions.encoding)
+        check_width(len(sheet.frame.collect_schema()))
         # Polars would take such a name for a pattern that picks columns.
         patterns = {name: f"({name})" for name in sheet.frame.collect_schema() if _PATTERN.fullmatch(name)}
         sheet = replace(sheet, frame=sheet.frame.rename(patterns))
@@ -66,6 +68,13 @@ class Columns:
             table.note(
                 "encoding", 1, f"read as {sheet.guessed_encoding}; if names look wrong, give --encoding"
             )
+        table.note("title", sheet.title_rows, "left out {rows} above the header")
+        files = f"{counted(len(sheet.skipped_files), 'file')} of no known format"
+        table.note(
+            "skipped-files",
+            len(sheet.skipped_files),
+            f"left out {files}: {', '.join(sheet.skipped_files[:3])}",
+        )
         return table
 
     @property

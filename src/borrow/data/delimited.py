@@ -5,18 +5,20 @@ import io
 from codecs import BOM_UTF8
 from dataclasses import replace
 from itertools import accumulate, islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from borrow.data.databases import offline_duckdb
+from borrow.data.limits import check_cells, check_width
 from borrow.data.roles import Wanted
 from borrow.data.sheets import HEADER_WITHIN_ROWS, Sheet, header_row, sheet_of
 from borrow.errors import DataError
+from borrow.files import scratch_folder
 
-MAX_COLUMNS = 10_000
 SAMPLE_BYTES = 128 << 10
 """How much of a file shows its dialect. The first line must fit in it."""
+
+_FEW_COLUMNS = 8
 
 _TOO_MANY_CELLS = "a row has more cells than the header; put quotes round text that holds a separator"
 _STRAY_QUOTE = "a quote is out of place; put quotes round a cell that holds one, and double the one inside"
@@ -29,7 +31,7 @@ def utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
     """The text in UTF-8 with Unix line ends, and the encoding that it had if that is only a guess."""
     guess = None
     if encoding is not None or not data.isascii() or b"\0" in data:
-        name = encoding or _encoding(data)
+        name = _encoding(data, encoding)
         guess = None if encoding or name.startswith("utf") else name
         try:
             text = data.decode(name)
@@ -39,12 +41,15 @@ def utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
     return (data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data), guess
 
 
-def _encoding(data: bytes) -> str:
+def _encoding(data: bytes, named: str | None) -> str:
+    """A named encoding is for files that are not Unicode: one command may read both kinds."""
     from charset_normalizer import from_bytes
 
+    known = _ENCODINGS if named is None else ["utf_16" if b"\0" in data else "utf_8"]
     # Ids look like noise to a detector, so nothing is ruled out for that alone.
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
-    return match.encoding if (match := matches.best()) else "utf_8"
+    matches = from_bytes(data, cp_isolation=known, threshold=10, preemptive_behaviour=False)
+    match = matches.best()
+    return match.encoding if match and not (named and data.isascii()) else named or "utf_8"
 
 
 def read_delimited(data: bytes, suffix: str, wanted: Wanted, encoding: str | None) -> Sheet:
@@ -55,6 +60,7 @@ def read_delimited(data: bytes, suffix: str, wanted: Wanted, encoding: str | Non
         separator, quote = _UNIT_SEPARATOR, None
         text, sample = text.replace(b"::", separator.encode()), sample.replace("::", separator)
     else:
+        check_width(max(len(row) for mark in _SEPARATORS for row in _top_rows(sample, mark, '"')[:1]))
         separator, quote, escape = _dialect(sample, _separator_of_header(sample, wanted))
         if escape == "\\":
             text, sample = text.replace(b'\\"', b'""'), sample.replace('\\"', '""')
@@ -65,8 +71,8 @@ def read_delimited(data: bytes, suffix: str, wanted: Wanted, encoding: str | Non
     if quote is None and any(len(row) > 1 and all(cell[:1] == '"' for cell in row) for row in top):
         # Read without quotes, every id would keep its own.
         raise DataError(_STRAY_QUOTE)
-    if (width := max(map(len, top))) > MAX_COLUMNS:
-        raise DataError(f"it has over {MAX_COLUMNS:,} columns; give a table with one event or item a row")
+    if (width := max(map(len, top))) > _FEW_COLUMNS:
+        check_cells(text.count(b"\n"), width, 4 * len(text))
     if len(top[0]) < width:
         # Polars takes the width from the first line, which may be a title.
         text = separator.encode() * (width - 1) + b"\n" + text
@@ -120,11 +126,10 @@ def _dialect(sample: str, separator: str | None) -> tuple[str, str | None, str]:
         return separator, None, ""
     import duckdb
 
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     options = "all_varchar = true, sample_size = -1, comment = ''"
     options += "" if separator is None else f", delim = '{separator}', null_padding = true"
-    with TemporaryDirectory() as folder, duckdb.connect(config=dict(offline)) as engine:
-        path = Path(folder, "sample.csv")
+    with scratch_folder() as folder, offline_duckdb() as engine:
+        path = folder / "sample.csv"
         path.write_bytes(sample.encode())
         query = f"SELECT Delimiter, Quote, Escape FROM sniff_csv(?, {options})"
         try:

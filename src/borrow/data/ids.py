@@ -16,6 +16,7 @@ from borrow.execution import blocks
 _GOLDEN_RATIO = np.uint32(0x9E3779B1)
 _FEW_IDS = 1000
 _HASHED_AT_ONCE = 1 << 16
+_NO_BREAK = "[\xa0\u202f]"
 _MAY_VARY = r"[^\x00-\x7f]|[ ,']"
 _GROUPED_DIGITS = r"^[1-9][0-9]{0,2}([\p{Zs},'\x{2019}][0-9]{3})+$"
 
@@ -27,13 +28,15 @@ def spelling(ids: pl.Series) -> pl.Series:
 def comparable(ids: pl.Series) -> pl.Series:
     """Ids in the form in which they are compared: as text, without what saving a file may do to it.
 
-    Systems write an accent as one character or as two, and a spreadsheet may save 17850 as `17,850`.
+    An accent may be one character or two, a space may be a no-break one, and 17850 may be `17,850`.
     """
     text = spelling(ids)
     if ids.dtype.is_integer() or not text.str.contains(_MAY_VARY).any():
         return text
     grouped = text.str.contains(_GROUPED_DIGITS).fill_null(False)
-    return text.str.replace_all(r"\D", "").zip_with(grouped, text.str.normalize("NFC"))
+    return text.str.replace_all(r"\D", "").zip_with(
+        grouped, text.str.normalize("NFC").str.replace_all(_NO_BREAK, " ")
+    )
 
 
 def spelled_one_way(ids: pl.Series) -> pl.Series:

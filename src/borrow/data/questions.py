@@ -21,35 +21,41 @@ def read_ids(
     role: Side,
     columns: Mapping[str, str] | None = None,
     conventions: Conventions | None = None,
+    named: Mapping[str, str | int | None] | None = None,
 ) -> pl.Series:
     """The ids in a list as they stand, or the distinct ids in a table in the order that they first appear.
 
     The table has a column with that role, or just one column, whose first cell is a header only if it
-    names the role. `columns` are hints: the roles that columns had when the model was fitted.
+    names the role. `columns` are hints: the roles that columns had when the model was fitted. `named`
+    are the caller's choice, of which only this role's counts.
     """
     is_frame = isinstance(source, pl.LazyFrame) or hasattr(source, "columns")
     if isinstance(source, Iterable) and not (is_frame or isinstance(source, str | os.PathLike)):
         return _listed(source).rename(role)
     table: Any = source
     hints = {role: name for role, name in named_roles(columns).items() if not name.isdecimal()}
+    chosen = {own: name for own, name in named_roles(named).items() if own == role}
+    wanted = Wanted((role,), named=chosen, hints=hints, bare_list=True)
     with blamed_on(table):
         try:
-            found = Columns.read(
-                table, Wanted((role,), hints=hints, bare_list=True), conventions or Conventions()
-            )
+            found = Columns.read(table, wanted, conventions or Conventions())
         except EmptyError:
             return pl.Series(role, [], pl.String)
         return found.ids(role).decoded().drop_nulls().unique(maintain_order=True).rename(role)
 
 
 def read_pairs(
-    source: Source, columns: Mapping[str, str] | None = None, conventions: Conventions | None = None
+    source: Source,
+    columns: Mapping[str, str] | None = None,
+    conventions: Conventions | None = None,
+    named: Mapping[str, str | int | None] | None = None,
 ) -> pl.DataFrame:
     """Every row's `user` and `item`, and its `time` in epoch seconds and `domain` if the table has them.
 
     A gap is a null. `columns` are hints: the roles that columns had when the model was fitted.
+    `named` are the caller's choice.
     """
-    wanted = Wanted(("user", "item"), ("timestamp", "domain"), hints=named_roles(columns))
+    wanted = Wanted(("user", "item"), ("timestamp", "domain"), named_roles(named), named_roles(columns))
     with blamed_on(source):
         table = Columns.read(source, wanted, conventions or Conventions())
         pairs = {role: table.ids(role).decoded() for role in wanted.required}

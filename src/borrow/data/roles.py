@@ -14,7 +14,7 @@ def _with_id(nouns: str) -> set[str]:
 
 _SPELLINGS = {
     "user": _with_id("user customer cust visitor member client reviewer buyer shopper") | {"uid"},
-    "item": _with_id("item product sku article movie book game track song video stock")
+    "item": _with_id("item product sku article movie book game track song video stock") - {"stock"}
     | {"iid", "asin", "isbn"},
     "rating": {"rating", "ratings", "stars", "starrating", "bookrating", "userrating", "overall"},
     "timestamp": {"timestamp", "time", "date", "datetime", "ts", "createdat", "unixreviewtime"}
@@ -33,6 +33,9 @@ _SPELLINGS = {
 }
 # Too vague to compete with a usual spelling, but right when there is none.
 _VAGUE = {"user": {"username"}, "rating": {"score"}, "behaviour": {"type"}}
+
+# Nearly always how many there are, beside the item's own column.
+_LAST_RESORT = {"item": {"stock"}}
 
 _PRODUCTS = {"article", "book", "game", "movie", "song", "stock", "track", "video"}
 """Names of an item column that could as well be an item."""
@@ -134,7 +137,8 @@ class Wanted:
         hint = self.hints.get(role, "")
         only_id = {"id"} if len(self.required) == 1 and role in self.required else set()
         hinted = set() if not hint or hint.isdecimal() else {plain_name(hint)}
-        for spellings in (hinted, _SPELLINGS[role], _VAGUE.get(role, set()) | only_id):
+        vague = _VAGUE.get(role, set()) | only_id
+        for spellings in (hinted, _SPELLINGS[role], vague, _LAST_RESORT.get(role, set())):
             if found := [name for name in names if plain_name(name) in spellings]:
                 return found
         return []

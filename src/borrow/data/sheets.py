@@ -21,6 +21,9 @@ class Sheet:
     """If not, the columns are named by their position, from 1."""
     separator: str | None = None
     guessed_encoding: str | None = None
+    title_rows: int = 0
+    """How many rows above the header hold something."""
+    skipped_files: tuple[str, ...] = ()
     kept: pl.Series | None = None
     """The rows that count, if not all do."""
 
@@ -32,8 +35,9 @@ def top_rows(cells: pl.DataFrame) -> list[list[str]]:
 def header_row(rows: Sequence[Sequence[str]], wanted: Wanted) -> int | None:
     """The first row that names the columns that are needed."""
     if wanted.bare_list and all(len(row) <= 1 for row in rows):
-        first = next((n for n, row in enumerate(rows) if any(row)), None)
-        return first if first is not None and wanted.heads_list(rows[first][0]) else None
+        # An id may spell a role, so a list's header counts only at the top, or after a title and a gap.
+        starts = [n for n, row in enumerate(rows) if any(row) and (n == 0 or not any(rows[n - 1]))]
+        return next((n for n in starts[:2] if wanted.heads_list(rows[n][0])), None)
     return next((n for n, row in enumerate(rows) if wanted.is_header(row)), None)
 
 
@@ -45,10 +49,11 @@ def sheet_of(cells: pl.DataFrame, wanted: Wanted) -> Sheet:
         # The fullest row stands in, so that the error about a missing column can list the others.
         at = max(range(len(rows)), key=lambda n: sum(map(bool, rows[n])))
     header = [""] * cells.width if at is None else rows[at]
-    body = cells.rename(dict(zip(cells.columns, _distinct_names(header), strict=True)))
+    body = cells.rename(dict(zip(cells.columns, distinct_names(header), strict=True)))
     if at is not None:
         body = _without(body.slice(at + 1), cells.row(at))
-    return Sheet(_without(body, [None] * cells.width).lazy(), textual=True, headed=at is not None)
+    body = _without(body, [None] * cells.width)
+    return Sheet(body.lazy(), textual=True, headed=at is not None, title_rows=sum(map(any, rows[: at or 0])))
 
 
 def _without(body: pl.DataFrame, row: Sequence[str | None]) -> pl.DataFrame:
@@ -67,7 +72,7 @@ def _without(body: pl.DataFrame, row: Sequence[str | None]) -> pl.DataFrame:
     )
 
 
-def _distinct_names(header: Sequence[str]) -> list[str]:
+def distinct_names(header: Sequence[str]) -> list[str]:
     """A column without a name is called by its position. A repeated name still spells the same role."""
     names: dict[str, None] = {}
     for position, cell in enumerate(header, start=1):

@@ -11,19 +11,23 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from borrow.data.formats import is_table, read_file, read_stream
+from borrow.data.archives import tables_among
+from borrow.data.databases import Database
+from borrow.data.formats import read_file, read_stream
+from borrow.data.passwords import without_passwords
 from borrow.data.roles import Wanted, plain_name
 from borrow.data.sheets import Sheet
 from borrow.data.tables import Source
 from borrow.errors import DataError
 
 STANDARD_INPUT = "-"
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class _File:
     path: Path
-    partitions: dict[str, str]
+    partitions: dict[str, str | None]
     """Columns that a warehouse wrote into folder names, as in `behaviour=view/`."""
     worksheet: str | None = None
 
@@ -34,21 +38,31 @@ def source_name(source: Source) -> str:
         return "the frame"
     if paths == [STANDARD_INPUT]:
         return "standard input"
-    return Path(os.path.commonpath(map(os.path.abspath, paths))).name if paths else "no file"
+    if len(paths) == 1 and (database := Database.named_by(paths[0])):
+        return database.name
+    shared = os.path.commonpath([os.path.abspath(without_passwords(path)) for path in paths] or ["no file"])  # noqa: PTH100
+    return Path(shared).name
 
 
 def read_source(source: Source, wanted: Wanted, encoding: str | None) -> Sheet:
     if (paths := _paths(source)) is None:
         return Sheet(_lazy_frame(source))
-    if paths == [STANDARD_INPUT]:
-        return _stacked(list(read_stream(sys.stdin.buffer, "", wanted, encoding)))
-    files = [file for path in paths for file in _files(path, is_listed=isinstance(source, list | tuple))]
-    return _stacked([sheet for file in files for sheet in _read(file, wanted, encoding)])
+    sheets: list[Sheet] = []
+    skipped: list[str] = []
+    for path in paths:
+        if path == STANDARD_INPUT:
+            sheets += read_stream(sys.stdin.buffer, "", wanted, encoding, skipped)
+        elif (database := Database.named_by(path)) and not os.path.isdir(path):  # noqa: PTH112
+            sheets.append(Sheet(database.read().lazy()))
+        else:
+            for file in _files(path, skipped, is_listed=isinstance(source, list | tuple)):
+                sheets += _read(file, wanted, encoding, skipped)
+    return replace(_stacked(sheets), skipped_files=tuple(skipped))
 
 
 def files_of(source: str | os.PathLike[str]) -> list[Path]:
     """The files of a folder or a glob, to be dealt into lists that are each a source."""
-    return [file.path for file in _files(os.fspath(source))]
+    return [file.path for file in _files(os.fspath(source), [])]
 
 
 def _paths(source: Source) -> list[str] | None:
@@ -57,13 +71,13 @@ def _paths(source: Source) -> list[str] | None:
     return paths if len(paths) == len(listed) else None
 
 
-def _files(name: str, is_listed: bool = False) -> list[_File]:
+def _files(name: str, skipped: list[str], is_listed: bool = False) -> list[_File]:
     """The local files that a name stands for. A name is never taken for a URL."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111  (Path.expanduser raises on an unknown user)
     workbook, _, worksheet = str(path).rpartition("#")
     if path.is_dir():
-        inside = (found.relative_to(path) for found in sorted(path.rglob("*")) if found.is_file())
-        files = [_File(path / found, _partitions(found)) for found in inside if is_table(found.as_posix())]
+        inside = (found.relative_to(path).as_posix() for found in path.rglob("*") if found.is_file())
+        files = [_File(path / found, _partitions(Path(found))) for found in tables_among(inside, skipped)]
         if not files:
             raise DataError(f"the folder {name} holds no tables; name a CSV, Parquet or JSON Lines file")
         return files
@@ -74,18 +88,22 @@ def _files(name: str, is_listed: bool = False) -> list[_File]:
     matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if files := [_File(match, _partitions(match)) for match in matches if match.is_file()]:
         return files
-    raise DataError(f"there is no file {name}; check the path")
+    fix = "give a local path, or a postgresql:// address as text" if ":/" in name else "check the path"
+    raise DataError(f"there is no file {without_passwords(name)}; {fix}")
 
 
-def _partitions(path: Path) -> dict[str, str]:
+def _partitions(path: Path) -> dict[str, str | None]:
     pairs = (folder.partition("=") for folder in path.parent.parts if "=" in folder)
-    return {column: unquote(value) for column, _, value in pairs}
+    return {column: None if value == _HIVE_NULL else unquote(value) for column, _, value in pairs}
 
 
-def _read(file: _File, wanted: Wanted, encoding: str | None) -> Iterator[Sheet]:
-    for sheet in read_file(file.path, wanted, encoding, file.worksheet):
-        present = sheet.frame.collect_schema()
-        added = {name: pl.lit(value) for name, value in file.partitions.items() if name not in present}
+def _read(file: _File, wanted: Wanted, encoding: str | None, skipped: list[str]) -> Iterator[Sheet]:
+    for sheet in read_file(file.path, wanted, encoding, file.worksheet, skipped):
+        if not (present := sheet.frame.collect_schema()):
+            continue
+        added = {
+            name: pl.lit(value, pl.String) for name, value in file.partitions.items() if name not in present
+        }
         yield replace(sheet, frame=sheet.frame.with_columns(**added))
 
 
@@ -102,7 +120,12 @@ def _stacked(sheets: list[Sheet]) -> Sheet:
             raise DataError(f"only some of the files have the column {odd[0]!r}; name files of one kind")
         frames.append(sheet.frame.rename({name: spelled[plain_name(name)] for name in names}))
     most_doubtful = max(sheets, key=lambda sheet: (sheet.textual, sheet.separator == ";"))
-    return replace(most_doubtful, frame=pl.concat(frames, how="diagonal_relaxed"))
+    return replace(
+        most_doubtful,
+        frame=pl.concat(frames, how="diagonal_relaxed"),
+        title_rows=sum(sheet.title_rows for sheet in sheets),
+        guessed_encoding=next(filter(None, (sheet.guessed_encoding for sheet in sheets)), None),
+    )
 
 
 def _lazy_frame(frame: object) -> pl.LazyFrame:

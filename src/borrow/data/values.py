@@ -116,13 +116,14 @@ def _numbers(text: pl.Series, decimal: str | None, point_is_likely: bool) -> pl.
         .str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
     )
     marks = {"point": (".", ","), "comma": (",", ".")}
-    readings = [_with_marks(bare, *marks[name]) for name in ([decimal] if decimal else marks)]
+    # The convention only breaks a tie: another of the command's files may not follow it.
+    readings = [_with_marks(bare, *marks[name]) for name in sorted(marks, key=lambda name: name != decimal)]
     best = min(readings, key=pl.Series.null_count)
     if len(unread := text.filter(text.is_not_null() & best.is_null())):
         raise UnreadableError.first_of(unread, "a number")
     doubtful = text.filter(readings[0] != readings[-1])
     both_fit = readings[0].null_count() == readings[-1].null_count()
-    if both_fit and len(doubtful) and (not point_is_likely or text.str.contains(",").any()):
+    if not decimal and both_fit and len(doubtful) and (not point_is_likely or text.str.contains(",").any()):
         fix = "say which with --decimal point or --decimal comma"
         raise DataError(f"{doubtful[0]!r} in column {text.name!r} may be thousands or a fraction; {fix}")
     return best
