@@ -35,8 +35,8 @@ class DmlSettings(Settings):
     """The width of a recommender's dense layer. The paper has 8."""
     dropout: Annotated[float, Field(ge=0, lt=1), Search(0, 0.6)] = 0.2
     """The share of the dense layer's units that each rating leaves out. The paper has 0.5."""
-    vector_penalty: Annotated[float, Field(ge=0), Search(0.01, 1, log=True)] = 0.2
-    """The L2 penalty on the two vectors of each rating. The paper has none."""
+    vector_penalty: Annotated[float, Field(ge=0), Search(1, 200, log=True)] = 40
+    """The L2 penalty on each vector, beside the sum of a domain's errors. The paper has none."""
     learning_rate: Annotated[float, Field(gt=0, le=1), Search(1e-3, 0.03, log=True)] = 0.003
     """Adam's step size. The paper has 0.01."""
     batch: Count | None = None

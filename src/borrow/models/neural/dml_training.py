@@ -76,6 +76,10 @@ class DomainNetwork(nn.Module):
         self.rated = counts > 0
         totals = np.bincount(opinions.indices, opinions.values, n_items + 1)
         self.item_means = (totals / np.maximum(counts, 1)).astype(np.float32)
+        # A vector's penalty is shared out among its ratings, so that a lazy step pays its part too.
+        self.user_share, self.item_share = (
+            place.tensor(1 / np.maximum(ratings, 1)) for ratings in (np.diff(opinions.indptr), counts)
+        )
         self.user, self.item = (place.tensor(index, torch.int64) for index in (self.rater, opinions.indices))
         self.opinion = place.tensor(opinions.values)
         self.batch = settings.batch or int(np.clip(len(self.rater) // _FEWEST_STEPS, *_BATCHES))
@@ -101,7 +105,9 @@ class DomainNetwork(nn.Module):
             tokens = torch.stack(vectors, dim=1)
             loss = mse_loss(recommend(self.weights, tokens, torch.softmax, survivors), opinion)
             if self.settings.vector_penalty:
-                loss = loss + self.settings.vector_penalty / len(user) * tokens.square().sum()
+                shares = torch.stack([self.user_share[user], self.item_share[item]], dim=1)
+                size = torch.sum(tokens.square().sum(dim=2) * shares)
+                loss = loss + self.settings.vector_penalty / len(user) * size
             yield loss
 
     def across(self, users: Floats, ratings: Tensor) -> Iterator[Tensor]:
