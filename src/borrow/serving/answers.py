@@ -1,0 +1,105 @@
+"""What each endpoint gives, for the OpenAPI schema. Answers go out as the model made them, unchecked."""
+
+from datetime import datetime
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+Id = str | int
+Source = Literal["personal", "fallback"]
+
+
+class Item(TypedDict):
+    item: Id
+    title: NotRequired[str | None]
+
+
+class Cause(Item):
+    signal: str
+
+
+class Listed(Item):
+    score: float
+    is_repeat: NotRequired[bool]
+    reason: NotRequired[str]
+    because: NotRequired[list[Cause]]
+    signals: NotRequired[dict[str, float]]
+
+
+class ItemList(TypedDict):
+    """Best first. The source is `fallback` where nothing is known of the user."""
+
+    items: list[Listed]
+    source: Source
+    unknown_items: int
+
+
+class SimilarItems(TypedDict):
+    """Best first. The source is `fallback` where no item has anything in common with those given."""
+
+    items: list[Listed]
+    source: Literal["together", "alike", "fallback"]
+    unknown_items: int
+
+
+class UserList(ItemList):
+    user: Id
+
+
+class Lists(TypedDict):
+    lists: list[UserList]
+
+
+class Prediction(TypedDict):
+    user: Id | None
+    item: Id
+    prediction: float
+    low: NotRequired[float]
+    high: NotRequired[float]
+    source: Source
+
+
+class Predictions(TypedDict):
+    predictions: list[Prediction]
+    unknown_items: int
+
+
+class Description(TypedDict):
+    model: str
+    users: int
+    items: int
+    target: str
+    signals: dict[str, str]
+    rated: list[str]
+    abilities: list[str]
+    item_columns: list[str]
+
+
+class FoundItems(TypedDict):
+    items: list[Item]
+
+
+class FoundUsers(TypedDict):
+    users: list[Id]
+
+
+class StoredEvent(Cause):
+    timestamp: NotRequired[int]
+    rating: NotRequired[float]
+    weight: NotRequired[float]
+
+
+class History(TypedDict):
+    history: list[StoredEvent]
+
+
+class Health(TypedDict):
+    """`stale` while the model file cannot be loaded and the model before it answers."""
+
+    status: Literal["ok", "stale"]
+    saved: datetime
+    refit_due: bool
+
+
+class Refusal(TypedDict):
+    detail: str

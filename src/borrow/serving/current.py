@@ -1,0 +1,121 @@
+"""The model in service, which follows its file."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from borrow.errors import BorrowError
+from borrow.files import locked, replacing
+from borrow.recommender import Recommender, Update
+from borrow.serving.metrics import Metrics
+from borrow.serving.service import Service
+
+_SECONDS_BETWEEN_LOOKS = 0.2
+
+
+class NotSavedError(BorrowError):
+    """An update was sound, but the file cannot take it now."""
+
+
+class Stamp(NamedTuple):
+    """Tells one version of a file from another, even if a copy kept the time of writing."""
+
+    inode: int = 0
+    size: int = 0
+    written: int = 0
+    changed: int = 0
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        try:
+            status = path.stat()
+        except OSError:
+            return cls()
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+class Current:
+    """A request reads `model` once and keeps it, so a reload never changes the model under it."""
+
+    model: Recommender
+    saved: datetime
+    """When `model` was written to the file."""
+    stale = False
+    """Whether the file has since become one that cannot be loaded."""
+
+    def __init__(self, service: Service, metrics: Metrics) -> None:
+        self._service = service
+        self._metrics = metrics
+        self._loading = threading.RLock()
+        self._tried = Stamp.of(service.path)
+        self._load()
+        metrics.workers.set(1)
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Reload in the background while the block runs."""
+        done = threading.Event()
+        threading.Thread(target=self._follow, args=(done,), name="borrow-reload", daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def update(self, changes: dict[str, Any]) -> Update:
+        """Change the model that the file holds now, save it for every worker, and serve it here at once."""
+        with locked(self._service.path), self._loading:
+            self._reload()
+            if self.stale:
+                raise NotSavedError(
+                    "the model file cannot be loaded, so nothing was changed; restore it first"
+                )
+            updated = self.model.requests.update(**changes)
+            assert updated.last_update is not None
+            if updated.last_update.changed:
+                self._save(updated)
+                self._reload()
+        return updated.last_update
+
+    def _save(self, model: Recommender) -> None:
+        try:
+            with replacing(self._service.path) as draft:
+                model.save(draft)
+                if Stamp.of(self._service.path) != self._tried:  # a fit or a copy takes no lock
+                    raise BorrowError("the model file was replaced meanwhile")
+        except BorrowError as error:
+            raise NotSavedError(f"the update was not saved ({error}); send it again") from error
+
+    def _follow(self, done: threading.Event) -> None:
+        earlier = self._tried
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            now = Stamp.of(self._service.path)
+            if now == earlier != self._tried:  # a file that is still growing is being copied into place
+                self._reload()
+            earlier = now
+
+    def _reload(self) -> None:
+        with self._loading:
+            if (now := Stamp.of(self._service.path)) == self._tried:
+                return
+            self._tried = now
+            try:
+                self._load()
+            except Exception as error:  # whatever is wrong with the new model, the old one still works
+                self.stale = True
+                self._metrics.failed_reloads.inc()
+                self._service.say(f"Keeping the model in service: {str(error) or repr(error)}")
+            else:
+                self.stale = False
+                self._metrics.reloads.inc()
+                self._service.say(f"Reloaded {self._service.path}.")
+            self._metrics.stale.set(self.stale)
+
+    def _load(self) -> None:
+        model = self._service.load(self._service.path)
+        model.requests.warm()
+        self.model, self.saved = model, datetime.fromtimestamp(self._tried.written / 1e9, UTC)
+        self._metrics.saved.set(self.saved.timestamp())
+        self._metrics.refit_due.set(bool(model.refit_due))

@@ -1,0 +1,139 @@
+"""The endpoints. Each passes its question to `Recommender.requests` on a thread, to keep /health quick."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any
+
+from fastapi import FastAPI, HTTPException, Query, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic_core import to_json
+from starlette.responses import PlainTextResponse
+
+from borrow.recommender import Update
+from borrow.recommender.requests import Answer, Requests
+from borrow.serving import answers, questions
+from borrow.serving.current import Current
+from borrow.serving.metrics import Metrics
+
+_THREADS = 4
+
+
+class Endpoints:
+    def __init__(self, current: Current, metrics: Metrics, allow_updates: bool) -> None:
+        self._current = current
+        self._metrics = metrics
+        self._allow_updates = allow_updates
+        self._readers = ThreadPoolExecutor(_THREADS, "borrow-request")
+        self._writer = ThreadPoolExecutor(1, "borrow-update")  # waiting for the lock must not hold up a list
+
+    async def recommend(self, asked: Annotated[questions.UserQuery, Query()]) -> Response:
+        """A user's list, or the one for a home page. An unknown user gets what is trending."""
+        return await self._ask(
+            lambda model: self._counted(
+                model.recommend(asked.user, asked.rules(), explain=asked.explain, **asked.about())
+            )
+        )
+
+    async def recommend_from_history(self, asked: questions.UserBody) -> Response:
+        """The same for a new user known by their history, or for a stored user with fresh events."""
+        return await self.recommend(asked)
+
+    async def recommend_in_batch(self, asked: questions.BatchBody) -> Response:
+        """A list for each of several stored users, in the order asked."""
+
+        def lists(model: Requests) -> Answer:
+            made = model.recommend_many(asked.users, asked.rules(), explain=asked.explain)
+            pairs = zip(asked.users, made, strict=True)
+            return {"lists": [{"user": user, **self._counted(theirs)} for user, theirs in pairs]}
+
+        return await self._ask(lists)
+
+    async def predict(self, asked: questions.PairsBody) -> Response:
+        """The predicted rating of each pair in their order, with an 80% interval."""
+        return await self._ask(
+            lambda model: self._counted(
+                model.predict([pair.model_dump() for pair in asked.pairs], **asked.about())
+            )
+        )
+
+    async def similar(self, asked: Annotated[questions.ItemQuery, Query()]) -> Response:
+        """What goes with an item or a cart."""
+        return await self._similar(asked.item, asked)
+
+    async def similar_to_cart(self, asked: questions.CartBody) -> Response:
+        """The same, for carts and rules too long for an address."""
+        return await self._similar(asked.items, asked)
+
+    async def update(self, asked: questions.UpdateBody) -> Response:
+        """Add rows, users and items to the model file, or forget users. Needs `--allow-updates`."""
+        if not self._allow_updates:
+            raise HTTPException(403, "updates are off; start the server with --allow-updates")
+        updating = self._writer.submit(self._current.update, asked.model_dump())
+        return _json(await asyncio.wrap_future(updating))
+
+    async def describe(self) -> Response:
+        """The model's size, its signals, and what it can do."""
+        return await self._ask(Requests.describe)
+
+    async def find_items(self, asked: Annotated[questions.Search, Query()]) -> Response:
+        """Items by title or id."""
+        return await self._ask(lambda model: {"items": model.find_items(asked.q, asked.limit)})
+
+    async def find_users(self, asked: Annotated[questions.Search, Query()]) -> Response:
+        """Users by id."""
+        return await self._ask(lambda model: {"users": model.find_users(asked.q, asked.limit)})
+
+    async def history(self, asked: Annotated[questions.HistoryQuery, Query()]) -> Response:
+        """What the model holds of a user, latest first."""
+        return await self._ask(lambda model: {"history": model.history(asked.user, asked.limit)})
+
+    async def health(self) -> Response:
+        """Answers once the model is warm. It needs no token."""
+        current = self._current
+        status = "stale" if current.stale else "ok"
+        return _json({"status": status, "saved": current.saved, "refit_due": bool(current.model.refit_due)})
+
+    async def metrics(self) -> Response:
+        """Prometheus metrics, over all workers."""
+        return Response(self._metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    def add_to(self, app: FastAPI) -> None:
+        for method, path, endpoint, answer, tag in (
+            ("GET", "/recommend", self.recommend, answers.ItemList, "Ask"),
+            ("POST", "/recommend", self.recommend_from_history, answers.ItemList, "Ask"),
+            ("POST", "/recommend/batch", self.recommend_in_batch, answers.Lists, "Ask"),
+            ("GET", "/similar", self.similar, answers.SimilarItems, "Ask"),
+            ("POST", "/similar", self.similar_to_cart, answers.SimilarItems, "Ask"),
+            ("POST", "/predict", self.predict, answers.Predictions, "Ask"),
+            ("GET", "/model", self.describe, answers.Description, "Look up"),
+            ("GET", "/items", self.find_items, answers.FoundItems, "Look up"),
+            ("GET", "/users", self.find_users, answers.FoundUsers, "Look up"),
+            ("GET", "/history", self.history, answers.History, "Look up"),
+            ("POST", "/update", self.update, Update, "Operate"),
+            ("GET", "/health", self.health, answers.Health, "Operate"),
+        ):
+            app.add_api_route(path, endpoint, methods=[method], response_model=answer, tags=[tag])
+        app.add_api_route("/metrics", self.metrics, response_class=PlainTextResponse, tags=["Operate"])
+
+    async def _similar(self, items: list[Any], asked: questions.Likeness) -> Response:
+        return await self._ask(
+            lambda model: self._counted(model.similar(items, asked.rules(), kind=asked.kind))
+        )
+
+    async def _ask(self, question: Callable[[Requests], Answer]) -> Response:
+        def answer() -> Response:
+            return _json(question(self._current.model.requests))
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, answer)
+
+    def _counted(self, answer: Answer) -> Answer:
+        if "source" in answer:
+            self._metrics.lists[answer["source"]].inc()
+        if unknown := answer["unknown_items"]:
+            self._metrics.unknown_items.inc(unknown)
+        return answer
+
+
+def _json(answer: object) -> Response:
+    return Response(to_json(answer, inf_nan_mode="null"), media_type="application/json")

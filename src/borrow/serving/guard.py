@@ -1,0 +1,100 @@
+"""What a request must pass before any of it is parsed: who sent it, and how large it is."""
+
+import ipaddress
+import json
+import secrets
+from collections.abc import Mapping
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from borrow.serving import limits
+
+_PRIVATE = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
+_TOO_LARGE = f"the body is over {limits.BODY_BYTES:,} bytes; send less at a time"
+
+
+def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    # Escaped to ASCII, as it may quote text that is not valid Unicode.
+    return Response(json.dumps({"detail": detail}), status, headers, "application/json")
+
+
+class Guard:
+    """With a token, every path that is not `public` needs it. Without one, the caller must be local."""
+
+    def __init__(self, app: ASGIApp, token: str | None, public: frozenset[str]) -> None:
+        self._app = app
+        self._token = None if token is None else token.encode()
+        self._public = public
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def privately(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_PRIVATE]
+            await send(message)
+
+        headers = dict(scope["headers"])
+        if refused := self._stranger(scope, headers):
+            return await refused(scope, receive, privately)
+        if scope["method"] != "POST":
+            return await self._app(scope, receive, privately)
+        body = await _body(headers, receive)
+        if isinstance(body, bytes):
+            return await self._app(scope, _replaying(body, receive), privately)
+        if body is not None:
+            await body(scope, receive, privately)
+        return None
+
+    def _stranger(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
+        if self._token is None:
+            # Any site can point a name of its own at 127.0.0.1, and then read the answers in a browser here.
+            if _is_local(headers.get(b"host", b"")):
+                return None
+            return refusal(403, "without a token this server answers only as localhost; start it with one")
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        if scope["path"] in self._public or (
+            scheme.lower() == b"bearer" and secrets.compare_digest(given.strip(), self._token)
+        ):
+            return None
+        detail = "the token is missing or wrong; send the header `Authorization: Bearer TOKEN`"
+        return refusal(401, detail, {"WWW-Authenticate": "Bearer"})
+
+
+@lru_cache(16)
+def _is_local(host: bytes) -> bool:
+    try:
+        name = urlsplit(f"//{host.decode()}").hostname or ""
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+async def _body(headers: dict[bytes, bytes], receive: Receive) -> bytes | Response | None:
+    """The whole body, or a refusal, or `None` if the caller left."""
+    if int(headers.get(b"content-length", 0)) > limits.BODY_BYTES:
+        return refusal(413, _TOO_LARGE)
+    # Another site's page can post the other types without the browser asking first.
+    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
+        return refusal(415, "the body must be JSON; send the header `Content-Type: application/json`")
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) > limits.BODY_BYTES:
+            return refusal(413, _TOO_LARGE)
+        if not message.get("more_body"):
+            return bytes(body)
+    return None
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    waiting: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def again() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return again

@@ -1,0 +1,220 @@
+"""What each endpoint takes. The field names are those of the Python calls."""
+
+from dataclasses import fields
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, GetPydanticSchema, model_validator
+
+from borrow.models.queries import Exclude, Relation
+from borrow.recommender import Rules
+from borrow.serving import limits
+
+
+def _being(what: str) -> GetPydanticSchema:
+    """One error for a union, in place of one for each of its members."""
+    error = {"custom_error_type": "wrong_type", "custom_error_message": f"Input should be {what}"}
+    return GetPydanticSchema(lambda source, handler: {**handler(source), **error})
+
+
+Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
+Id = Annotated[Text | int, _being("an id: text or a whole number")]
+"""Never a float, which may have lost digits."""
+Instant = Annotated[Text | int | FiniteFloat, _being("epoch seconds or ISO 8601 text")]
+Value = (
+    Annotated[Text | bool | int | FiniteFloat | list[Text], _being("text, a number or a list of text")] | None
+)
+Listed = Annotated[list[Id], Field(max_length=limits.LISTED_ITEMS, fail_fast=True)]
+
+REPEATED = frozenset({"item", "allow", "deny", "candidates"})
+"""The lists that an address may hold, by repeating the name."""
+_RULES = {field.name for field in fields(Rules)} - {"k"}
+
+
+def _examples(*bodies: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": list(bodies)})
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Event(Question):
+    item: Id
+    signal: Text | None = None
+    """The name of a signal of events or ratings. By default, the target."""
+    timestamp: Instant | None = None
+    """Epoch seconds, or ISO 8601 text."""
+    rating: FiniteFloat | None = None
+    weight: FiniteFloat | None = None
+    order: Id | None = None
+    text: Text | None = None
+
+
+class UserEvent(Event):
+    user: Id | None = None
+
+
+class Pair(Question):
+    user: Id | None = None
+    item: Id
+    timestamp: Instant | None = None
+    """Epoch seconds, or ISO 8601 text."""
+    domain: Text | None = None
+
+
+class QueryRules(Question):
+    """The rules that fit in an address."""
+
+    k: Annotated[int, Field(ge=1, le=limits.K)] | None = None
+    """The length of a list: by default 10, or as many as there are `candidates`."""
+    exclude: Exclude | None = None
+    """Leave out what the user has in the `target`, in `all` signals, or `none`. By default, as fitted."""
+    max_repeats: Annotated[int, Field(ge=0)] | None = None
+    """The most items in a list that the user already has."""
+    allow: Listed | None = None
+    """Only these items."""
+    deny: Listed | None = None
+    """Never these items."""
+    candidates: Listed | None = None
+    """Rank just these items, even those that the user has."""
+    active_within: Text | None = None
+    """Only items taken this close to the end of the data, such as `30d`."""
+    item_where: Annotated[str, Field(max_length=limits.CONDITION_CHARACTERS)] | None = None
+    """An SQL condition on item attributes, such as `stock > 0 AND category = 'tea'`."""
+
+    @property
+    def length(self) -> int:
+        return self.k or (len(self.candidates) if self.candidates else Rules.k)
+
+    def rules(self) -> Rules:
+        return Rules(self.length, **{name: getattr(self, name) for name in self.model_fields_set & _RULES})
+
+    @model_validator(mode="after")
+    def _check_length(self) -> Self:
+        if self.length > limits.K:
+            raise ValueError(
+                f"a list holds at most {limits.K:,} items, and there are more candidates; give k"
+            )
+        return self
+
+
+class BodyRules(QueryRules):
+    max_per: Annotated[dict[Text, Annotated[int, Field(ge=1)]], Field(max_length=10)] | None = None
+    """The most items in a list that share a value of an attribute, such as `{"category": 2}`."""
+
+
+class Explainable(QueryRules):
+    explain: bool = False
+    """Add each item's reason, the user's items that led to it, and each signal's part in its score."""
+
+    def _check_places(self, users: int) -> None:
+        most, how = (limits.EXPLAINED_PLACES, " with explain") if self.explain else (limits.PLACES, "")
+        if users * self.length > most:
+            raise ValueError(
+                f"users times k is {users * self.length:,}, and the limit{how} is {most:,}; ask for less"
+            )
+
+
+class UserQuery(Explainable):
+    user: Text | None = None
+    """Without a user or a history, the list is the one for a home page."""
+    anonymous: bool = False
+    """Ask for the home page's list outright."""
+
+    def about(self) -> dict[str, Any]:
+        """What the request says of the user."""
+        return {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        about = self.about()
+        if self.anonymous and (self.user is not None or any(about.values())):
+            raise ValueError("an anonymous list has no user or history; leave one or the other out")
+        self._check_places(1)
+        if self.explain and (rows := self.length * len(about.get("history", ()))) > limits.EXPLAINED_ROWS:
+            raise ValueError(
+                f"k times the history's rows is {rows:,}, and the limit with explain is "
+                f"{limits.EXPLAINED_ROWS:,}; ask for less"
+            )
+        return self
+
+
+class Described(Question):
+    attributes: dict[Text, Value] | None = None
+    """The user's attributes by column, in place of any that are stored."""
+    links: list[Id] = Field([], max_length=limits.HISTORY_ROWS, fail_fast=True)
+    """The ids of the user's neighbours."""
+
+    def about(self) -> dict[str, Any]:
+        return self.model_dump(include={"history", "attributes", "links"})
+
+
+class UserBody(Described, BodyRules, UserQuery):
+    model_config = _examples({"history": [{"item": "sku-1"}], "k": 5, "explain": True})
+
+    user: Id | None = None  # type: ignore[assignment]
+    """Without a user or a history, the list is the one for a home page."""
+    history: list[Event] = Field([], max_length=limits.HISTORY_ROWS, fail_fast=True)
+    """A new user's events, or a known user's fresh ones. The model does not keep them."""
+
+
+class BatchBody(BodyRules, Explainable):
+    model_config = _examples({"users": ["ann", "bo"], "k": 5})
+
+    users: list[Id] = Field(max_length=limits.BATCH_USERS, fail_fast=True)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_places(len(self.users))
+        return self
+
+
+class PairsBody(Described):
+    model_config = _examples({"pairs": [{"user": "ann", "item": "sku-1"}]})
+
+    pairs: list[Pair] = Field(max_length=limits.PAIRS, fail_fast=True)
+    history: list[UserEvent] = Field([], max_length=limits.HISTORY_ROWS, fail_fast=True)
+    """Fresh events. Those without a user belong to the one user whom the pairs name."""
+
+
+class Likeness(QueryRules):
+    kind: Relation = "together"
+    """What is taken `together` with the items, or what is described and viewed `alike`."""
+
+
+class ItemQuery(Likeness):
+    item: list[Text] = Field(min_length=1, max_length=limits.CART_ITEMS)
+    """Repeat it for a cart."""
+
+
+class CartBody(BodyRules, Likeness):
+    model_config = _examples({"items": ["sku-1", "sku-2"], "k": 5})
+
+    items: list[Id] = Field(min_length=1, max_length=limits.CART_ITEMS, fail_fast=True)
+    """One item, or a cart."""
+
+
+class UpdateBody(Question):
+    model_config = _examples(
+        {"events": [{"user": "ann", "item": "sku-1", "timestamp": "2025-07-01T09:30:00"}]}
+    )
+
+    events: list[UserEvent] = Field([], fail_fast=True)
+    """New rows of any signal of events or ratings."""
+    items: list[dict[Text, Value]] = Field([], fail_fast=True)
+    """New or changed items: `item`, and attributes by column."""
+    users: list[dict[Text, Value]] = Field([], fail_fast=True)
+    """New or changed users: `user`, and attributes by column."""
+    forget: list[Id] = Field([], fail_fast=True)
+    """Users to remove, with their histories."""
+
+
+class Search(Question):
+    q: Text = ""
+    """The text to look for."""
+    limit: int = Field(10, ge=1, le=limits.FOUND)
+
+
+class HistoryQuery(Question):
+    user: Text
+    limit: int = Field(100, ge=1, le=limits.HISTORY_ROWS)
