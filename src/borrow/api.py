@@ -4,13 +4,13 @@ from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.reading import Conventions
 from borrow.data.splits import Split
 from borrow.data.tables import Events, ItemAttributes, ItemLinks, Ratings, UserAttributes, UserLinks
-from borrow.errors import BorrowError, DataError, ModelFileError, SettingError
+from borrow.errors import BorrowError, DataError, ModelFileError, SettingError, TooLargeError
 from borrow.evaluation import Evaluation, Tuning, evaluate, tune
 from borrow.execution import Progress, no_progress
 from borrow.files import PathLike
 from borrow.models.base import Device, Effort
 from borrow.models.queries import Exclude
-from borrow.recommender import Recommender, Rules
+from borrow.recommender import History, Recommender, Rules, Update
 from borrow.recommender.tasks import TaskOption
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Dataset",
     "Evaluation",
     "Events",
+    "History",
     "ItemAttributes",
     "ItemLinks",
     "ModelFileError",
@@ -28,7 +29,9 @@ __all__ = [
     "Rules",
     "SettingError",
     "Split",
+    "TooLargeError",
     "Tuning",
+    "Update",
     "UserAttributes",
     "UserLinks",
     "evaluate",

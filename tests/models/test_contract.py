@@ -163,7 +163,7 @@ class TestEveryRanker:
 
     def test_batch_size_changes_nothing(self, name, monkeypatch):
         whole = fitted(name).recommend()
-        monkeypatch.setattr("borrow.recommender.recommender._USERS_AT_ONCE", 37)
+        monkeypatch.setattr("borrow.recommender.spreading._LISTS_AT_ONCE", 37)
         assert_frame_equal(fitted(name).recommend(threads=3), whole, check_exact=True)
 
     def test_threads_may_share_it(self, name):

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
 
 
 @takes_data
+@options.takes_rules
 def command(
     data: DataOptions,
+    rules: options.ListRules,
     model: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="May be repeated. The first one's signals are audited. Default: auto."),
@@ -42,12 +44,6 @@ def command(
     share: split_options.Share = None,
     task: options.Task = None,
     metric: split_options.Metric = None,
-    k: options.K = 10,
-    exclude: options.Exclude = None,
-    max_repeats: options.MaxRepeats = None,
-    allow: options.Allow = None,
-    deny: options.Deny = None,
-    active_within: options.ActiveWithin = None,
     min_users: Annotated[int, Option(metavar="N", help="Give no figure that rests on fewer users.")] = 30,
     examples: Annotated[int, Option(metavar="N", help="How many users' histories the report shows.")] = 4,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a self-contained report.")] = None,
@@ -75,18 +71,13 @@ def command(
             audit=audit,
             task=task,
             metric=metric,
-            k=k,
-            exclude=exclude,
-            max_repeats=max_repeats,
-            allow=allow,
-            deny=deny,
-            active_within=active_within,
             effort=effort,
             min_users=min_users,
             examples=examples,
             seed=seed,
             threads=threads,
             progress=progress,
+            **rules.keywords(),
         )
     for path, write in ((json, evaluation.to_json), (report, evaluation.to_html)):
         if path is not None:

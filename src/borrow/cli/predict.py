@@ -1,17 +1,23 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
 from borrow.cli import options
 from borrow.cli.console import progress_bars
+from borrow.cli.data_options import History, takes_data
+from borrow.cli.recommend import read_history
 
 
+@takes_data
 def command(
     model: options.ModelPath,
-    pairs: Annotated[Path, Argument(help="A file with user and item columns, and perhaps a timestamp.")],
+    pairs: Annotated[
+        str, Argument(metavar="PAIRS", help="A table of user and item, and perhaps timestamp and domain.")
+    ],
+    *,
     output: options.Output = None,
     threads: options.Threads = None,
+    data: History,
 ) -> None:
     """Predict the rating of each pair, with an 80% interval."""
     from borrow.cli.output import check_output, write_frames
@@ -19,5 +25,6 @@ def command(
 
     check_output(output)
     with progress_bars():
-        predictions = Recommender.load(model).predict(pairs, threads)
+        fitted = Recommender.load(model)
+        predictions = fitted.predict(pairs, threads, history=read_history(fitted, data))
     write_frames([predictions], output)

@@ -10,8 +10,10 @@ from borrow.cli.data_options import DataOptions, takes_data
 
 
 @takes_data
+@options.takes_rules
 def command(
     data: DataOptions,
+    rules: options.ListRules,
     model: options.ModelName = "auto",
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting to hold fixed.")
@@ -29,12 +31,6 @@ def command(
     windows: split_options.Windows = None,
     share: split_options.Share = None,
     metric: split_options.Metric = None,
-    k: options.K = 10,
-    exclude: options.Exclude = None,
-    max_repeats: options.MaxRepeats = None,
-    allow: options.Allow = None,
-    deny: options.Deny = None,
-    active_within: options.ActiveWithin = None,
     effort: options.Effort = "normal",
     seed: options.Seed = 0,
     threads: options.Threads = None,
@@ -54,16 +50,11 @@ def command(
             study=study,
             split=plan,
             metric=metric,
-            k=k,
-            exclude=exclude,
-            max_repeats=max_repeats,
-            allow=allow,
-            deny=deny,
-            active_within=active_within,
             effort=effort,
             seed=seed,
             threads=threads,
             progress=progress,
+            **rules.keywords(),
         )
     say(f"Tries: {len(found.trials):,}, of which {found.resumed:,} were already in {study}.")
     scores = f"best {found.score:.4f}, defaults {found.default_score:.4f}"

@@ -1,6 +1,6 @@
 """`evaluate`: models beside the floors, and the worth of each signal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
@@ -20,7 +20,6 @@ from borrow.evaluation.trial import MIN_USERS, Contender, Outcome, Trial
 from borrow.evaluation.window import EVERYONE
 from borrow.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.models.base import Effort
-from borrow.models.queries import Exclude
 from borrow.recommender import Rules
 from borrow.recommender.tasks import TaskOption
 from borrow.report.findings import findings, notes
@@ -43,12 +42,6 @@ def evaluate(
     audit: Audit = "leave-out",
     task: TaskOption | None = None,
     metric: str | None = None,
-    k: int = 10,
-    exclude: Exclude | None = None,
-    max_repeats: int | None = None,
-    allow: "Source | Iterable[Any] | None" = None,
-    deny: "Source | Iterable[Any] | None" = None,
-    active_within: str | timedelta | None = None,
     effort: Effort = "normal",
     min_users: int = MIN_USERS,
     examples: int = 4,
@@ -56,6 +49,7 @@ def evaluate(
     threads: int | None = None,
     progress: Progress = no_progress,
     executor: Executor | None = None,
+    **rules: Any,
 ) -> Evaluation:
     """Judge models on held-out rows, beside the floors, and audit the first model's signals.
 
@@ -67,10 +61,10 @@ def evaluate(
         audit: `leave-out` fits once without each signal, `full` also with each alone, and `none` neither.
         task: `rank`, `rate` or `both`. By default, all that the models and the target allow.
         metric: Decides the verdicts. By default `ndcg`, or `rmse` for ratings, or `log_loss` for likes.
-        k: The length of a list. This and the next five arguments are the `Rules` of `recommend`.
         min_users: No figure is given that rests on fewer users.
         examples: How many users' histories and lists the result holds.
         executor: Runs a window's fits; by default one after another, each on `threads` threads.
+        **rules: The fields of `Rules`, such as `k` and `exclude`, as in `recommend`.
     """
     require_dataset(data, "evaluate")
     for name, value, least in [("min_users", min_users, 1), ("examples", examples, 0)]:
@@ -82,9 +76,15 @@ def evaluate(
     if given and plan.kind_for(data.signals) == "time":
         # Lists that were made at one time already know what happened in any earlier window.
         plan = replace(plan, windows=plan.windows or 1)
-    rules = Rules(k, exclude, max_repeats, allow, deny, active_within)
     trial = Trial.of(
-        data, plan, rules, tasks_of([*asked, _GIVEN] if given else asked), metric, effort, seed, threads
+        data,
+        plan,
+        Rules.of(**rules),
+        tasks_of([*asked, _GIVEN] if given else asked),
+        metric,
+        effort,
+        seed,
+        threads,
     )
     if not any(trial.task in model.tasks for model in asked):
         raise SettingError(f"no model here is judged by {trial.metric}; add one that can {trial.task}")

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -27,7 +27,6 @@ from borrow.metrics import LOWER_IS_BETTER
 from borrow.models.auto.ranking.settings import RankingSettings
 from borrow.models.auto.rating.settings import RatingSettings
 from borrow.models.base import Effort, Task
-from borrow.models.queries import Exclude
 from borrow.models.registry import model_type
 from borrow.models.settings import Search
 from borrow.recommender import Rules
@@ -35,8 +34,6 @@ from borrow.storage.packing import Arrays, pack
 
 if TYPE_CHECKING:
     import optuna
-
-    from borrow.data.tables import Source
 
 _JOURNAL_START = b'{"op_code"'
 
@@ -70,16 +67,11 @@ def tune(
     horizon: str | timedelta | None = None,
     windows: int | None = None,
     metric: str | None = None,
-    k: int = 10,
-    exclude: Exclude | None = None,
-    max_repeats: int | None = None,
-    allow: "Source | Iterable[Any] | None" = None,
-    deny: "Source | Iterable[Any] | None" = None,
-    active_within: str | timedelta | None = None,
     effort: Effort = "normal",
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = no_progress,
+    **rules: Any,
 ) -> Tuning:
     """Search a model's settings, never seeing what `evaluate` tests on under the same split and seed.
 
@@ -98,9 +90,9 @@ def tune(
         raise SettingError(f"trials is {trials}; give 1 or more")
     seconds, started = seconds_in(budget), monotonic()
     (contender,) = contenders([(model, settings or {})], data.signals, None)
-    train, inner = _without_test_rows(data, Split.of(split, cut, horizon, windows), seed, exclude == "all")
-    rules = Rules(k, exclude, max_repeats, allow, deny, active_within)
-    terms = Trial.of(train, inner, rules, tasks_of([contender]), metric, effort, seed, threads)
+    listing, plan = Rules.of(**rules), Split.of(split, cut, horizon, windows)
+    train, inner = _without_test_rows(data, plan, seed, listing.exclude == "all")
+    terms = Trial.of(train, inner, listing, tasks_of([contender]), metric, effort, seed, threads)
     ranges = _ranges(contender, terms.task)
     users = terms.users(terms.task)[EVERYONE]
     if users < MIN_USERS:
@@ -183,7 +175,7 @@ def _study_name(terms: Trial, contender: Contender, ranges: Mapping[str, object]
     arrays: Arrays = {}
     window = terms.windows[0]
     outline = pack((terms.data.signals, window.fold.test, window.rules.allowed(terms.data)), arrays)
-    rules = replace(terms.rules, allow=None, deny=None)
+    rules = replace(terms.rules, allow=None, deny=None, candidates=None)
     facts = [
         outline,
         dict(contender.settings),

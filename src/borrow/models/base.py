@@ -20,6 +20,7 @@ from borrow.arrays import Floats, Indices
 from borrow.data.signals import Kind, Signals
 from borrow.execution import Executor, Progress, Serial, blocks, no_progress
 from borrow.kernels.selection import best_eligible
+from borrow.models.footprint import footprint
 from borrow.models.queries import Eligible, Exclude, Lists, Queries, QueryPairs
 from borrow.models.settings import Settings
 
@@ -116,6 +117,11 @@ class Model(ABC, Generic[SettingsT, StateT]):
     def learn(cls, data: Signals, settings: SettingsT, context: Context) -> StateT:
         """The mathematics. Its annotations tell the rest of the package the two types."""
 
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: SettingsT, context: Context) -> int:
+        """The bytes that `learn` takes beyond its data."""
+        return footprint(data)
+
     @property
     def validation(self) -> tuple[Validation, ...]:
         """What the model measured on held-out rows while it learned, if it did."""
@@ -149,6 +155,11 @@ class Model(ABC, Generic[SettingsT, StateT]):
             barred = eligible.barred.take(_positions(block))
             best_eligible(scores, eligible.allowed, barred, lists.items[block], lists.scores[block])
         return lists
+
+    def score_among(self, queries: Queries, items: Indices, exclude: Exclude) -> Floats:
+        """The score that each query's list gives each of a few distinct items, under a rule."""
+        eligible = Eligible.among(items, exclude, queries)
+        return self.top_k(queries, eligible, len(items)).scores_of(items)
 
     def _small_batches(self, queries: Queries) -> list[slice]:
         return blocks(len(queries), max(1, _CELLS_AT_ONCE // self.data.n_items))

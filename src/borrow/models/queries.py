@@ -7,9 +7,11 @@ import numpy as np
 
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, Times
 from borrow.data.signals import Attributes, Interactions, Signals
+from borrow.features.samples import attributes_of
 from borrow.kernels.rows import union
 
 Exclude = Literal["target", "all", "none"]
+Relation = Literal["together", "alike"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,11 @@ class Queries:
     @classmethod
     def of(cls, data: Signals, users: Indices) -> Self:
         """Stored users, at the end of the data."""
-        return cls(users, {name: rows.of_users(users) for name, rows in data.interactions.items()}, data.end)
+        if len(users) == 1 and (user := int(users[0])) != NONE:  # a request: views are several times quicker
+            history = {name: rows.between(user, user + 1) for name, rows in data.interactions.items()}
+        else:
+            history = {name: rows.of_users(users) for name, rows in data.interactions.items()}
+        return cls(users, history, data.end)
 
     def __len__(self) -> int:
         return len(self.user)
@@ -40,7 +46,14 @@ class Queries:
     def __getitem__(self, chosen: slice | Indices) -> "Queries":
         positions = np.arange(len(self), dtype=np.int32)[chosen]
         history = {name: rows.of_users(positions) for name, rows in self.history.items()}
-        return Queries(self.user[positions], history, self.time)
+        return Queries(
+            self.user[positions],
+            history,
+            self.time,
+            None if self.fresh is None else self.fresh[positions],
+            attributes_of(self.attributes, positions),
+            {name: links.take(positions) for name, links in self.links.items()},
+        )
 
     @property
     def target(self) -> Interactions:
@@ -79,6 +92,13 @@ class Eligible:
         barred = union([rows.pairs.matrix() for rows in signals], len(queries))
         return cls(exclude, np.ones(queries.target.n_items, np.bool_) if allowed is None else allowed, barred)
 
+    @classmethod
+    def among(cls, items: Indices, exclude: Exclude, queries: Queries) -> Self:
+        """Just `items`, whatever the histories hold."""
+        allowed = np.zeros(queries.target.n_items, np.bool_)
+        allowed[items] = True
+        return cls(exclude, allowed, union([], len(queries)))
+
     def __getitem__(self, queries: Indices) -> "Eligible":
         return Eligible(self.exclude, self.allowed, self.barred.take(queries))
 
@@ -95,3 +115,13 @@ class Lists(NamedTuple):
     @classmethod
     def empty(cls, n_queries: int, k: int) -> Self:
         return cls(np.full((n_queries, k), NONE, np.int32), np.full((n_queries, k), -np.inf, np.float32))
+
+    def best(self, k: int) -> "Lists":
+        """Of rows in any order, the best `k`. Equal scores keep their order."""
+        places = np.arange(len(self.items))[:, None], np.argsort(-self.scores, axis=1, kind="stable")[:, :k]
+        return Lists(self.items[places], self.scores[places])
+
+    def scores_of(self, items: Indices) -> Floats:
+        """The scores in the order of `items`, which is what every list holds."""
+        ascending = np.take_along_axis(self.scores, self.items.argsort(axis=1), 1)
+        return ascending[:, items.argsort().argsort()]

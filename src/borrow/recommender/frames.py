@@ -1,15 +1,21 @@
 """Answers as frames, in the data's own ids."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Floats, Mask
-from borrow.data.ids import IdMap, Ids, spelling
-from borrow.data.signals import Signals
+from borrow.arrays import NONE, Mask
+from borrow.data.ids import IdMap, spelling
 from borrow.models.queries import Lists
+from borrow.recommender.catalogue import Catalogue
+from borrow.recommender.explaining import Reason
+from borrow.recommender.listing import Listed
+from borrow.recommender.predicting import Predicted
 
-_SOURCES = pl.Series("source", ["fallback", "personal"])
-_TITLE_COLUMNS = ("title", "name", "product_name", "item_name", "description")
+SOURCES = ("fallback", "personal")
+_SOURCES = pl.Series(SOURCES)
+_FEW = 64
 
 
 def as_known(asked: pl.Series, known: IdMap) -> pl.Series:
@@ -20,47 +26,73 @@ def as_known(asked: pl.Series, known: IdMap) -> pl.Series:
     return converted if spelling(converted).equals(spelling(asked)) else asked
 
 
-def item_titles(data: Signals) -> pl.Series | None:
-    """Each item's name, if the attributes have a column of names."""
-    tables = [table for table in data.attributes.values() if table.side == "item"]
-    for wanted in _TITLE_COLUMNS:
-        for attributes in tables:
-            for column in attributes.table.iter_columns():
-                if column.name.lower().replace(" ", "_") == wanted and column.dtype == pl.String:
-                    titles = pl.repeat(None, data.n_items, dtype=pl.String, eager=True)
-                    return titles.scatter(attributes.index, column)
-    return None
+def taken(name: str, values: pl.Series, indices: np.ndarray) -> pl.Series:
+    """A few values are quicker to copy one by one than to have Polars gather."""
+    if len(indices) > _FEW:
+        return values[indices].alias(name)
+    return pl.Series(name, list(map(values.item, indices.tolist())), values.dtype)
 
 
-def list_frame(
-    users: pl.Series, lists: Lists, personal: Mask, repeats: Mask | None, ids: Ids, titles: pl.Series | None
-) -> pl.DataFrame:
-    filled = lists.items != NONE
-    row, place = np.nonzero(filled)
-    items = lists.items[filled]
-    columns = {
-        "user": users.gather(row),
-        "item": ids.items[items],
-        "rank": pl.Series((place + 1).astype(np.int32)),
-        "score": pl.Series(lists.scores[filled]),
-        "source": _sources(personal[row]),
-    }
-    if titles is not None:
-        columns["title"] = titles.gather(items)
-    if repeats is not None:
-        columns["is_repeat"] = pl.Series(repeats[filled])
+def list_frame(users: pl.Series | None, listed: Listed, catalogue: Catalogue) -> pl.DataFrame:
+    filled = listed.lists.items != NONE
+    row = filled.nonzero()[0]
+    columns = [] if users is None else [taken("user", users, row)]
+    columns += _places(listed.lists, _sources(listed.personal[row]), catalogue)
+    if listed.repeats is not None:
+        columns.append(pl.Series("is_repeat", listed.repeats[filled]))
     return pl.DataFrame(columns)
 
 
-def prediction_frame(pairs: pl.DataFrame, answers: Floats, personal: Mask) -> pl.DataFrame:
-    """`answers` holds the predictions, then the interval's two ends if the model gives them."""
+def with_reasons(frame: pl.DataFrame, reasons: Sequence[Reason], signals: Sequence[str]) -> pl.DataFrame:
+    because = [[str(cause.item) for cause in reason.because] for reason in reasons]
+    return frame.with_columns(
+        pl.Series("reason", [reason.text for reason in reasons], pl.String),
+        pl.Series("because", because, pl.List(pl.String)),
+        *(
+            pl.Series(f"from_{name}", [each.signals[name] for each in reasons], pl.Float32)
+            for name in signals
+        ),
+    )
+
+
+def widened(frame: pl.DataFrame, users: pl.Series | None, listed: Listed) -> pl.DataFrame:
+    """One row a list, with numbered columns for each place. A short list ends in gaps."""
+    filled = listed.lists.items != NONE
+    rows = np.where(filled, filled.cumsum().reshape(filled.shape) - 1, len(frame))
+    shown = frame.select(name for name in ("item", "title", "reason") if name in frame.columns)
+    padded = pl.concat([shown, shown.clear(1)])
+    columns = [] if users is None else [users.alias("user")]
+    columns.append(_sources(listed.personal))
+    for place, chosen in enumerate(rows.T, start=1):
+        columns += [taken(f"{column.name}_{place}", column, chosen) for column in padded]
+    return pl.DataFrame(columns)
+
+
+def similar_frame(seeds: pl.Series | None, lists: Lists, kind: str, catalogue: Catalogue) -> pl.DataFrame:
+    filled = lists.items != NONE
+    sources = taken("source", pl.Series([SOURCES[0], kind]), (lists.scores[filled] > 0).astype(np.uint32))
+    columns = [] if seeds is None else [taken("similar_to", seeds, filled.nonzero()[0])]
+    return pl.DataFrame(columns + _places(lists, sources, catalogue))
+
+
+def prediction_frame(pairs: pl.DataFrame, predicted: Predicted) -> pl.DataFrame:
     if "time" in pairs.columns:
         pairs = pairs.with_columns(pl.from_epoch("time")).rename({"time": "timestamp"})
-    named = (
-        pl.Series(name, values) for name, values in zip(("prediction", "low", "high"), answers, strict=False)
-    )
-    return pairs.with_columns(*named, _sources(personal))
+    named = (pl.Series(name, values, nan_to_null=True) for name, values in predicted.columns.items())
+    return pairs.with_columns(*named, _sources(predicted.personal))
+
+
+def _places(lists: Lists, sources: pl.Series, catalogue: Catalogue) -> list[pl.Series]:
+    filled = lists.items != NONE
+    items = lists.items[filled]
+    columns = [
+        taken("item", catalogue.data.ids.items.ids, items),
+        pl.Series("rank", (filled.nonzero()[1] + 1).astype(np.int32)),
+        pl.Series("score", lists.scores[filled]),
+        sources,
+    ]
+    return columns if catalogue.titles is None else [*columns, taken("title", catalogue.titles, items)]
 
 
 def _sources(personal: Mask) -> pl.Series:
-    return _SOURCES.gather(personal.astype(np.uint32))
+    return taken("source", _SOURCES, personal.astype(np.uint32))

@@ -1,62 +1,48 @@
 """A fitted model with the data's ids: what `borrow.fit` and `borrow.load` return."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
-from datetime import timedelta
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self, get_args
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Indices, Mask, require
+from borrow.arrays import Indices
+from borrow.data.batches import Batch, Tables
 from borrow.data.dataset import Dataset
-from borrow.data.ids import Ids
-from borrow.data.questions import read_ids, read_pairs
-from borrow.data.reading import Reading
-from borrow.data.signals import Signals
-from borrow.errors import DataError, SettingError, check_choice, check_seed
-from borrow.execution import Progress, Result, blas_threads, blocks, local_executor, no_progress, thread_count
+from borrow.data.journal import Journal
+from borrow.data.tables import Source
+from borrow.errors import SettingError
+from borrow.execution import Progress, no_progress
 from borrow.files import PathLike
-from borrow.models.base import Context, Device, Effort, GivesIntervals, Model, Task, Validation
-from borrow.models.classic.floors import Trending, TrendSettings
-from borrow.models.holdout import default_exclude, repeat_share
-from borrow.models.queries import Eligible, Exclude, Lists, Queries, QueryPairs
-from borrow.models.registry import model_type
-from borrow.models.validation import validate_ranking
-from borrow.recommender.frames import as_known, item_titles, list_frame, prediction_frame
-from borrow.recommender.rules import Rules, are_repeats, without_later_repeats
-from borrow.recommender.tasks import TaskOption, tasks_for
-from borrow.storage import open_model_file, write_model_file
-
-if TYPE_CHECKING:
-    from borrow.data.tables import Source
-
-_USERS_AT_ONCE = 1_024
-_PLACES_AT_ONCE = 1 << 18
-_PAIRS_AT_ONCE = 1 << 15
-
-
-@dataclass(frozen=True)
-class Fitting:
-    """How a model was fitted, and what that found."""
-
-    model: str
-    tasks: tuple[Task, ...]
-    effort: Effort
-    seed: int
-    exclude: Exclude
-    repeat_share: float
-    validation: tuple[Validation, ...]
+from borrow.models.base import Device, Effort, Model
+from borrow.models.live import Ability
+from borrow.models.queries import Exclude, Lists, Relation
+from borrow.recommender import saving, tabular
+from borrow.recommender.engine import Engine
+from borrow.recommender.fitting import Fitting, fitted
+from borrow.recommender.histories import History, People
+from borrow.recommender.requests import Requests
+from borrow.recommender.rules import Rules
+from borrow.recommender.spreading import list_blocks, spread
+from borrow.recommender.tabular import Named
+from borrow.recommender.tasks import TaskOption
+from borrow.recommender.updating import Update, refit_due, updated
 
 
 class Recommender:
     """A fitted model that speaks in the data's own ids. It never changes, so threads may share it."""
 
-    def __init__(self, model: Model[Any, Any], data: Dataset, fitting: Fitting) -> None:
+    last_update: Update | None = None
+    """What the call of `update` that made this one did."""
+
+    def __init__(
+        self, model: Model[Any, Any], data: Dataset, fitting: Fitting, journal: Journal | None = None
+    ) -> None:
         self.model = model
         self.data = data
         self.fitting = fitting
+        self.engine = Engine(model, data, fitting, journal)
 
     @classmethod
     def fit(
@@ -74,56 +60,18 @@ class Recommender:
         device: Device = "auto",
     ) -> Self:
         """See `borrow.fit`. Without `validate`, scores that would only be reported are not measured."""
-        kind = model_type(model)
-        parsed = kind.settings_type().parse(model, settings or {})
-        signals = data.signals
-        tasks = tasks_for(task, kind, signals)
-        check_choice("effort", effort, get_args(Effort))
-        check_choice("device", device, get_args(Device))
-        exclude = check_choice("exclude", exclude or default_exclude(signals), get_args(Exclude))
-        check_seed(seed)
-        threads = thread_count(threads)
-        with blas_threads(1), local_executor(threads) as executor:
-            context = Context(frozenset(tasks), effort, exclude, seed, threads, executor, progress, device)
-            fitted = kind.fit(signals, parsed, context)
-            validation = fitted.validation
-            if validate and "rank" in tasks and not kind.validates:
-                validation += validate_ranking(kind, signals, parsed, context)
-        return cls(
-            fitted, data, Fitting(model, tasks, effort, seed, exclude, repeat_share(signals), validation)
+        learned, fitting = fitted(
+            data.signals, model, settings, task, effort, exclude, seed, threads, progress, validate, device
         )
+        return cls(learned, data, fitting)
 
     def save(self, path: PathLike) -> None:
         """Write one file, which holds users' histories. An existing file is replaced whole or not at all."""
-        write_model_file(
-            path,
-            fitting=self.fitting,
-            settings=self.model.settings.model_dump_json(),
-            reading=self.data.reading,
-            ids=self.data.ids,
-            signals=self.data.signals,
-            state=self.model.state,
-        )
+        saving.write(path, self.model, self.data, self.fitting, self.engine.journal)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        with open_model_file(path) as file:
-            fitting, signals, ids = (
-                file.part("fitting", Fitting),
-                file.part("signals", Signals),
-                file.part("ids", Ids),
-            )
-            signals.check()
-            require(
-                len(ids.users) == signals.n_known_users and len(ids.items) == signals.n_items,
-                "ids are missing",
-            )
-            kind = model_type(fitting.model)
-            settings = kind.settings_type().model_validate_json(file.part("settings", str))
-            state, usable = file.part("state", kind.state_type()), kind.usable(signals)
-            state.check(usable)
-            data = Dataset.from_parts(signals, ids, file.part("reading", Reading))
-        return cls(kind(settings, state, usable), data, fitting)
+        return cls(*saving.read(path))
 
     @property
     def exclude(self) -> Exclude:
@@ -131,13 +79,34 @@ class Recommender:
         return self.fitting.exclude
 
     @property
+    def abilities(self) -> tuple[Ability, ...]:
+        return self.engine.abilities
+
+    @property
     def unused_signals(self) -> list[str]:
         """The signals of the data that this kind of model cannot take."""
         return [name for name in self.data.signals.kinds if name not in self.model.data.kinds]
 
+    @property
+    def recent_days(self) -> int | None:
+        """The validated window of the anonymous list, or `None` for all time."""
+        return self.engine.lister.recent_days
+
+    @property
+    def refit_due(self) -> str | None:
+        """Why updates have changed so much that the model should be fitted again, if they have."""
+        return refit_due(self.engine.journal, self.data)
+
+    @property
+    def requests(self) -> Requests:
+        """The same answers for one request at a time, in plain Python values."""
+        return Requests(self)
+
     def summary(self) -> dict[str, Any]:
         facts = asdict(self.fitting)
-        return {"name": facts.pop("model"), "settings": self.model.settings.model_dump(mode="json"), **facts}
+        settings = self.model.settings.model_dump(mode="json")
+        live = {"abilities": self.abilities, "refit_due": self.refit_due}
+        return {"name": facts.pop("model"), "settings": settings, **facts, **live}
 
     def __repr__(self) -> str:
         users, items = len(self.data.ids.users), len(self.data.ids.items)
@@ -147,145 +116,152 @@ class Recommender:
 
     def recommend(
         self,
-        users: "Source | Iterable[Any] | int | None" = None,
-        k: int = 10,
+        users: Named | None = None,
+        k: int | None = None,
         *,
-        exclude: Exclude | None = None,
-        max_repeats: int | None = None,
-        allow: "Source | Iterable[Any] | None" = None,
-        deny: "Source | Iterable[Any] | None" = None,
-        active_within: str | timedelta | None = None,
+        history: Tables | History | None = None,
+        anonymous: bool = False,
+        explain: bool = False,
+        wide: bool = False,
         threads: int | None = None,
+        **rules: Any,
     ) -> pl.DataFrame:
-        """A list for each of `users` (one id, several, or a table of them), or for everyone. See `Rules`.
+        """A list for each user: user, item, rank, score, source, then title and is_repeat where they apply.
 
-        The columns are user, item, rank, score and source, then title and is_repeat where they apply.
         A user of whom nothing is known gets what is trending, with the source `fallback`.
+
+        Args:
+            users: One id, several, or a table of them. By default those of `history`, or else everyone.
+            k: The length of a list: 10, or as many as there are `candidates`.
+            history: Rows of new users, or fresh rows to go on top of stored ones. The model does not change.
+            anonymous: One list for a visitor of whom nothing is known, without a user column.
+            explain: Add `reason`, `because`, and a column `from_SIGNAL` for each signal.
+            wide: One row a user, with the columns `item_1`, `title_1`, `reason_1`, `item_2` and so on.
+            **rules: The other fields of `Rules`.
         """
-        rules = Rules(k, exclude, max_repeats, allow, deny, active_within)
-        return pl.concat(
-            self.batches([users] if isinstance(users, str | int | np.integer) else users, rules, threads)
+        frames = self.batches(
+            users,
+            Rules.of(k, **rules),
+            threads,
+            history=history,
+            anonymous=anonymous,
+            explain=explain,
+            wide=wide,
         )
+        return pl.concat(frames)
 
     def batches(
         self,
-        users: "Source | Iterable[Any] | None",
+        users: Named | None,
         rules: Rules,
         threads: int | None = None,
         progress: Progress = no_progress,
+        *,
+        history: Tables | History | None = None,
+        anonymous: bool = False,
+        explain: bool = False,
+        wide: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """The rows of `recommend`, a batch of users at a time, so that memory stays flat."""
-        known = self.data.ids.users
-        if users is None:
-            asked = known.ids.sort()
-        else:
-            asked = read_ids(users, "user", self.data.reading.roles, self.data.reading.conventions)
-            asked = as_known(asked.drop_nulls().unique(maintain_order=True), known)
-        done = 0
-        for indices, lists in self.lists(known.index(asked), rules, threads):
-            repeats = None
-            if (rules.exclude or self.exclude) == "none":
-                repeats = are_repeats(self.data.signals.target.of_users(indices), lists.items)
-            personal = self._is_personal(indices)
-            yield list_frame(
-                asked.slice(done, len(indices)), lists, personal, repeats, self.data.ids, self._titles
+        if anonymous and not (users is None and history is None):
+            raise SettingError(
+                "an anonymous list is for nobody in particular; leave out the users and history"
             )
-            done += len(indices)
-            progress("Making lists", done, len(asked))
+        if not anonymous:
+            self.engine.require("recommend")
+        if explain:
+            self.engine.require("explain")
+        asked = None if anonymous else tabular.asked_users(self.engine, users, self._read(history))
+        return tabular.list_frames(self.engine, asked, rules, explain, wide, threads, progress)
 
     def lists(
         self, users: Indices, rules: Rules, threads: int | None = None
     ) -> Iterator[tuple[Indices, Lists]]:
         """Lists of item indices for user indices, in at least one batch."""
-        self._require("rank", "recommend")
-        k = min(rules.k, self.data.signals.n_items)
-        batches = [
-            users[block] for block in blocks(len(users), min(_USERS_AT_ONCE, _PLACES_AT_ONCE // k + 1))
-        ]
-        work = partial(self._lists_of, rules, rules.allowed(self.data), k)
-        yield from _spread(work, batches or [users], threads)
+        self.engine.require("recommend")
+        limits = self.engine.limits(rules)
+        return spread(
+            lambda block: (users[block], self.engine.lists(People(users[block]), limits)[0].lists),
+            list_blocks(len(users), limits.k),
+            threads,
+        )
 
-    def _lists_of(self, rules: Rules, allowed: Mask, k: int, users: Indices) -> tuple[Indices, Lists]:
-        queries = Queries.of(self.data.signals, users)
-        eligible = Eligible.under(rules.exclude or self.exclude, queries, allowed)
-        lists = self._top_k(queries, eligible, k)
-        if rules.max_repeats is not None and eligible.exclude == "none":
-            lists = self._top_k(
-                queries, without_later_repeats(eligible, queries, lists, rules.max_repeats), k
-            )
-        return users, lists
-
-    def _top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
-        served = self._is_personal(queries.user) | (not self.model.personal)
-        if len(queries) and served.all():
-            return self.model.top_k(queries, eligible, k)
-        lists = Lists.empty(len(queries), k)
-        for model, theirs in ((self.model, served), (self._fallback, ~served)):
-            if len(chosen := np.flatnonzero(theirs).astype(np.int32)):
-                lists.items[chosen], lists.scores[chosen] = model.top_k(queries[chosen], eligible[chosen], k)
-        return lists
-
-    def _is_personal(self, users: Indices) -> Mask:
-        return np.asarray((users != NONE) & self.model.data.described_users[users] & self.model.personal)
-
-    @cached_property
-    def _fallback(self) -> Trending:
-        return Trending.fit(self.data.signals, TrendSettings(), Context())
-
-    @cached_property
-    def _titles(self) -> pl.Series | None:
-        return item_titles(self.data.signals)
-
-    def predict(self, pairs: "Source", threads: int | None = None) -> pl.DataFrame:
+    def predict(
+        self, pairs: Source, threads: int | None = None, *, history: Tables | History | None = None
+    ) -> pl.DataFrame:
         """The pairs in their order, then the predicted rating, an 80% interval and the source.
 
-        `pairs` has user and item columns, and may have a timestamp. For a like/dislike target the prediction
-        is a probability. The source is `fallback` where the model never saw the user or the item.
+        `pairs` has user and item columns, and may have a timestamp and a domain. For like/dislike the
+        prediction is a probability. The source is `fallback` where nothing is known of the user or the item.
+        `history` is as in `recommend`.
         """
-        self._require("rate", "predict")
-        asked = read_pairs(pairs, self.data.reading.roles, self.data.reading.conventions)
-        if "domain" in asked.columns and (others := set(asked["domain"]) & self.data.ids.domains.keys()):
-            raise DataError(
-                f"the model predicts its target, not {min(others)!r}; fit one with that as the target"
-            )
-        user, item = self.data.ids.users.index(asked["user"]), self.data.ids.items.index(asked["item"])
-        end = self.data.signals.end
-        timed = "time" in asked.columns and end is not None
-        time = asked["time"].fill_null(end).to_numpy(writable=True) if timed else None
-        answers = np.empty((3 if isinstance(self.model, GivesIntervals) else 1, len(asked)), np.float32)
+        self.engine.require("predict")
+        return tabular.predictions(self.engine, pairs, self._read(history), threads)
 
-        def answer(rows: np.ndarray) -> None:
-            users, query = np.unique(user[rows], return_inverse=True)
-            queries = Queries.of(self.data.signals, users)
-            batch = QueryPairs(query.astype(np.int32), item[rows], None if time is None else time[rows])
-            answers[0, rows] = self.model.score_pairs(queries, batch)
-            if isinstance(self.model, GivesIntervals):
-                answers[1:, rows] = self.model.intervals(queries, batch)
+    def similar(
+        self,
+        items: Named | None = None,
+        k: int | None = None,
+        *,
+        kind: Relation = "together",
+        each: bool = False,
+        threads: int | None = None,
+        **rules: Any,
+    ) -> pl.DataFrame:
+        """Items that are taken `together` with some items, or are `alike`: item, rank, score, source, title.
 
-        # Sorted by user, so that a history is gathered about once.
-        by_user = np.argsort(user, kind="stable")
-        batches = [by_user[block] for block in blocks(len(asked), _PAIRS_AT_ONCE)]
-        list(_spread(answer, batches, threads))
-        if (levels := self.data.signals.target.two_levels) is not None:
-            answers = np.clip((answers - levels[0]) / (levels[1] - levels[0]), 0, 1)
-        return prediction_frame(asked, answers, self._is_personal(user) & (item != NONE))
+        Several `items` are a cart with one list. With `each`, or for the whole catalogue if none is named,
+        every item gets a list of its own and is named in a first column, `similar_to`.
+        """
+        return pl.concat(self.similar_batches(items, Rules.of(k, **rules), kind, each, threads))
 
-    def _require(self, task: Task, call: str) -> None:
-        if task not in self.fitting.tasks:
-            possible = task in self.model.tasks and (
-                task == "rank" or self.data.signals.target.rating is not None
-            )
-            fix = "fit it again with the task 'both'" if possible else _OTHER_MODEL[task]
-            raise SettingError(f"this model was not fitted to {task}, so it cannot {call}; {fix}")
+    def similar_batches(
+        self,
+        items: Named | None,
+        rules: Rules,
+        kind: Relation = "together",
+        each: bool = False,
+        threads: int | None = None,
+        progress: Progress = no_progress,
+    ) -> Iterator[pl.DataFrame]:
+        """The rows of `similar`, a batch of items at a time."""
+        return tabular.similar_frames(self.engine, items, rules, kind, each, threads, progress)
 
+    def read_history(self, tables: Tables, target: str | None = None) -> History:
+        """Read tables once for several calls, or to have their `notes` in place of warnings."""
+        self.engine.require("history")
+        return self.engine.histories.read(Batch.read(tables, self.data, target))
 
-def _spread(work: Callable[[Any], Result], batches: list[Any], threads: int | None) -> Iterator[Result]:
-    threads = thread_count(threads)
-    if len(batches) <= 1:  # a request should not pay for a pool
-        yield from map(work, batches)
-        return
-    with blas_threads(1), local_executor(threads) as executor:
-        yield from executor.map(work, batches)
+    def update(
+        self,
+        tables: Tables | None = None,
+        *,
+        forget: Named = (),
+        target: str | None = None,
+        threads: int | None = None,
+    ) -> Self:
+        """A new recommender that has also seen `tables`. Its `last_update` says what changed.
 
+        Args:
+            tables: New rows, users, items, attributes and links. What the model already holds counts once.
+            forget: Users to remove, with their ids, rows, attributes and links.
+            target: The log's name for the target, if the model's has none.
+        """
+        self.engine.require("update")
+        batch, gone = Batch.read(tables, self.data, target), tabular.named_ids(forget, "user", self.data)
+        model, data, journal, update = updated(
+            self.model, self.data, self.fitting, self.engine.journal, batch, gone, threads
+        )
+        recommender = type(self)(model, data, self.fitting, journal)
+        recommender.last_update = update
+        return recommender
 
-_OTHER_MODEL = {"rank": "fit the default model", "rate": "fit the default model on a target with ratings"}
+    def _read(self, history: Tables | History | None) -> History | None:
+        if isinstance(history, History) and history.data is not self.data:
+            raise SettingError("this history was read for another model; read it again with this one")
+        if history is None or isinstance(history, History):
+            return history
+        read = self.read_history(history)
+        for note in read.notes:
+            warnings.warn(note, stacklevel=3)
+        return read

@@ -1,88 +1,97 @@
 """What a list may hold."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, get_args
+from functools import reduce
+from typing import Any, Self, TypeAlias, get_args
 
 import numpy as np
 
-from borrow.arrays import NONE, Indices, Mask, SparseRows, owners
+from borrow.arrays import Mask
 from borrow.data.dataset import Dataset
-from borrow.data.questions import read_ids
-from borrow.data.signals import Interactions
+from borrow.data.tables import Source
 from borrow.durations import seconds_in
-from borrow.errors import DataError, SettingError, check_choice
-from borrow.kernels.rows import union
-from borrow.models.queries import Eligible, Exclude, Lists, Queries
+from borrow.errors import SettingError, check_choice, choices
+from borrow.models.queries import Exclude
+from borrow.recommender.catalogue import Catalogue
 
-if TYPE_CHECKING:
-    from borrow.data.tables import Source
+Items: TypeAlias = Source | Iterable[Any]
+"""Ids, or a table of them."""
+
+ALL = 2**31 - 1
+"""A length that no list reaches."""
 
 
 @dataclass(frozen=True)
 class Rules:
+    """Every call that makes or judges lists takes these as keywords."""
+
     k: int = 10
     """How many items a list holds, if that many are eligible."""
     exclude: Exclude | None = None
     """Leave out what the user has in the `target`, in `all` signals, or `none`. By default, as fitted."""
     max_repeats: int | None = None
     """The most items in a list that the user already has in the target."""
-    allow: "Source | Iterable[Any] | None" = None
-    """Only these items: ids, or a table of them."""
-    deny: "Source | Iterable[Any] | None" = None
+    allow: Items | None = None
+    """Only these items."""
+    deny: Items | None = None
     """Never these items."""
     active_within: str | timedelta | None = None
     """Only items with a target row this close to the end of the data, such as `30d`."""
+    item_where: str | None = None
+    """Only items whose attributes meet an SQL condition, such as `stock > 0`."""
+    max_per: Mapping[str, int] | None = None
+    """For an attribute, the most items in a list that share a value of it, such as `{"category": 2}`."""
+    candidates: Items | None = None
+    """Rank just these items. Unless `exclude` is given, also those that the user already has."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.k, int | np.integer) or self.k < 1:
-            raise SettingError(f"k is {self.k!r}; give a whole number from 1 up")
-        if self.max_repeats is not None and self.max_repeats < 0:
-            raise SettingError(f"max_repeats is {self.max_repeats}; give 0 or more")
+        _check_count("k", self.k, 1)
+        if self.max_repeats is not None:
+            _check_count("max_repeats", self.max_repeats, 0)
+        if not isinstance(self.max_per, Mapping | None):
+            raise SettingError(f"max_per is {self.max_per!r}; write it like {{'category': 2}}")
+        for column, most in (self.max_per or {}).items():
+            _check_count(f"the cap per {column!r}", most, 1)
         if self.exclude is not None:
             check_choice("exclude", self.exclude, get_args(Exclude))
+        elif self.candidates is not None:
+            object.__setattr__(self, "exclude", "none")
         if self.active_within is not None:
             seconds_in(self.active_within)
 
-    def allowed(self, data: Dataset) -> Mask:
-        """The items that are open to every user."""
-        allowed = np.ones(data.signals.n_items, np.bool_)
+    @classmethod
+    def of(cls, k: int | None = None, **named: Any) -> Self:
+        """From a call's keywords. Without `k`, a list holds 10 items, or all of the `candidates`."""
+        for name in named.keys() - _NAMES:
+            raise SettingError(f"there is no option or rule {name!r}; {choices(name, _NAMES)}")
+        if k is None:
+            k = cls.k if named.get("candidates") is None else ALL
+        return cls(k, **named)
+
+    def allowed(self, data: Dataset | Catalogue) -> Mask:
+        """The items that are open to every user. The caller must not change it."""
+        catalogue = data if isinstance(data, Catalogue) else Catalogue(data)
+        masks = []
         if self.allow is not None:
-            allowed = _named(self.allow, data)
-            if not allowed.any():
-                example = data.ids.items.ids[0]
-                raise DataError(
-                    f"the allow list names no item that the model knows; its ids look like {example!r}"
-                )
+            masks.append(catalogue.named(self.allow, needed="the allow list"))
+        if self.candidates is not None:
+            masks.append(catalogue.named(self.candidates, needed="the list of candidates"))
         if self.deny is not None:
-            allowed &= ~_named(self.deny, data)
+            masks.append(~catalogue.named(self.deny))
         if self.active_within is not None:
-            allowed &= _active(seconds_in(self.active_within), data)
-        return allowed
+            masks.append(catalogue.active(seconds_in(self.active_within)))
+        if self.item_where is not None:
+            masks.append(catalogue.meeting(self.item_where))
+        return reduce(np.logical_and, masks or [catalogue.everything])
 
 
-def _named(items: "Source | Iterable[Any]", data: Dataset) -> Mask:
-    indices = data.ids.items.index(read_ids(items, "item", data.reading.roles, data.reading.conventions))
-    return np.bincount(indices[indices != NONE], minlength=data.signals.n_items) > 0
+_NAMES = [field.name for field in fields(Rules)]
 
 
-def _active(seconds: int, data: Dataset) -> Mask:
-    rows, end = data.signals.target, data.signals.end
-    if rows.time is None or end is None:
-        raise SettingError("active_within needs timestamps, and the target has none; leave it out")
-    return np.bincount(rows.item[rows.time > end - seconds], minlength=rows.n_items) > 0
-
-
-def are_repeats(target: Interactions, items: Indices) -> Mask:
-    """Which places of each user's list hold an item that they already have in `target`."""
-    return target.pairs.matrix().holds(np.arange(len(items), dtype=np.int32)[:, None], items)
-
-
-def without_later_repeats(eligible: Eligible, queries: Queries, lists: Lists, most: int) -> Eligible:
-    """Bar all of each user's own items but the first `most` in their list."""
-    repeats = are_repeats(queries.target, lists.items)
-    staying = SparseRows.of_lists(np.where(repeats & (repeats.cumsum(axis=1) <= most), lists.items, NONE))
-    own = queries.target.pairs.matrix()
-    leaving = own.keep(~staying.holds(owners(own.indptr), own.indices))
-    return Eligible(eligible.exclude, eligible.allowed, union([eligible.barred, leaving], len(queries)))
+def _check_count(name: str, count: object, least: int) -> None:
+    if not isinstance(count, int | np.integer):
+        raise SettingError(f"{name} is {count!r}; give a whole number from {least} up")
+    if count < least:
+        raise SettingError(f"{name} is {count}; give {least} or more")

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from borrow.arrays import NONE, Floats, check_shape, require
 from borrow.data.signals import Pairs, Signals
-from borrow.models.base import Context, Model
+from borrow.models.base import Context
+from borrow.models.live import SolvedAfresh
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Search, Settings
 
@@ -44,7 +45,7 @@ class BiasState:
         require(data.target.rating is not None, "the target has no ratings")
 
 
-class Biases(Model[BiasSettings, BiasState]):
+class Biases(SolvedAfresh[BiasSettings, BiasState]):
     """The mean rating, plus a shrunken offset for the user and one for the item.
 
     Koren, "Factor in the neighbors" (2010), section 2.1. A user's offset comes from the history in the query.
@@ -52,6 +53,7 @@ class Biases(Model[BiasSettings, BiasState]):
 
     name = "biases"
     tasks = frozenset({"rate"})
+    folds_in = True
 
     @classmethod
     def learn(cls, data: Signals, settings: BiasSettings, context: Context) -> BiasState:

@@ -9,14 +9,16 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from borrow.arrays import Floats, SparseRows, check_shape
+from borrow.arrays import Floats, Indices, SparseRows, check_shape
 from borrow.data.signals import Interactions, Signals
 from borrow.errors import DataError
 from borrow.execution import blocks
 from borrow.kernels.inverse import invert_in_place
 from borrow.kernels.rows import union
-from borrow.models.base import Context, Model
-from borrow.models.queries import Queries
+from borrow.models.base import Context
+from borrow.models.footprint import footprint
+from borrow.models.live import SolvedAfresh
+from borrow.models.queries import Exclude, Queries
 from borrow.models.settings import Search, Settings
 
 
@@ -37,11 +39,12 @@ class EaseWeights:
         check_shape(self.weights, data.n_items, data.n_items)
 
 
-class Ease(Model[EaseSettings, EaseWeights]):
+class Ease(SolvedAfresh[EaseSettings, EaseWeights]):
     """A dense linear map from a user's items to every item, with all behaviours pooled."""
 
     name = "ease"
     tasks = frozenset({"rank"})
+    folds_in = True
     uses = frozenset({"events", "ratings"})
 
     @classmethod
@@ -54,9 +57,22 @@ class Ease(Model[EaseSettings, EaseWeights]):
         pooled = _pooled(data.interactions, data, settings)
         return EaseWeights(ease_weights(pooled, data.n_items, settings.penalty, context))
 
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: EaseSettings, context: Context) -> int:
+        # A matrix above `max_gib` is never built: `learn` refuses it in its own words.
+        dense = 4 * data.n_items**2
+        return footprint(data) + (dense if dense <= settings.max_gib * 2**30 else 0)
+
     def score_items(self, queries: Queries) -> Floats:
         pooled = _pooled(queries.history, self.data, self.settings)
         return np.asarray(pooled.to_scipy(self.data.n_items) @ self.state.weights)
+
+    def score_among(self, queries: Queries, items: Indices, exclude: Exclude) -> Floats:
+        pooled = _pooled(queries.history, self.data, self.settings)
+        return np.asarray(pooled.to_scipy(self.data.n_items) @ self.state.weights.take(items, axis=1))
+
+    def leads(self, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
+        return self.state.weights[np.ix_(own, items)]
 
 
 def ease_weights(rows: SparseRows, n_items: int, penalty: float, context: Context) -> Floats:

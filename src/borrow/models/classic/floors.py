@@ -11,7 +11,8 @@ from borrow.data.signals import Signals
 from borrow.durations import DAY
 from borrow.kernels.rows import union
 from borrow.kernels.selection import fill_in_order
-from borrow.models.base import Context, Model, SettingsT
+from borrow.models.base import Context, SettingsT
+from borrow.models.live import SolvedAfresh
 from borrow.models.queries import Eligible, Lists, Queries
 from borrow.models.settings import Search, Settings
 
@@ -43,11 +44,12 @@ def _below_one(scores: Floats) -> Floats:
     return scores / np.float32(2 * max(scores.max(initial=0), 1))
 
 
-class Floor(Model[SettingsT, ItemScores]):
+class Floor(SolvedAfresh[SettingsT, ItemScores]):
     """One order of items for everyone, behind whichever of a user's own items `own` puts first."""
 
     tasks = frozenset({"rank"})
     personal: ClassVar[bool] = False
+    folds_in = True
 
     def __init__(self, settings: SettingsT, state: ItemScores, data: Signals) -> None:
         super().__init__(settings, state, data)

@@ -53,6 +53,7 @@ def build_index(
         tuple(builder.spaces),
         item_features(counts),
         order,
+        builder.describers,
     )
     return index, profiles
 

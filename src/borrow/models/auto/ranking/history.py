@@ -1,6 +1,6 @@
 """Users' rows as the weighted seeds from which retrievers start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -42,6 +42,29 @@ def sources_in(data: Signals) -> tuple[Source, ...]:
             if not sources or ((liked or rows.rating is not None) and len(source.rows(data.interactions))):
                 sources.append(source)
     return tuple(sources)
+
+
+def pool(taken: list[tuple[Source, SparseRows]]) -> SparseRows:
+    """Each item of the catalogue that a user touched, weighed by its sources, and at most 1."""
+    weighed = [SparseRows(*matrix[:2], matrix.values * np.float32(source.weight)) for source, matrix in taken]
+    pooled = union(weighed, weighed[0].n_rows)
+    np.minimum(pooled.values, 1, out=pooled.values)
+    return pooled
+
+
+def up_to(history: dict[str, Interactions], time: int | None) -> dict[str, Interactions]:
+    """A user whose rows go on beyond `time` is seen from their own last row: their clock is set back."""
+    timed = {
+        name: rows.time for name, rows in history.items() if rows.time is not None and rows.domain is None
+    }
+    if time is None or all(times.max(initial=time) == time for times in timed.values()):
+        return history
+    ahead = np.zeros(next(iter(history.values())).n_users, np.int64)
+    for name, times in timed.items():
+        np.maximum.at(ahead, history[name].user, times - time)
+    return history | {
+        name: replace(history[name], time=times - ahead[history[name].user]) for name, times in timed.items()
+    }
 
 
 class History:
@@ -87,23 +110,17 @@ class History:
 
     @cached_property
     def pooled(self) -> SparseRows:
-        """Each item of the catalogue that a user touched, weighed by its sources, and at most 1."""
-        pooled = union(
-            [
-                rows.pairs.matrix(np.full(len(rows.pairs), source.weight, np.float32))
-                for source, rows in self.in_catalogue
-            ],
-            self.n_users,
-        )
-        return pooled._replace(values=np.minimum(pooled.values, 1))
+        return pool([(source, rows.pairs.matrix()) for source, rows in self.in_catalogue])
 
     @cached_property
     def timeline(self) -> "Timeline":
         timed = [(rows.user, rows.item, rows.time) for _, rows in self.in_catalogue if rows.time is not None]
         user, item, time = (np.concatenate(column) for column in zip(*timed, strict=True))
-        order = np.argsort((user.astype(np.int64) << 34) + (time - time.min(initial=2**62)), kind="stable")
+        since = time - time.min(initial=2**62)
+        order = np.argsort(user * (since.max(initial=0) + 1) + since, kind="stable")
         user, item, time = user[order], item[order], time[order]
-        moved_on = (np.diff(time, prepend=0) != 0) | (np.diff(user, prepend=-1) != 0)
+        moved_on = np.ones(len(time), np.bool_)
+        moved_on[1:] = (time[1:] != time[:-1]) | (user[1:] != user[:-1])
         return Timeline(
             offsets(np.bincount(user, minlength=self.n_users)), user, item, time, moved_on.cumsum()
         )

@@ -1,16 +1,31 @@
 """Everything that the retrievers learned from the training rows, and the candidates that it gives a query."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from borrow.arrays import NONE, Floats, Indices, SparseRows, check_indices, check_shape, require, stacked
-from borrow.data.signals import Signals
+from borrow.arrays import (
+    NONE,
+    Floats,
+    Indices,
+    Offsets,
+    SparseRows,
+    check_indices,
+    check_shape,
+    offsets,
+    require,
+)
+from borrow.data.signals import Side, Signals
+from borrow.kernels.rows import union
 from borrow.kernels.selection import fill_in_order
 from borrow.kernels.walks import affinity, retrieve
+from borrow.models.auto.ranking.describer import Describer
 from borrow.models.auto.ranking.descriptions import describe_users
-from borrow.models.auto.ranking.history import History, Reading, Source
+from borrow.models.auto.ranking.history import History, Reading, Source, up_to
+from borrow.models.auto.ranking.profiles import profiles_of
 from borrow.models.queries import Eligible, Queries
 
 Walk = Literal[
@@ -48,6 +63,17 @@ class Space:
     seedings: tuple[Seeding, ...]
 
 
+class _Layout(NamedTuple):
+    """What every query needs, worked out once."""
+
+    seedings: set[Seeding]
+    first_row: Offsets
+    trust: Floats
+    cosines: list[tuple[Space, Seeding]]
+    width: int
+    """The features that differ from one candidate to another."""
+
+
 @dataclass(frozen=True, eq=False)
 class Index:
     sources: tuple[Source, ...]
@@ -60,56 +86,90 @@ class Index:
     item_features: Floats
     order: Indices
     """The catalogue, trending items first."""
+    describers: dict[Side, Describer] = field(default_factory=dict)
+    """How the profiles and the descriptions of items were made. Format 1 did not record it."""
 
-    def candidates(self, queries: Queries, eligible: Eligible, count: int) -> tuple[Indices, Floats]:
-        """`count` eligible items for each query, ending in `NONE` if there are fewer, and their features."""
-        history = History(self.sources, queries.history, queries.time)
-        seedings = {channel.seeding for channel in self.channels}.union(
-            *(space.seedings for space in self.spaces)
-        )
-        seeds = {
-            seeding: self.profiles[seeding.source].take(queries.user)
-            if seeding.reading == "profile"
-            else history.seeds(seeding.reading, seeding.source)
-            for seeding in seedings
-        }
+    def candidates(
+        self,
+        queries: Queries,
+        eligible: Eligible,
+        count: int,
+        fillers: Indices | None = None,
+        undescribed: Side | None = None,
+    ) -> tuple[Indices, Floats]:
+        """`count` eligible items for each query, ending in `NONE` if there are fewer, and their features.
+
+        What no retriever reaches is taken from `fillers`, by default the trending items. The attributes,
+        links and reviews of the side `undescribed` are passed over.
+        """
+        history = self.history(queries)
+        seeds = self.seeds(queries, history)
         users = describe_users(history)
+        layout = self._layout
+        by_channel = [seeds[channel.seeding] for channel in self.channels]
+        by_space = [seeds[seeding] for _, seeding in layout.cosines]
+        if undescribed is not None:
+            nothing, kind = union([], len(queries)), "alike" if undescribed == "item" else "profile"
+            by_channel = [
+                nothing if kind == own else each for each, own in zip(by_channel, self.kinds, strict=True)
+            ]
+            if kind == "alike" and "alike" in self.kinds:
+                by_space[-len(self.spaces[-1].seedings) :] = [nothing] * len(self.spaces[-1].seedings)
+
         items = np.full((len(queries), count), NONE, np.int32)
-        features = np.zeros((*items.shape, self._width() + users.shape[1]), np.float32)
+        features = np.zeros((*items.shape, layout.width + users.shape[1]), np.float32)
+        allowed, barred = eligible.allowed, eligible.barred
         retrieve(
-            stacked([seeds[channel.seeding] for channel in self.channels]),
-            self.walks,
-            np.array([channel.first_row for channel in self.channels], np.int64),
-            np.array([channel.trust for channel in self.channels], np.float32),
-            eligible.allowed,
-            eligible.barred,
-            items,
-            features,
+            _stacked(by_channel), self.walks, layout.first_row, layout.trust, allowed, barred, items, features
         )
-        fill_in_order(self.order, eligible.allowed, eligible.barred, items)
+        if (items[:, -1] == NONE).any():
+            fill_in_order(self.order if fillers is None else fillers, allowed, barred, items)
 
         column = 1 + 2 * len(self.channels)
         cosines = np.empty(items.shape, np.float32)
-        for space in self.spaces:
-            for seeding in space.seedings:
-                affinity(seeds[seeding], self._vectors(space, seeding), space.items, items, cosines)
-                features[..., column] = cosines
-                column += 1
-        features[..., column : self._width()] = self.item_features.take(items, axis=0)
-        features[..., self._width() :] = users[:, None]
+        for (space, seeding), sown in zip(layout.cosines, by_space, strict=True):
+            affinity(sown, self.vectors(space, seeding), space.items, items, cosines)
+            features[..., column] = cosines
+            column += 1
+        features[..., column : layout.width] = self.item_features.take(items, axis=0)
+        features[..., layout.width :] = users[:, None]
         return items, features
+
+    def history(self, queries: Queries) -> History:
+        rows = queries.history if queries.fresh is None else up_to(queries.history, queries.time)
+        return History(self.sources, rows, queries.time)
+
+    def seeds(self, queries: Queries, history: History) -> dict[Seeding, SparseRows]:
+        return {
+            seeding: profiles_of(queries, self.profiles[seeding.source], self.describers.get("user"))
+            if seeding.reading == "profile"
+            else history.seeds(seeding.reading, seeding.source)
+            for seeding in self._layout.seedings
+        }
+
+    @cached_property
+    def kinds(self) -> tuple[Walk, ...]:
+        """Of each channel."""
+        recorded = tuple(channel.kind for channel in self.channels if channel.kind)
+        return recorded or _kinds_in_format_1(self.channels)
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        cosines = [(space, seeding) for space in self.spaces for seeding in space.seedings]
+        return _Layout(
+            {channel.seeding for channel in self.channels} | {seeding for _, seeding in cosines},
+            np.array([channel.first_row for channel in self.channels], np.int64),
+            np.array([channel.trust for channel in self.channels], np.float32),
+            cosines,
+            1 + 2 * len(self.channels) + len(cosines) + int(self.item_features.shape[1]),
+        )
 
     def n_features(self, data: Signals) -> int:
         nobody = Queries.of(data, np.empty(0, np.int32))
         users = describe_users(History(self.sources, nobody.history, nobody.time))
-        return self._width() + int(users.shape[1])
+        return self._layout.width + int(users.shape[1])
 
-    def _width(self) -> int:
-        """The features that differ from one candidate to another."""
-        cosines = sum(len(space.seedings) for space in self.spaces)
-        return 1 + 2 * len(self.channels) + cosines + int(self.item_features.shape[1])
-
-    def _vectors(self, space: Space, seeding: Seeding) -> Floats:
+    def vectors(self, space: Space, seeding: Seeding) -> Floats:
         source = self.sources[seeding.source]
         return space.items if source.in_catalogue else space.others[source.signal]
 
@@ -118,6 +178,10 @@ class Index:
         check_shape(self.item_features, data.n_items, self.item_features.shape[-1])
         check_shape(self.order, data.n_items)
         check_indices(self.order, data.n_items)
+        require(bool(self.channels) and len(self.kinds) == len(self.channels), "a channel is of no kind")
+        for side, describer in self.describers.items():
+            describer.check()
+            require(describer.encoders.side == side, "a description is of the other side")
         for source in self.sources:
             require(
                 source.in_catalogue == (data.interactions[source.signal].domain is None), "domains differ"
@@ -130,14 +194,41 @@ class Index:
         for space in self.spaces:
             check_shape(space.items, data.n_items, space.items.shape[-1])
             for seeding in space.seedings:
-                check_shape(self._vectors(space, seeding), self._n_seeds(seeding, data), space.items.shape[1])
+                check_shape(self.vectors(space, seeding), self._n_seeds(seeding, data), space.items.shape[1])
 
     def _n_seeds(self, seeding: Seeding, data: Signals) -> int:
         if seeding.reading == "profile":
             profile = self.profiles[seeding.source]
             n_columns = int(profile.indices.max(initial=-1)) + 1
             profile.check(data.n_users, n_columns)
-            return n_columns
+            return (
+                max(n_columns, self.describers["user"].n_columns) if "user" in self.describers else n_columns
+            )
         if seeding.reading in ("pooled", "latest", "everyone"):
             return 1 if seeding.reading == "everyone" else data.n_items
         return data.interactions[self.sources[seeding.source].signal].n_items
+
+
+def _stacked(matrices: list[SparseRows]) -> SparseRows:
+    """As `arrays.stacked` for matrices with the same rows, in a few calls however many they are."""
+    indptr, indices, values = zip(*matrices, strict=True)
+    ends = np.array(indptr)
+    return SparseRows(
+        offsets((ends[:, 1:] - ends[:, :-1]).ravel()), np.concatenate(indices), np.concatenate(values)
+    )
+
+
+def _kinds_in_format_1(channels: tuple[Channel, ...]) -> tuple[Walk, ...]:
+    """They follow from how each matrix is seeded, and from the order in which the matrices were built."""
+    matrices = [
+        [each.seeding for each in group] for _, group in groupby(channels, lambda each: each.first_row)
+    ]
+    has_regression = matrices[1:2] == [[Seeding("pooled")]]
+    kinds: list[Walk] = ["regression", "two steps", "within"] if has_regression else ["within"]
+    by_reading: dict[Reading, Walk] = {"pooled": "alike", "profile": "profile", "everyone": "trending"}
+    for at in range(len(kinds), len(matrices) - 1):
+        first, *others = matrices[at]
+        across: Walk = "bridge" if kinds[-1] == "across" and matrices[at - 1] == [first] else "across"
+        kinds.append(by_reading.get(first.reading, "visits" if others else across))
+    kinds.append("own")
+    return tuple(kind for kind, seedings in zip(kinds, matrices, strict=False) for _ in seedings)

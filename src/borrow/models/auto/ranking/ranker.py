@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from borrow.arrays import NONE, SparseRows, require
-from borrow.data.signals import Signals
+from borrow.arrays import NONE, Floats, Indices, SparseRows, require
+from borrow.data.signals import Side, Signals
 from borrow.execution import blocks
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.blend import Blend
 from borrow.models.auto.ranking.index import Index
 from borrow.models.base import Validation
-from borrow.models.queries import Eligible, Lists, Queries
+from borrow.models.queries import Eligible, Exclude, Lists, Queries
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,19 @@ class Ranker:
         return lists
 
     def _round(self, queries: Queries, eligible: Eligible, count: int, k: int) -> Lists:
-        items, features = self.index.candidates(queries, eligible, count)
+        return self._scored(*self.index.candidates(queries, eligible, count)).best(k)
+
+    def score_among(
+        self, queries: Queries, items: Indices, exclude: Exclude, undescribed: Side | None = None
+    ) -> Floats:
+        eligible = Eligible.among(items, exclude, queries)
+        found = self.index.candidates(queries, eligible, len(items), items, undescribed)
+        return self._scored(*found).scores_of(items)
+
+    def _scored(self, items: Indices, features: Floats) -> Lists:
         scores = np.concatenate([self.blend.scores(features[block]) for block in blocks(len(items), 32)])
         scores[items == NONE] = -np.inf
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :k]
-        return Lists(np.take_along_axis(items, best, 1), np.take_along_axis(scores, best, 1))
+        return Lists(items, scores)
 
     def check(self, data: Signals) -> None:
         require(self.candidates > 0, "there are no candidates")

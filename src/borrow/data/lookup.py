@@ -1,0 +1,54 @@
+"""Finding a few ids in microseconds, where one call into Polars takes a hundred."""
+
+import re
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from borrow.arrays import NONE, Indices
+from borrow.data.ids import IdMap, comparable, tidy
+
+Id = str | int
+
+_ONE_SPELLING = re.compile(r"[\w:/@+#=|-]*", re.ASCII)
+
+
+def hashes(ids: pl.Series) -> NDArray[np.uint32]:
+    """Of each id as it is compared. Unlike Polars's own, they are the same in every release."""
+    return np.fromiter(map(zlib.crc32, comparable(ids).cast(pl.Binary).to_list()), np.uint32, len(ids))
+
+
+def are_plain(ids: object) -> bool:
+    """Whether `ids` is a list that a `Lookup` takes."""
+    return isinstance(ids, list | tuple) and all(type(each) in (str, int) for each in ids)
+
+
+class Lookup:
+    """Answers as `IdMap.index` does."""
+
+    def __init__(self, known: IdMap) -> None:
+        self._ids = (known.ids if known.ids.dtype.is_integer() else comparable(known.ids)).rechunk()
+        keys = hashes(self._ids)
+        self._indices = np.argsort(keys).astype(np.int32)
+        self._keys = keys[self._indices]
+
+    def index(self, ids: Sequence[Id]) -> Indices:
+        texts = compared(ids)
+        keys = np.array([zlib.crc32(text.encode()) for text in texts], np.uint32)
+        starts, ends = self._keys.searchsorted(keys).tolist(), self._keys.searchsorted(keys, "right").tolist()
+        return np.array(list(map(self._among, texts, starts, ends)), np.int32)
+
+    def _among(self, text: str, start: int, end: int) -> int:
+        for index in self._indices[start:end].tolist():
+            if str(self._ids.item(index)) == text:
+                return int(index)
+        return NONE
+
+
+def compared(ids: Sequence[Id]) -> list[str]:
+    """As `ids.comparable`, which only unusual spellings need."""
+    texts = list(map(str, ids))
+    return texts if _ONE_SPELLING.fullmatch("".join(texts)) else comparable(tidy(pl.Series(texts))).to_list()

@@ -1,0 +1,129 @@
+"""The items as rules and answers need them. Whatever takes a pass over all of them is done once."""
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import polars as pl
+
+from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets
+from borrow.data.codes import present
+from borrow.data.dataset import Dataset
+from borrow.data.lookup import Lookup, are_plain
+from borrow.data.questions import read_ids
+from borrow.data.roles import plain_name
+from borrow.data.signals import Signals
+from borrow.data.tables import Source
+from borrow.errors import DataError, SettingError, choices
+from borrow.recommender.conditions import meeting
+
+Value = TypeVar("Value")
+
+_TITLE_COLUMNS = ("title", "name", "product_name", "item_name", "description")
+_REMEMBERED = 32
+
+
+def item_titles(data: Signals) -> pl.Series | None:
+    """Each item's name, if the attributes have a column of names."""
+    for wanted in _TITLE_COLUMNS:
+        for index, column in _item_columns(data):
+            if column.name.lower().replace(" ", "_") == wanted and column.dtype == pl.String:
+                return _for_every_item(index, column, data.n_items)
+    return None
+
+
+class Catalogue:
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
+        self._remembered: dict[Hashable, object] = {}
+
+    def __len__(self) -> int:
+        return self.data.signals.n_items
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.data.ids.items)
+
+    @cached_property
+    def titles(self) -> pl.Series | None:
+        return item_titles(self.data.signals)
+
+    @cached_property
+    def everything(self) -> Mask:
+        return np.ones(len(self), np.bool_)
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for _, column in _item_columns(self.data.signals)]
+
+    def indices(self, items: Source | Iterable[Any]) -> Indices:
+        """`NONE` for an id that the model lacks."""
+        if are_plain(items):
+            return self.lookup.index(cast(list[Any], items))
+        reading = self.data.reading
+        return self.data.ids.items.index(read_ids(items, "item", reading.roles, reading.conventions))
+
+    def named(self, items: Source | Iterable[Any], needed: str | None = None) -> Mask:
+        """If the list is `needed`, it must name a known item."""
+        indices = self.indices(items)
+        if needed is not None:
+            self.require_known(indices, needed)
+        return present([indices], len(self))
+
+    def require_known(self, indices: Indices, what: str) -> None:
+        if (indices == NONE).all():
+            example = self.data.ids.items.ids[0]
+            raise DataError(f"{what} names no item that the model knows; its ids look like {example!r}")
+
+    def active(self, seconds: int) -> Mask:
+        last, end = self._last_taken, self.data.signals.end or 0
+        return self.remembered(seconds, lambda: last > end - seconds)
+
+    def meeting(self, condition: str) -> Mask:
+        return self.remembered(condition, lambda: meeting(condition, self.column, len(self)))
+
+    def column(self, name: str) -> pl.Series:
+        """An attribute of every item, with nulls for those that its table lacks."""
+        for index, column in _item_columns(self.data.signals):
+            if plain_name(column.name) == plain_name(name):
+                return _for_every_item(index, column, len(self))
+        names = self.column_names
+        fix = choices(name, names) if names else "fit the model with a table of them, as --items"
+        raise SettingError(f"the items have no attribute {name!r}; {fix}")
+
+    def groups(self, name: str) -> SparseRows:
+        """Items by the values of an attribute. A list puts its item in several groups, and a gap in none."""
+        rows = self.column(name).to_frame("value").with_row_index("item")
+        rows = rows.explode("value") if rows["value"].dtype == pl.List else rows
+        rows = rows.drop_nulls().select("item", pl.col("value").rank("dense") - 1).unique().sort(pl.all())
+        indptr = offsets(np.bincount(rows["item"].to_numpy(), minlength=len(self)))
+        return SparseRows(indptr, np.array(rows["value"], np.int32), np.ones(len(rows), np.float32))
+
+    def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Requests bring a few filters again and again, but may bring any number."""
+        if (value := self._remembered.get(key)) is None:
+            if len(self._remembered) >= _REMEMBERED:
+                self._remembered.clear()
+            value = self._remembered[key] = make()
+        return cast(Value, value)
+
+    @cached_property
+    def _last_taken(self) -> np.ndarray:
+        rows = self.data.signals.target
+        if rows.time is None:
+            raise SettingError("active_within needs timestamps, and the target has none; leave it out")
+        last = np.full(rows.n_items, np.iinfo(np.int64).min)
+        np.maximum.at(last, rows.item, rows.time)
+        return last
+
+
+def _item_columns(data: Signals) -> list[tuple[Indices, pl.Series]]:
+    tables = (table for table in data.attributes.values() if table.side == "item")
+    return [(table.index, column) for table in tables for column in table.table]
+
+
+def _for_every_item(index: Indices, column: pl.Series, n_items: int) -> pl.Series:
+    row = np.full(n_items, len(index))
+    row[index] = np.arange(len(index))
+    return pl.concat([column, column.clear(1)])[row].rechunk()

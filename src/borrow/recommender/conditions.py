@@ -1,0 +1,50 @@
+"""A filter on the items' attributes, written in SQL."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from borrow.arrays import Mask
+from borrow.data.where import parsed
+from borrow.errors import BorrowError, SettingError
+
+_LONGEST = 2_000
+_QUOTED = re.compile(r"""(?<![\w&])(?:'(?:[^'\\]|'')*'|"[^"\\]*")""")
+_BARE = re.compile(r"[\w\s=<>!(),.+*/%?-]*")
+_REFUSED = re.compile(r"--|/\*|\b(?:select|from|table|values|with)\b", re.IGNORECASE)
+_CALLED = re.compile(r"([\w?]+)\s*\(")
+_CALLABLE = {"and", "or", "not", "in", "any", "between", "lower", "upper", "coalesce", "array_contains"}
+
+
+def meeting(condition: str, column: Callable[[str], pl.Series], n_items: int) -> Mask:
+    """An item for which the condition is unknown, as when it lacks the attribute, does not meet it."""
+    _check_plain(condition)
+    try:
+        expression, _ = parsed(condition)
+        operands = pl.DataFrame({name: column(name) for name in expression.meta.root_names()})
+        met = operands.select(expression).to_series()
+    except BorrowError:
+        raise
+    except (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise _unusable(condition, str(error).strip().partition("\n")[0][:200]) from error
+    if not operands.width or met.dtype != pl.Boolean or len(met) != n_items:
+        raise _unusable(condition, "it is not true or false of each item")
+    return np.array(met.fill_null(False), np.bool_)
+
+
+def _check_plain(condition: str) -> None:
+    """A condition may come over the network, and Polars's SQL can also read files and build huge strings."""
+    if not isinstance(condition, str) or len(condition) > _LONGEST:
+        raise SettingError(
+            f"item_where must be text of at most {_LONGEST:,} characters; or use an allow list"
+        )
+    bare = _QUOTED.sub("?", condition)
+    if not _BARE.fullmatch(bare) or _REFUSED.search(bare) or {*_CALLED.findall(bare.lower())} - _CALLABLE:
+        raise _unusable(condition, "it holds more than columns, values, arithmetic and comparisons")
+
+
+def _unusable(condition: str, cause: str) -> SettingError:
+    fix = "write an SQL condition such as \"stock > 0 AND category IN ('tea', 'jam')\""
+    return SettingError(f"the item filter {condition[:200]!r} cannot be applied ({cause}); {fix}")

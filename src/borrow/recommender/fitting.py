@@ -1,0 +1,60 @@
+"""Fitting a model by name, and the record of how that went."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from borrow.data.signals import Signals
+from borrow.errors import check_choice, check_seed
+from borrow.execution import Progress, blas_threads, local_executor, thread_count
+from borrow.models.base import Context, Device, Effort, Model, Task, Validation
+from borrow.models.footprint import check_fit
+from borrow.models.holdout import default_exclude, repeat_share
+from borrow.models.queries import Exclude
+from borrow.models.registry import model_type
+from borrow.models.validation import validate_ranking
+from borrow.recommender.tasks import TaskOption, tasks_for
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How a model was fitted, and what that found."""
+
+    model: str
+    tasks: tuple[Task, ...]
+    effort: Effort
+    seed: int
+    exclude: Exclude
+    repeat_share: float
+    validation: tuple[Validation, ...]
+
+
+def fitted(
+    signals: Signals,
+    model: str,
+    settings: Mapping[str, object] | None,
+    task: TaskOption | None,
+    effort: Effort,
+    exclude: Exclude | None,
+    seed: int,
+    threads: int | None,
+    progress: Progress,
+    validate: bool,
+    device: Device,
+) -> tuple[Model[Any, Any], Fitting]:
+    kind = model_type(model)
+    parsed = kind.settings_type().parse(model, settings or {})
+    tasks = tasks_for(task, kind, signals)
+    check_choice("effort", effort, get_args(Effort))
+    check_choice("device", device, get_args(Device))
+    exclude = check_choice("exclude", exclude or default_exclude(signals), get_args(Exclude))
+    check_seed(seed)
+    threads = thread_count(threads)
+    with blas_threads(1), local_executor(threads) as executor:
+        context = Context(frozenset(tasks), effort, exclude, seed, threads, executor, progress, device)
+        check_fit(model, signals, kind.memory_needed(kind.usable(signals), parsed, context))
+        learned = kind.fit(signals, parsed, context)
+        validation = learned.validation
+        if validate and "rank" in tasks and not kind.validates:
+            validation += validate_ranking(kind, signals, parsed, context)
+    return learned, Fitting(model, tasks, effort, seed, exclude, repeat_share(signals), validation)

@@ -1,0 +1,145 @@
+"""From users' ids, and whatever else a call says of them, to queries."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from borrow.arrays import NONE, Indices, SparseRows, owners
+from borrow.data.batches import Batch, left_out
+from borrow.data.codes import present
+from borrow.data.dataset import Dataset
+from borrow.data.ids import IdMap
+from borrow.data.journal import items_of
+from borrow.data.lookup import Lookup
+from borrow.data.merging import Form, on_top
+from borrow.data.revisions import revised, with_links
+from borrow.data.signals import Attributes, Interactions
+from borrow.features.blocks import mutual
+from borrow.features.samples import attributes_of
+from borrow.kernels.rows import union
+from borrow.models.queries import Queries
+
+
+@dataclass(frozen=True, eq=False)
+class Fresh:
+    """What a call says of some people, who are numbered from 0. Items and neighbours are the model's."""
+
+    rows: dict[str, Interactions] = field(default_factory=dict)
+    attributes: dict[str, Attributes] = field(default_factory=dict)
+    links: dict[str, SparseRows] = field(default_factory=dict)
+    unknown_items: int = 0
+    """How many rows were left out, as the model does not know their item."""
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Tables that were read for one model, with `Recommender.read_history`."""
+
+    users: IdMap
+    fresh: Fresh
+    notes: tuple[str, ...]
+    """What was left out, or deserves a second look."""
+    data: Dataset = field(repr=False)
+
+    @property
+    def unknown_items(self) -> int:
+        return self.fresh.unknown_items
+
+
+class People(NamedTuple):
+    """The users of a call."""
+
+    stored: Indices
+    """In the model's data, or `NONE`."""
+    given: Indices | None = None
+    """In `fresh`, or `NONE`."""
+    fresh: Fresh | None = None
+
+    def some(self, chosen: slice | np.ndarray) -> "People":
+        return People(self.stored[chosen], None if self.given is None else self.given[chosen], self.fresh)
+
+
+class Histories:
+    def __init__(self, data: Dataset, spent: dict[str, Interactions]) -> None:
+        self.data = data
+        self.forms = {name: Form(name, data.signals) for name in data.signals.interactions}
+        self._spent = spent
+
+    @cached_property
+    def users(self) -> Lookup:
+        return Lookup(self.data.ids.users)
+
+    @cached_property
+    def domains(self) -> dict[str, Lookup]:
+        return {name: Lookup(items) for name, items in self.data.ids.domains.items()}
+
+    def read(self, batch: Batch) -> History:
+        given, ids, notes = batch.signals, self.data.ids, list(batch.notes)
+        attributes = {name: table for name, table in given.attributes.items() if table.side == "user"}
+        links = {name: table.neighbours for name, table in given.links.items() if table.side == "user"}
+        for name in sorted({*given.attributes, *given.links} - {*attributes, *links}):
+            notes.append(f"{name!r} was left out: it describes items, which takes an update")
+        named = [rows.user for rows in given.interactions.values()]
+        named += [table.index for table in attributes.values()] + [
+            owners(each.indptr) for each in links.values()
+        ]
+        people = np.flatnonzero(present(named, given.n_users)[: given.n_known_users]).astype(np.int32)
+        place = np.full(given.n_users, NONE, np.int32)
+        place[people] = np.arange(len(people))
+
+        rows, unknown = {}, 0
+        for name, read in given.interactions.items():
+            form = self.forms[name]
+            lines, missing = batch.lines(name, place, items_of(ids, form.stored.domain))
+            rows[name], unknown = form.rows(lines, len(people), form.stored.n_items), unknown + missing
+            notes += left_out(
+                len(read) - int(read.indptr[given.n_known_users]), f"of {name!r} without a user"
+            )
+        notes += left_out(unknown, "of the history whose item the model does not know")
+        for name, neighbours in links.items():
+            theirs = neighbours.take(people)
+            theirs = theirs._replace(indices=ids.users.index(batch.ids.users.ids)[theirs.indices])
+            links[name] = theirs.keep(theirs.indices != NONE)
+            notes += left_out(int((theirs.indices == NONE).sum()), f"of {name!r} with an unknown neighbour")
+        fresh = Fresh(rows, attributes_of(attributes, people), links, unknown)
+        return History(IdMap(batch.ids.users[people]), fresh, tuple(notes), self.data)
+
+    def people(self, ids: pl.Series, history: History | None) -> People:
+        stored = self.data.ids.users.index(ids)
+        return People(stored) if history is None else People(stored, history.users.index(ids), history.fresh)
+
+    def queries(self, people: People) -> Queries:
+        """Their stored rows, attributes and links, with the fresh ones on top."""
+        data, (users, given, fresh) = self.data.signals, people
+        stored = Queries.of(data, users)
+        if fresh is None or given is None:
+            return stored
+        history, changed = dict(stored.history), np.zeros(len(users), np.bool_)
+        for name, rows in fresh.rows.items():
+            spent = self._spent[name].of_users(users) if name in self._spent else None
+            history[name], taken, _ = on_top(history[name], rows.of_users(given), spent)
+            changed[taken.user] = True
+        attributes = {
+            name: Attributes(
+                "user", table.index, revised(data.attributes[name], users[table.index], table.table)
+            )
+            for name, table in attributes_of(fresh.attributes, given).items()
+            if len(table.index) and table.table.width
+        }
+        links = {name: self._linked(name, users, rows.take(given)) for name, rows in fresh.links.items()}
+        changed |= present([table.index for table in attributes.values()], len(users))
+        changed |= np.diff(union(list(links.values()), len(users)).indptr) > 0
+        return Queries(users, history, stored.time, changed if changed.any() else None, attributes, links)
+
+    def _linked(self, name: str, users: Indices, given: SparseRows) -> SparseRows:
+        stored = self._neighbours[name].take(np.where(np.diff(given.indptr) > 0, users, NONE))
+        return with_links(stored, owners(given.indptr), given.indices, given.values)
+
+    @cached_property
+    def _neighbours(self) -> dict[str, SparseRows]:
+        return {
+            name: mutual(links) for name, links in self.data.signals.links.items() if links.side == "user"
+        }

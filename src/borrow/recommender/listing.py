@@ -1,0 +1,113 @@
+"""From queries to lists: the model's for users of whom it knows something, and a fallback for the rest."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from borrow.arrays import NONE, Indices, Mask, SparseRows
+from borrow.data.signals import Signals
+from borrow.kernels.rows import union
+from borrow.models.base import Context, Model
+from borrow.models.classic.floors import Popular, Trending, TrendSettings
+from borrow.models.queries import Eligible, Lists, Queries, Relation
+from borrow.models.settings import Settings
+from borrow.models.trends import validated_days
+from borrow.recommender.limits import Limits
+
+if TYPE_CHECKING:
+    from borrow.models.similarity import Similarity
+
+
+class Listed(NamedTuple):
+    lists: Lists
+    personal: Mask
+    """For each query."""
+    repeats: Mask | None
+    """For each place, where the rule admits repeats."""
+
+
+def is_personal(model: Model[Any, Any], queries: Queries) -> Mask:
+    """Whether a signal that the model takes says anything of each query's user."""
+    data, users = model.data, queries.user
+    known = (users != NONE) & data.described_users[users]
+    if queries.fresh is not None:
+        indptrs = [queries.history[name].indptr for name in data.interactions]
+        indptrs += [links.indptr for name, links in queries.links.items() if name in data.links]
+        for indptr in indptrs:
+            known |= indptr[1:] > indptr[:-1]
+        for name in queries.attributes.keys() & data.attributes.keys():
+            known[queries.attributes[name].index] = True
+    return np.asarray(known & model.personal)
+
+
+class Lister:
+    def __init__(self, model: Model[Any, Any], data: Signals) -> None:
+        self.model = model
+        self.data = data
+
+    def for_users(self, queries: Queries, limits: Limits) -> Listed:
+        personal = is_personal(self.model, queries)
+        served = personal | (not self.model.personal)
+        eligible = Eligible.under(limits.exclude, queries, limits.allowed)
+
+        def best(rows: Indices, eligible: Eligible, k: int) -> Lists:
+            return self._top_k(
+                queries if len(rows) == len(queries) else queries[rows], served[rows], eligible, k
+            )
+
+        if limits.are_capped:
+            lists = limits.lists(best, eligible, queries.target.pairs.matrix())
+        else:
+            lists = self._top_k(queries, served, eligible, limits.k)
+        if limits.exclude != "none":
+            return Listed(lists, personal, None)
+        everyone = np.arange(len(queries), dtype=np.int32)[:, None]
+        return Listed(lists, personal, queries.target.pairs.matrix().holds(everyone, lists.items))
+
+    def for_nobody(self, limits: Limits) -> Listed:
+        """The one list of a home page."""
+        nobody, no_items = Queries.of(self.data, np.array([NONE], np.int32)), union([], 1)
+        eligible = Eligible(limits.exclude, limits.allowed, no_items)
+        if limits.are_capped:
+            lists = limits.lists(
+                lambda _, eligible, k: self._home.top_k(nobody, eligible, k), eligible, no_items
+            )
+        else:
+            lists = self._home.top_k(nobody, eligible, limits.k)
+        return Listed(lists, np.zeros(1, np.bool_), None)
+
+    def for_carts(self, kind: Relation, carts: SparseRows, limits: Limits) -> Lists:
+        def best(rows: Indices, eligible: Eligible, k: int) -> Lists:
+            return self._similarity.top_k(kind, carts.take(rows), eligible, k)
+
+        return limits.lists(best, Eligible(limits.exclude, limits.allowed, carts), union([], carts.n_rows))
+
+    def _top_k(self, queries: Queries, served: Mask, eligible: Eligible, k: int) -> Lists:
+        if len(queries) and served.all():
+            return self.model.top_k(queries, eligible, k)
+        lists = Lists.empty(len(queries), k)
+        for model, theirs in ((self.model, served), (self.fallback, ~served)):
+            if len(chosen := np.flatnonzero(theirs).astype(np.int32)):
+                lists.items[chosen], lists.scores[chosen] = model.top_k(queries[chosen], eligible[chosen], k)
+        return lists
+
+    @cached_property
+    def fallback(self) -> Trending:
+        return Trending.fit(self.data, TrendSettings(), Context())
+
+    @cached_property
+    def recent_days(self) -> int | None:
+        return validated_days(self.data)
+
+    @cached_property
+    def _home(self) -> Popular | Trending:
+        if self.recent_days is None:
+            return Popular.fit(self.data, Settings(), Context())
+        return Trending.fit(self.data, TrendSettings(days=self.recent_days), Context())
+
+    @cached_property
+    def _similarity(self) -> "Similarity":
+        from borrow.models.similarity import Similarity  # not on the way to a user's list
+
+        return Similarity(self.data, self.model.signal_weights)

@@ -1,0 +1,51 @@
+"""The parts of a model file, and the checks that they belong together."""
+
+from typing import Any
+
+from borrow.arrays import require
+from borrow.data.dataset import Dataset
+from borrow.data.ids import Ids
+from borrow.data.journal import Journal
+from borrow.data.reading import Reading
+from borrow.data.signals import Signals
+from borrow.files import PathLike
+from borrow.models.base import Model
+from borrow.models.registry import model_type
+from borrow.recommender.fitting import Fitting
+from borrow.storage import check_data, open_model_file, write_model_file
+
+
+def write(path: PathLike, model: Model[Any, Any], data: Dataset, fitting: Fitting, journal: Journal) -> None:
+    write_model_file(
+        path,
+        fitting=fitting,
+        settings=model.settings.model_dump_json(),
+        reading=data.reading,
+        ids=data.ids,
+        signals=data.signals,
+        state=model.state,
+        journal=journal,
+    )
+
+
+def read(path: PathLike) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None]:
+    """Format 1 kept no journal."""
+    with open_model_file(path) as file:
+        fitting, signals, ids = (
+            file.part("fitting", Fitting),
+            file.part("signals", Signals),
+            file.part("ids", Ids),
+        )
+        check_data(signals, ids)
+        kind = model_type(fitting.model)
+        require(
+            bool(fitting.tasks) and set(fitting.tasks) <= kind.tasks, "it names a task that its model lacks"
+        )
+        settings = kind.settings_type().model_validate_json(file.part("settings", str))
+        state, usable = file.part("state", kind.state_type()), kind.usable(signals)
+        state.check(usable)
+        data = Dataset.from_parts(signals, ids, file.part("reading", Reading))
+        journal = file.part("journal", Journal) if "journal" in file else None
+        if journal is not None:
+            journal.check(signals)
+        return kind(settings, state, usable), data, fitting, journal
