@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from borrow.arrays import Floats, Indices, SparseRows
 from borrow.kernels import kernel
 from borrow.kernels.lanes import LANES, load, minus, plus, spread, store, times
+from borrow.kernels.prefetch import prefetch
+
+_AHEAD = 2
 
 
 class MixedFactors(NamedTuple):
@@ -148,46 +151,55 @@ def sampled_steps(
     # Steps move the sum of the user's own vector and their pool. Each part's change is read off it later.
     start, taste = np.empty((1, width), np.float32), np.empty((1, width), np.float32)
     scratch = np.empty((1, LANES), np.float32)
-    first = 0
-    for user in users:
-        reach, decay = one + _pool(pools, user, pooled, start), one
-        for column in range(width):
-            taste[0, column] = start[0, column] = start[0, column] + own[user, column]
+    all_items, all_own, first = items.reshape(-1), own.reshape(-1), 0
+    for turn, user in enumerate(users):
+        has_pool = len(pooled) > 0 and pools.indptr[user + 1] > pools.indptr[user]
+        reach, decay = one + _pool(pools, user, pooled, start) if has_pool else one, one
+        for lane in range(0, width, LANES):
+            prefetch(all_own, users[min(turn + 1, len(users) - 1)] * width + lane)
+            u = plus(load(own, user, lane), load(start, 0, lane) if has_pool else spread(0))
+            store(start, 0, lane, u)
+            store(taste, 0, lane, u)
         last = first + bought.indptr[user + 1] - bought.indptr[user]
         for row in range(first, last):
+            ahead = min(row + _AHEAD, len(samples) - 1)
+            for place in range(samples.shape[1]):
+                for lane in range(0, width, LANES):
+                    prefetch(all_items, np.int64(samples[ahead, place]) * width + lane)
+            better = samples[row, 0]
             for place in range(int(pairwise), samples.shape[1]):
-                item = samples[row, place]
-                score = _dot(taste, 0, items, item, scratch) + item_bias[item]
-                decay *= kept
-                if pairwise:
-                    better = samples[row, 0]
-                    lead = _dot(taste, 0, items, better, scratch) + item_bias[better] - score
-                    pull = step / (one + np.exp(lead))
-                    item_bias[better] = kept * item_bias[better] + pull
-                    item_bias[item] = kept * item_bias[item] - pull
-                    for lane in range(0, width, LANES):
-                        u, high, low = (
-                            load(taste, 0, lane),
-                            load(items, better, lane),
-                            load(items, item, lane),
-                        )
-                        store(taste, 0, lane, _mix(kept, u, pull * reach, minus(high, low)))
-                        store(items, better, lane, _mix(kept, high, pull, u))
-                        store(items, item, lane, _mix(kept, low, -pull, u))
-                    continue
+                item, sums = samples[row, place], spread(0)
+                for lane in range(0, width, LANES):
+                    v = load(items, item, lane)
+                    v = minus(v, load(items, better, lane)) if pairwise else v
+                    sums = plus(sums, times(load(taste, 0, lane), v))
+                store(scratch, 0, 0, sums)
+                score = item_bias[item] + (-item_bias[better] if pairwise else user_bias[user])
+                for lane in range(LANES):
+                    score += scratch[0, lane]
                 sign = -one if place else one
-                pull = sign * step / (one + np.exp(sign * (score + user_bias[user])))
-                user_bias[user] = kept * user_bias[user] + pull
+                pull = sign * step / (one + np.exp(sign * score))
+                decay *= kept
                 item_bias[item] = kept * item_bias[item] + pull
+                if pairwise:
+                    item_bias[better] = kept * item_bias[better] - pull
+                else:
+                    user_bias[user] = kept * user_bias[user] + pull
                 for lane in range(0, width, LANES):
                     u, v = load(taste, 0, lane), load(items, item, lane)
-                    store(taste, 0, lane, _mix(kept, u, pull * reach, v))
                     store(items, item, lane, _mix(kept, v, pull, u))
+                    if pairwise:
+                        rival = load(items, better, lane)
+                        store(items, better, lane, _mix(kept, rival, -pull, u))
+                        v = minus(v, rival)
+                    store(taste, 0, lane, _mix(kept, u, pull * reach, v))
         first = last
-        for column in range(width):
-            taste[0, column] = (taste[0, column] - decay * start[0, column]) / reach
-            own[user, column] = decay * own[user, column] + taste[0, column]
-        _unpool(pools, user, pooled, decay, taste)
+        for lane in range(0, width, LANES):
+            change = _mix(one / reach, load(taste, 0, lane), -decay / reach, load(start, 0, lane))
+            store(own, user, lane, _mix(decay, load(own, user, lane), one, change))
+            store(taste, 0, lane, change)
+        if has_pool:
+            _unpool(pools, user, pooled, decay, taste)
 
 
 @kernel

@@ -17,10 +17,13 @@ class Table:
     note: str = ""
     lowest: Sequence[str] = ()
     """The columns whose least value is marked as the best."""
+    highest: Sequence[str] = ()
+    """Those whose greatest is."""
 
     def cells(self) -> Iterator[list[tuple[str, bool]]]:
         """For each row, each cell as text and whether it is the best of its column."""
         best = {name: self.frame[name].min() for name in self.lowest}
+        best |= {name: self.frame[name].max() for name in self.highest}
         for row in self.frame.iter_rows(named=True):
             yield [
                 (_written(value), value is not None and value == best.get(name))

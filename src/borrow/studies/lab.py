@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from borrow.data.signals import Signals
 from borrow.errors import BorrowError, ModelFileError
 from borrow.execution import Executor, Progress, Result, Serial
-from borrow.models.base import Context, Device
+from borrow.models.base import Context, Device, Task
 from borrow.storage import open_model_file, write_model_file
 from borrow.storage.packing import Arrays, pack
 
@@ -36,10 +36,10 @@ class Bench:
     device: Device
     threads: int = 1
 
-    def context(self, repeat: int = 0) -> Context:
-        """For fitting a model of ratings. Each repeat draws differently, and unlike any other seed's."""
+    def context(self, repeat: int = 0, task: Task = "rate") -> Context:
+        """For fitting a model. Each repeat draws differently, and unlike any other seed's."""
         seed = (self.seed << 16) + repeat
-        return Context(frozenset({"rate"}), seed=seed, threads=self.threads, device=self.device)
+        return Context(frozenset({task}), seed=seed, threads=self.threads, device=self.device)
 
     def once(self, work: Callable[["Bench", Run], Result], run: Run) -> Result:
         """`work(self, run)`, or what it gave before. A run may call this for a stage that runs share.

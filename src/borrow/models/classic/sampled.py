@@ -22,11 +22,11 @@ from borrow.kernels.rows import union
 from borrow.kernels.sgd import SampledFactors, draw_samples, sampled_steps
 from borrow.models.base import Context
 from borrow.models.behaviours import Behaviours
+from borrow.models.footprint import footprint
 from borrow.models.queries import Queries
 from borrow.models.settings import Search
 from borrow.models.stopping import Epochs, Stopped, StoppingSettings, StopsEarly, Watch
 
-_START_REACH = 0.005
 _PURCHASES_A_BLOCK = 1 << 16
 _CHECK_EVERY = 5
 _CACHE_LINE = 64
@@ -37,10 +37,12 @@ Negatives = Annotated[int, Field(ge=1, le=100)]
 class SampledSettings(StoppingSettings):
     rank: Annotated[int, Field(ge=1, le=4096), Search(16, 256, log=True)] = 100
     """The number of factors."""
-    learning_rate: Annotated[float, Field(gt=0, le=1), Search(0.01, 0.2, log=True)] = 0.05
+    learning_rate: Annotated[float, Field(gt=0, le=1), Search(0.01, 0.3, log=True)] = 0.1
     """The step size."""
-    penalty: Annotated[float, Field(ge=0, le=1), Search(0.001, 0.1, log=True)] = 0.01
+    penalty: Annotated[float, Field(ge=0, le=1), Search(0.001, 0.1, log=True)] = 0.005
     """The L2 penalty on whatever a step touches."""
+    start: Annotated[float, Field(gt=0, le=1), Search(0.005, 0.2, log=True)] = 0.05
+    """Factors start at random within this distance of 0. A small start is slow to get past popularity."""
     patience: Epochs = 50
     """Stop after this many epochs without a higher NDCG on held-out rows."""
 
@@ -76,6 +78,11 @@ class SampledModel(StopsEarly[SettingsT, Factors]):
     def __init__(self, settings: SettingsT, state: Factors, data: Signals) -> None:
         super().__init__(settings, state, data)
         self._with_items = Product(state.items)
+
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: SettingsT, context: Context) -> int:
+        tables = 8 * settings.rank
+        return footprint(data, per_user=tables, per_item=tables)
 
     def score_items(self, queries: Queries) -> Floats:
         vectors = self.state.users[queries.user] * (queries.user != NONE)[:, None]
@@ -124,8 +131,8 @@ def _epochs(
     parts = blocks(len(users), 1 + _PURCHASES_A_BLOCK * len(users) // max(len(bought.indices), 1))
     model = SampledFactors(
         *(np.zeros(rows, np.float32) for rows in (data.n_users, data.n_items)),
-        *(_small(rows, settings.rank, rng) for rows in (data.n_users, data.n_items)),
-        _small(data.n_items if objective.pools else 0, settings.rank, rng),
+        *(_small(rows, settings, rng) for rows in (data.n_users, data.n_items)),
+        _small(data.n_items if objective.pools else 0, settings, rng),
     )
     rates = np.float32(settings.learning_rate), np.float32(settings.penalty)
 
@@ -147,10 +154,11 @@ def _epochs(
         yield snapshot
 
 
-def _small(rows: int, rank: int, rng: np.random.Generator) -> Floats:
+def _small(rows: int, settings: SampledSettings, rng: np.random.Generator) -> Floats:
     """A random table whose rows are whole cache lines, as a vector that straddles two is slow to write."""
+    rank = settings.rank
     size = rows * padded(rank)
     memory = np.zeros(size + _CACHE_LINE, np.float32)
     table = memory[-memory.ctypes.data % _CACHE_LINE // memory.itemsize :][:size].reshape(rows, padded(rank))
-    table[:, :rank] = _START_REACH * (2 * rng.random((rows, rank), np.float32) - 1)
+    table[:, :rank] = settings.start * (2 * rng.random((rows, rank), np.float32) - 1)
     return table

@@ -13,6 +13,9 @@ from borrow.models.behaviours import unit_rows
 from borrow.models.settings import Search
 from borrow.models.stopping import Epochs, StoppingSettings
 
+BYTES_A_WEIGHT = 16
+"""In training: the weight, its gradient and Adam's two moments."""
+
 Rate = Annotated[float, Field(gt=0, le=1)]
 KlWeight = Annotated[float, Field(ge=0, le=100)]
 

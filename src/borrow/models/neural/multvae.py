@@ -11,9 +11,10 @@ from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context
 from borrow.models.behaviours import Behaviours, Pairing
+from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.neural import require_torch
-from borrow.models.neural.autoencoder import Autoencoder, VaeSettings
+from borrow.models.neural.autoencoder import BYTES_A_WEIGHT, Autoencoder, VaeSettings
 from borrow.models.queries import Queries
 from borrow.models.stopping import Stopped, StopsEarly, Watch
 
@@ -51,6 +52,10 @@ class MultVae(StopsEarly[MultVaeSettings, MultVaeState]):
         from borrow.models.neural.vae_training import train_single
 
         return train_single(data, settings, context, watch)
+
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: MultVaeSettings, context: Context) -> int:
+        return footprint(data, per_item=3 * BYTES_A_WEIGHT * settings.latent)
 
     def score_items(self, queries: Queries) -> Floats:
         return self.state.autoencoder.scores(Behaviours(self.data, queries.history)[self.settings.rows])

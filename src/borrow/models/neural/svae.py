@@ -12,9 +12,10 @@ from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context
 from borrow.models.behaviours import Behaviours
+from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.neural import require_torch
-from borrow.models.neural.autoencoder import Autoencoder, Encoder, KlWeight, Rate, VaeSettings
+from borrow.models.neural.autoencoder import BYTES_A_WEIGHT, Autoencoder, Encoder, KlWeight, Rate, VaeSettings
 from borrow.models.neural.multvae import MultVaeSettings
 from borrow.models.queries import Queries
 from borrow.models.stopping import Epochs, Stopped, StopsEarly, Watch
@@ -68,6 +69,10 @@ class Svae(StopsEarly[SvaeSettings, SvaeState]):
         from borrow.models.neural.vae_training import train_staged
 
         return train_staged(data, settings, context, watch)
+
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: SvaeSettings, context: Context) -> int:
+        return footprint(data, per_user=8 * settings.latent, per_item=7 * BYTES_A_WEIGHT * settings.latent)
 
     def score_items(self, queries: Queries) -> Floats:
         behaviours = Behaviours(self.data, queries.history)
