@@ -79,6 +79,8 @@ SAVED = {
     "spaces.csv": CSV.replace(",0042,", ", 0042 ,"),
     "trailing-commas.csv": CSV.replace("\n", ",\n").replace("date,", "date"),
     "joined.csv": CLEAN[:2].write_csv() + CLEAN[2:].write_csv(),
+    "nul-padded.csv": CSV.replace(",0042,", ",0042\0\0,"),
+    "packed-twice.zip": zipped(**{"a.csv.gz": gzip.compress(CSV.encode())}),
     "guarded-zeros.csv": CSV.replace("0042", '"=""0042"""'),
     "packed.csv.gz": gzip.compress(CSV.encode()),
     "packed.zip": zipped(
@@ -119,6 +121,18 @@ def test_a_guessed_encoding_is_reported_and_can_be_overruled(read):
     czech = "user,item\nJiří,čaj\n".encode("cp1250")
     assert "encoding" in notes_of(read(czech))
     assert rows_of(read(czech, conventions=Conventions(encoding="cp1250"))) == [("Jiří", "čaj")]
+
+
+def test_a_named_encoding_leaves_unicode_files_alone(read):
+    for encoding in ("utf-8", "utf-16"):
+        assert is_clean(read(CSV.encode(encoding), conventions=Conventions(encoding="cp1250")))
+    wide = read("user,item\na,b".encode("utf-16-be"), conventions=Conventions(encoding="utf-16-be"))
+    assert rows_of(wide) == [("a", "b")]
+
+
+def test_rows_above_the_header_and_files_beside_the_tables_are_reported(read):
+    assert notes_of(read(SAVED["short-title.csv"])) == {"title": 1}
+    assert notes_of(read(SAVED["packed.zip"], "log.zip")) == {"skipped-files": 1}
 
 
 def test_quotes_that_enclose_nothing_are_text(read):
@@ -210,6 +224,7 @@ def test_standard_input(monkeypatch):
         ("log.csv", "user,item\n1,9.0072E+15\n", "a spreadsheet has rounded an id"),
         ("log.csv", 'user,item\n1,"a, b"\n2,12" x\n3,c\n4,7" y\n5,d\n', "a quote is out of place"),
         ("log.csv", '"user","item"\n"1","a "b" c"\n"2","12"x"\n', "a quote is out of place"),
+        ("log.csv", "user;item\n14.000;a\n14.001;a\n14;a\n", "thousands points"),
         ("log.csv", "x" * 200_000, "first line is over"),
         ("log.csv", "," * 20_000 + "\n", "over 10,000 columns"),
         ("log.csv", bytes(range(256)), "known encoding"),

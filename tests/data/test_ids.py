@@ -77,6 +77,10 @@ def test_an_id_is_one_id_however_it_was_saved(plain, other):
             assert known[known.index(pl.Series([asked]))].to_list() == [stored]
 
 
+def test_indices_follow_the_hashes():
+    assert (np.diff(IdMap.of(pl.Series(range(500))).hashes().astype(np.int64)) >= 0).all()
+
+
 def test_the_order_of_ids_is_not_the_order_of_indices():
     ids = pl.Series(range(5000))
     assert abs(np.corrcoef(ids, IdMap.of(ids).index(ids))[0, 1]) < 0.05

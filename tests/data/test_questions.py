@@ -21,6 +21,7 @@ from borrow.errors import DataError
         ("Artikel\n007\n", ["007"]),
         ("id\n12.0\n", ["12"]),
         ("user,sku,rank\nann,tea,1\n", ["tea"]),
+        ("Out of stock\n\nsku\n007\n", ["007"]),
         ("item\n", []),
         ("", []),
     ],

@@ -191,6 +191,27 @@ def test_what_is_not_an_attribute_is_reported(tmp_path):
     assert notes_of(data) == {"no-id": 1, "total": 1, "row-numbers": 1, "not-numbers": 1}
 
 
+def test_a_stock_column_is_the_item_only_if_no_other_is():
+    for name in ("sku", "id"):
+        assert attributes(described(pl.DataFrame({"stock": [3], name: ["a"]}))).to_dicts() == [{"stock": 3}]
+    assert described(pl.DataFrame({"stock": ["a"], "size": [1]})).reading.tables["items"].roles == {
+        "item": "stock"
+    }
+
+
+def test_a_category_is_one_however_it_was_typed(tmp_path):
+    lines = ["item,kind", "a,th\xe9 vert", "b,the\u0301 vert", "c,th\xe9\xa0vert", "```"]
+    (tmp_path / "items.csv").write_text("\n".join(lines), "utf-8")
+    assert attributes(described(tmp_path / "items.csv"))["kind"].to_list() == ["th\xe9 vert"] * 3
+
+
+def test_the_decimal_convention_only_breaks_a_tie():
+    assert numbers(pl.Series("n", ["12.5", "1.234"]), "comma", point_is_likely=True).to_list() == [
+        12.5,
+        1.234,
+    ]
+
+
 def test_a_bare_list_of_items_extends_the_catalogue():
     assert sorted(described(pl.DataFrame({"item": ["b", "b", "c"]})).ids.items.ids) == ["a", "b", "c"]
 

@@ -8,6 +8,7 @@ import polars as pl
 from borrow.data import times, values
 from borrow.data.codes import on_distinct
 from borrow.data.columns import Columns
+from borrow.data.ids import composed
 from borrow.data.reading import counted
 from borrow.data.values import UnreadableError
 
@@ -60,7 +61,7 @@ def typed(column: pl.Series, table: Columns) -> pl.Series:
 
 
 def _from_text(text: pl.Series, table: Columns) -> pl.Series:
-    cells = values.filled(text)
+    cells = composed(values.filled(text))
     cells = cells.set(cells.str.contains(_FAILED_FORMULA).fill_null(False), None)
     present = cells.drop_nulls()
     if present.is_empty() or _PROSE.search(text.name):
@@ -93,7 +94,7 @@ def datetimes(seconds: pl.Series) -> pl.Series:
 
 
 def _tidy_lists(lists: pl.Series) -> pl.Series:
-    entry = pl.element().str.strip_chars()
+    entry = pl.element().str.strip_chars().str.normalize("NFC")
     lists = lists.list.eval(entry.filter(entry != ""))
     return lists.to_frame("list").select(pl.when(pl.first().list.len() > 0).then(pl.first())).to_series()
 

@@ -22,7 +22,7 @@ _FEW_COLUMNS = 8
 
 _TOO_MANY_CELLS = "a row has more cells than the header; put quotes round text that holds a separator"
 _STRAY_QUOTE = "a quote is out of place; put quotes round a cell that holds one, and double the one inside"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_UNMARKED = ["utf_16_le", "utf_16_be"]
 _SEPARATORS = ",;\t|"
 _UNIT_SEPARATOR = "\x1f"
 
@@ -45,7 +45,9 @@ def _encoding(data: bytes, named: str | None) -> str:
     """A named encoding is for files that are not Unicode: one command may read both kinds."""
     from charset_normalizer import from_bytes
 
-    known = _ENCODINGS if named is None else ["utf_16" if b"\0" in data else "utf_8"]
+    # Every separator has a NUL in UTF-16. Without one, any pairs of bytes could pass for Chinese.
+    unicode, others = (["utf_16"], _UNMARKED) if b"\0" in data else (["utf_8", "utf_16"], [])
+    known = unicode if named else [*unicode, *others, "utf_8", "cp1252"]
     # Ids look like noise to a detector, so nothing is ruled out for that alone.
     matches = from_bytes(data, cp_isolation=known, threshold=10, preemptive_behaviour=False)
     match = matches.best()

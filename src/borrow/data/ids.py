@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Indices, Mask
 from borrow.errors import DataError
@@ -34,9 +35,12 @@ def comparable(ids: pl.Series) -> pl.Series:
     if ids.dtype.is_integer() or not text.str.contains(_MAY_VARY).any():
         return text
     grouped = text.str.contains(_GROUPED_DIGITS).fill_null(False)
-    return text.str.replace_all(r"\D", "").zip_with(
-        grouped, text.str.normalize("NFC").str.replace_all(_NO_BREAK, " ")
-    )
+    return text.str.replace_all(r"\D", "").zip_with(grouped, composed(text))
+
+
+def composed(text: pl.Series) -> pl.Series:
+    """Text that looks the same, spelled the same."""
+    return text.str.normalize("NFC").str.replace_all(_NO_BREAK, " ")
 
 
 def spelled_one_way(ids: pl.Series) -> pl.Series:
@@ -90,6 +94,13 @@ def positions(values: pl.Series, distinct: pl.Series) -> Indices:
     return found.to_numpy(writable=True)
 
 
+def _hashes(text: pl.Series) -> NDArray[np.uint32]:
+    hashes = np.empty(len(text), np.uint32)
+    for part in blocks(len(text), _HASHED_AT_ONCE):
+        hashes[part] = np.fromiter(map(zlib.crc32, text[part].cast(pl.Binary).to_list()), np.uint32)
+    return hashes * _GOLDEN_RATIO
+
+
 @dataclass(frozen=True, eq=False)
 class IdMap:
     """Distinct ids, in the type that they came with. An id's position is its index."""
@@ -108,10 +119,8 @@ class IdMap:
     @classmethod
     def indexing(cls, ids: pl.Series) -> tuple[Self, Indices]:
         """As `of`, for tidy ids without gaps and with few repeats, and the index of each."""
-        text, hashes = comparable(ids), np.empty(len(ids), np.uint32)
-        for part in blocks(len(text), _HASHED_AT_ONCE):
-            hashes[part] = np.fromiter(map(zlib.crc32, text[part].cast(pl.Binary).to_list()), np.uint32)
-        keys = pl.DataFrame({"hash": hashes * _GOLDEN_RATIO, "text": text})
+        text = comparable(ids)
+        keys = pl.DataFrame({"hash": _hashes(text), "text": text})
         order = keys.select(pl.arg_sort_by("hash", "text")).to_series()
         ordered, indices = text.gather(order), np.empty(len(ids), np.int32)
         is_new = ordered.ne_missing(ordered.shift())
@@ -122,6 +131,10 @@ class IdMap:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def hashes(self) -> NDArray[np.uint32]:
+        """The key by which `of` orders each id."""
+        return _hashes(comparable(self.ids))
 
     @cached_property
     def _spelled(self) -> pl.Series:

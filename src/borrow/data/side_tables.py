@@ -1,5 +1,6 @@
 """Tables of attributes and of links, as read."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,7 +13,7 @@ from borrow.data.codes import Coded
 from borrow.data.columns import Columns
 from borrow.data.signals import Side
 
-_TOTALS = ("total", "totals", "grand total")
+_FOOTER = re.compile(r"(grand )?totals?:?|[-=_*`~]{3,}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Described:
         ids = table.ids(side).decoded()
         table.note("no-id", ids.null_count(), f"left out {{rows}} without the {side}")
         kept = ids.is_not_null()
-        if table.sheet.textual and str(ids[-1]).lower() in _TOTALS:
+        if table.sheet.textual and _FOOTER.fullmatch(str(ids[-1])):
             table.note("total", 1, f"left out the last row, {ids[-1]!r}")
             kept[-1] = False
         return cls(side, *one_row_each(ids.filter(kept), attribute_frame(table, kept), table))

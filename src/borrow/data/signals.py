@@ -26,6 +26,7 @@ from borrow.arrays import (
 from borrow.data.pairs import Pairs as Pairs
 from borrow.data.pairs import pair_keys
 from borrow.data.sorting import sorted_rows
+from borrow.data.totals import Totals
 
 Side = Literal["user", "item"]
 Kind = Literal["events", "ratings", "domains", "attributes", "links"]
@@ -210,6 +211,8 @@ class Signals:
     """The target first, then the others by name."""
     attributes: dict[str, Attributes] = field(default_factory=dict)
     links: dict[str, Links] = field(default_factory=dict)
+    whole: Totals | None = None
+    """What all users add up to, where these are only some."""
 
     @property
     def target(self) -> Interactions:
@@ -242,10 +245,31 @@ class Signals:
     @cached_property
     def end(self) -> int | None:
         """The time of the last row on the catalogue, or `None` if the target has no times."""
+        if self.whole is not None:
+            return self.whole.end
         if self.target.time is None:
             return None
         timed = [rows.time for rows in self.in_catalogue.values() if rows.time is not None and len(rows)]
         return max((int(time.max()) for time in timed), default=0)
+
+    @cached_property
+    def last_taken(self) -> Times | None:
+        """The time of each item's last row in the target; the least integer if it has none."""
+        if self.whole is not None:
+            return self.whole.last_taken
+        if self.target.time is None:
+            return None
+        last = np.full(self.n_items, np.iinfo(np.int64).min)
+        np.maximum.at(last, self.target.item, self.target.time)
+        return last
+
+    def high_rating(self, name: str) -> float | None:
+        """The least rating of a signal that counts as a like, judged over all users."""
+        return self.interactions[name].high_rating if self.whole is None else self.whole.high_ratings[name]
+
+    def n_rows(self, name: str) -> int:
+        """The rows of a signal that all users have."""
+        return len(self.interactions[name]) if self.whole is None else self.whole.rows[name]
 
     @cached_property
     def described_users(self) -> Mask:
@@ -293,3 +317,5 @@ class Signals:
             check_indices(table.index, self.size(table.side))
         for links in self.links.values():
             links.neighbours.check(self.size(links.side), self.size(links.side))
+        if self.whole is not None:
+            self.whole.check(set(self.interactions), self.n_items)

@@ -13,8 +13,9 @@ from borrow.errors import DataError
 _GAPS = ["", "NULL", "null", "None", "NaN", "nan", "NaT", "NA", "N/A", "n/a", "#N/A", "<NA>", r"\N"]
 _DASHES = ["-", "--", "\N{EN DASH}", "\N{EM DASH}", "?"]
 _ANY_GAP = "|".join(re.escape(gap) for gap in _GAPS if gap)
-_FRAGILE = rf"(?s)^('*(?:[=+\-@\s].*|{_ANY_GAP}))$"
-"""Text that a spreadsheet would run, or that reading would trim or take for a gap."""
+_ROUNDED = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{2}"
+_FRAGILE = rf"(?s)^('*(?:[=+\-@\s].*|.*[\s\x00]|{_ROUNDED}|{_ANY_GAP}))$"
+"""Text that a spreadsheet would run, or that reading would trim, refuse or take for a gap."""
 _UNITS = r"\s*[\p{Sc}%]\s*"
 _LARGEST = float(np.finfo(np.float32).max)
 _YES = ("true", "yes", "y", "t", "like", "liked", "up", "wahr", "vrai")
@@ -43,7 +44,8 @@ def shielded(text: pl.Expr) -> pl.Expr:
 
 def trimmed(text: pl.Series) -> pl.Series:
     """A text file's cells without spaces around them, marks for gaps, or guards against spreadsheets."""
-    bare = _without(text.str.strip_chars(), _GAPS)
+    # Fixed-width exports pad with NULs.
+    bare = _without(text.str.strip_chars_end("\0").str.strip_chars(), _GAPS)
     if bare.str.starts_with('="').any():
         bare = bare.str.replace(r'^="(.*)"$', "$1")
     is_shielded = text.str.starts_with("'").fill_null(False)
@@ -65,11 +67,22 @@ def _without(text: pl.Series, gaps: list[str]) -> pl.Series:
 def clean_ids(ids: pl.Series, textual: bool) -> pl.Series:
     if ids.dtype != pl.String:
         return tidy(ids)
-    ids = trimmed(ids) if textual else _without(ids, [""])
-    if textual and len(rounded := ids.filter(ids.str.contains(r"^[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}$"))):
-        fix = "export the file again with that column formatted as text"
+    if not textual:
+        return spelled_one_way(tidy(_without(ids, [""])))
+    fix = "export the file again with that column formatted as text"
+    if len(rounded := ids.filter(ids.str.contains(rf"^\s*{_ROUNDED}\s*$"))):
         raise DataError(f"a spreadsheet has rounded an id in column {ids.name!r} to {rounded.min()!r}; {fix}")
-    return spelled_one_way(tidy(ids))
+    if _has_thousands_points(ids):
+        raise DataError(f"the ids in column {ids.name!r} have thousands points, as in 14.000; {fix}")
+    return spelled_one_way(tidy(trimmed(ids)))
+
+
+def _has_thousands_points(ids: pl.Series) -> bool:
+    """Whether an id such as 14.000, which would be read as 14, stands among others such as 14.001."""
+    if not (round_ones := ids.str.ends_with(".000")).any():
+        return False
+    grouped = ids.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$")
+    return (grouped & round_ones).any() and (grouped & ~round_ones).any()
 
 
 def clean_name(name: str) -> str:
