@@ -27,6 +27,10 @@ class ModelFileError(BorrowError):
     """A file is not a whole model that this version can open."""
 
 
+class ClusterError(BorrowError):
+    """A scheduler does not answer, or its workers cannot do the work."""
+
+
 def choices(given: str, known: Iterable[str], most: int = 12) -> str:
     """The fix for a name that was not found: the nearest known name, and the others."""
     names = list(known)

@@ -1,6 +1,7 @@
 """The `borrow` command. Each subcommand parses, calls and prints, and imports its libraries only when run."""
 
 import gc
+import os
 import select
 import sys
 import threading
@@ -17,6 +18,9 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     """Run a command line. Without `arguments` it is the process's own, whose signals it then handles."""
     if arguments is not None:
         sys.exit(_status(arguments))
+    for stream in ("stdin", "stdout", "stderr"):
+        if getattr(sys, stream) is None:  # closed by whoever started us
+            setattr(sys, stream, os.fdopen(os.open(os.devnull, os.O_RDWR), "r+"))
     try:
         interrupts.watch()
         _postpone_collection()
@@ -39,6 +43,7 @@ def _postpone_collection() -> None:
 def _status(arguments: list[str]) -> int:
     from borrow.cli.app import run
 
+    output = os.dup(1)  # on a broken pipe, Rich points the original elsewhere
     try:
         status = run(arguments)
         sys.stdout.flush()
@@ -47,13 +52,15 @@ def _status(arguments: list[str]) -> int:
     except SystemExit as stop:
         if not isinstance(stop.__context__, BrokenPipeError):  # Typer and Rich exit on any broken pipe
             raise
-        return _after_failed_io(stop.__context__)
+        return _after_failed_io(stop.__context__, output)
     except Exception as error:
         if _is_lack_of_memory(error):
             return _fail("ran out of memory; use fewer rows, signals or threads, or a larger machine")
         if isinstance(error, OSError):
-            return _after_failed_io(error)
+            return _after_failed_io(error, output)
         raise
+    finally:
+        os.close(output)
     return status
 
 
@@ -66,8 +73,8 @@ def _is_lack_of_memory(error: Exception) -> bool:
     )
 
 
-def _after_failed_io(error: OSError) -> int:
-    reader_has_enough = isinstance(error, BrokenPipeError) and _output_is_closed()
+def _after_failed_io(error: OSError, output: int) -> int:
+    reader_has_enough = isinstance(error, BrokenPipeError) and _is_closed(output)
     try:
         sys.stdout.flush()
     except OSError:
@@ -77,12 +84,12 @@ def _after_failed_io(error: OSError) -> int:
     return _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error))
 
 
-def _output_is_closed() -> bool:
+def _is_closed(pipe: int) -> bool:
     if sys.platform == "win32":
         return True
-    output = select.poll()
-    output.register(1, select.POLLERR | select.POLLHUP)
-    return bool(output.poll(0))
+    poll = select.poll()
+    poll.register(pipe, select.POLLERR | select.POLLHUP)
+    return bool(poll.poll(0))
 
 
 def _fail(message: str) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -38,10 +37,9 @@ def command_group(names: Iterable[str]) -> Any:
     """Only the commands that are needed: each costs an import and the reading of its options."""
     app = typer.Typer(callback=_borrow, pretty_exceptions_enable=False, rich_markup_mode=None)
     for name in names:
-        if find_spec(f"borrow.cli.{name}"):
-            command = import_module(f"borrow.cli.{name}").command
-            add_completions(name, command)
-            app.command(name)(command)
+        command = import_module(f"borrow.cli.{name}").command
+        add_completions(name, command)
+        app.command(name)(command)
     return typer.main.get_command(app)
 
 

@@ -19,7 +19,7 @@ from borrow.errors import SettingError, choices
 
 COMMANDS = ("inspect", "fit", "update", "evaluate", "tune", "reproduce")
 
-_ASSIGNED = ("signal", "domain", "column", "set")
+_ASSIGNED = ("signal", "domain", "column", "set", "max-per")
 """Options that are written NAME=VALUE, and so are tables in the file."""
 _FEEDBACK = ("log", "signal", "domain")
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")

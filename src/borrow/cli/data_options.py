@@ -1,13 +1,12 @@
 """The arguments that name a data set, written once for every command that takes one."""
 
-import functools
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from borrow.cli.options import expands
 from borrow.errors import DataError, choices
 
 if TYPE_CHECKING:
@@ -119,25 +118,7 @@ class History(DataOptions):
     ] = ""
 
 
-def takes_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every field of its parameter `data`, a kind of `DataOptions`, as an argument."""
-    signature = inspect.signature(command, eval_str=True)
-    kind = signature.parameters["data"].annotation
-    fields = inspect.signature(kind).parameters
-
-    @functools.wraps(command)
-    def with_data(**arguments: Any) -> None:
-        data = kind(**{name: arguments.pop(name) for name in fields if name in arguments})
-        command(data=data, **arguments)
-
-    parameters = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for own in signature.parameters.values()
-        for parameter in (fields.values() if own.name == "data" else [own])
-    ]
-    with_data.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_data.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_data
+takes_data = expands("data")
 
 
 def _assignments(option: str, form: str, given: Sequence[str] | None) -> list[tuple[str, str]]:

@@ -35,6 +35,15 @@ def check_output(path: Path | None) -> None:
         )
 
 
+def check_model_output(path: Path) -> None:
+    """A slip of the hand must not put a model in the place of a log."""
+    from borrow.storage import is_model_file
+
+    check_writable(path)
+    if path.is_file() and path.stat().st_size and not is_model_file(path):
+        raise BorrowError(f"{path} exists and is not a model; choose another name, or remove it")
+
+
 def write_frames(frames: Iterable["pl.DataFrame"], path: Path | None) -> None:
     """Stream at least one batch of one schema to `path`, whole or not at all, or else to standard output."""
     check_output(path)
