@@ -66,6 +66,7 @@ class SparseRows(NamedTuple):
         check_offsets(self.indptr, n_rows, len(self.indices))
         check_indices(self.indices, n_columns)
         check_shape(self.values, len(self.indices))
+        check_shape(self.indices, len(self.values))
 
 
 def stacked(matrices: Sequence[SparseRows]) -> SparseRows:

@@ -24,12 +24,18 @@ def no_progress(step: str, done: int, total: int) -> None:
 
 
 class Executor(Protocol):
+    @property
+    def width(self) -> int:
+        """How many tasks run at once."""
+
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """Yield `work(task)` for each task, in order. `work` must not call the same executor."""
 
 
 class Serial:
     """Runs tasks on the calling thread."""
+
+    width = 1
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         return map(work, tasks)
@@ -38,15 +44,15 @@ class Serial:
 class Threads:
     """Runs tasks on a pool, only a few ahead of the reader, so that results never pile up."""
 
-    def __init__(self, pool: ThreadPoolExecutor, ahead: int) -> None:
+    def __init__(self, pool: ThreadPoolExecutor, width: int) -> None:
         self._pool = pool
-        self._ahead = ahead
+        self.width = width
 
     def map(self, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         running: deque[Future[Result]] = deque()
         for task in tasks:
             running.append(self._pool.submit(work, task))
-            if len(running) > self._ahead:
+            if len(running) > 4 * self.width:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
@@ -71,7 +77,7 @@ def local_executor(threads: int) -> Iterator[Executor]:
         return
     pool = ThreadPoolExecutor(threads, thread_name_prefix="borrow")
     try:
-        yield Threads(pool, ahead=4 * threads)
+        yield Threads(pool, threads)
     finally:
         pool.shutdown(cancel_futures=True)
 

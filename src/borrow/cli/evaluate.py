@@ -29,7 +29,7 @@ def command(
         ),
     ] = None,
     lists: Annotated[
-        Path | None,
+        str | None,
         Option(metavar="FILE", help="Your present system's lists: user, item, and rank or score."),
     ] = None,
     audit: Annotated[
@@ -51,6 +51,7 @@ def command(
     effort: options.Effort = "normal",
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Compare models on held-out rows, and say which signal helped, for whom, and how surely."""
     from rich.console import Console
@@ -62,7 +63,7 @@ def command(
     _check_destination(report, (".html", ".htm"))
     _check_destination(json, (".json",))
     entries, plan = _entries(model or ["auto"], settings), Split(split, cut, horizon, windows, folds, share)
-    with progress_bars() as progress:
+    with options.connected(cluster, threads) as executor, progress_bars() as progress:
         evaluation = evaluate(
             data.load(),
             entries,
@@ -77,6 +78,7 @@ def command(
             seed=seed,
             threads=threads,
             progress=progress,
+            executor=executor,
             **rules.keywords(),
         )
     for path, write in ((json, evaluation.to_json), (report, evaluation.to_html)):

@@ -7,11 +7,13 @@ from typer import Option
 from borrow.cli import options
 from borrow.cli.console import progress_bars, say
 from borrow.cli.data_options import DataOptions, takes_data
-from borrow.cli.inspect import describe
-from borrow.errors import BorrowError
+from borrow.cli.inspect import columns_read, describe
+from borrow.cli.output import check_model_output
+from borrow.errors import DataError, SettingError
 
 if TYPE_CHECKING:
     from borrow.recommender import Recommender
+    from borrow.recommender.fitting import Fitting
 
 _FEW_USERS = 30
 _RULE_IN_WORDS = {
@@ -33,37 +35,63 @@ def command(
     seed: options.Seed = 0,
     threads: options.Threads = None,
     device: options.Device = "auto",
+    cluster: options.Cluster = None,
 ) -> None:
     """Learn from a log or a ratings file, and save the model."""
     started = time.perf_counter()
-    from borrow.files import check_writable
     from borrow.models.registry import model_type
     from borrow.recommender import Recommender
-    from borrow.storage import is_model_file
 
-    check_writable(output)
-    if output.is_file() and output.stat().st_size and not is_model_file(output):
-        raise BorrowError(f"{output} exists and is not a model; choose another name, or remove it")
+    check_model_output(output)
     values = options.parse_settings(settings)
     model_type(model).settings_type().parse(model, values)  # a typo should not wait for a long read
-    with progress_bars() as progress:
-        fitted = Recommender.fit(
-            data.load(), model, values, task, effort, exclude, seed, threads, progress, device=device
+    if cluster is None:
+        with progress_bars() as progress:
+            fitted = Recommender.fit(
+                data.load(), model, values, task, effort, exclude, seed, threads, progress, device=device
+            )
+        fitted.save(output)
+        report(fitted, output, time.perf_counter() - started)
+        return
+
+    from borrow.cluster import connect
+
+    if model != "auto":
+        raise SettingError(f"only auto can be fitted on a cluster; fit {model} without --cluster")
+    log, tables = data.tables()
+    if log is None:
+        raise DataError("no log is named; give a folder of events or ratings")
+    with connect(cluster, threads) as workers, progress_bars() as progress:
+        spread = workers.fit(
+            log,
+            output,
+            data.target,
+            tables,
+            task=task,
+            effort=effort,
+            exclude=exclude,
+            seed=seed,
+            progress=progress,
+            **values,
         )
-    fitted.save(output)
-    report(fitted, output, time.perf_counter() - started)
+    for line in (*columns_read(spread.reading), *spread.outline()):
+        say(line)
+    _findings(spread.fitting, spread.signal_weights, output, time.perf_counter() - started)
 
 
 def report(fitted: "Recommender", path: Path, seconds: float) -> None:
     for line in describe(fitted.data):
         say(line)
-    fitting = fitted.fitting
     if fitted.unused_signals:
-        say(f"Not used, as {fitting.model} cannot take them: {', '.join(fitted.unused_signals)}.")
+        say(f"Not used, as {fitted.fitting.model} cannot take them: {', '.join(fitted.unused_signals)}.")
+    _findings(fitted.fitting, fitted.model.signal_weights, path, seconds)
+
+
+def _findings(fitting: "Fitting", weights: dict[str, float], path: Path, seconds: float) -> None:
     if "rank" in fitting.tasks:
         rule = f"{_RULE_IN_WORDS[fitting.exclude]} (--exclude {fitting.exclude})"
         say(f"Repeats: {fitting.repeat_share:.0%} of the target. Lists {rule}.")
-    if weights := fitted.model.signal_weights:
+    if weights:
         weighed = (
             f"{name} {weight:.2f}" if weight else f"{name} left out" for name, weight in weights.items()
         )

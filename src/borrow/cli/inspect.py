@@ -13,6 +13,7 @@ from borrow.errors import BorrowError
 
 if TYPE_CHECKING:
     from borrow.data.dataset import Dataset
+    from borrow.data.reading import Reading
 
 
 @takes_data
@@ -43,11 +44,13 @@ def describe(dataset: "Dataset") -> list[str]:
     """A few plain lines on what was read: the columns, each signal's size, and anything to look into."""
     from borrow.data.summary import outline
 
-    return [plain(line) for line in (*_columns(dataset), *outline(dataset.signals), *_notes(dataset))]
+    return [
+        plain(line) for line in (*columns_read(dataset.reading), *outline(dataset.signals), *_notes(dataset))
+    ]
 
 
-def _columns(dataset: "Dataset") -> Iterator[str]:
-    for table in dataset.reading.tables.values():
+def columns_read(reading: "Reading") -> Iterator[str]:
+    for table in reading.tables.values():
         roles = ", ".join(role if role == name else f"{role}={name}" for role, name in table.roles.items())
         yield f"Read {table.source}: {roles}" + (
             f"; not used: {', '.join(table.unused)}" if table.unused else ""
@@ -70,7 +73,7 @@ def _model(summary: dict[str, Any]) -> Iterator[str]:
 def _report(dataset: "Dataset", summary: dict[str, Any]) -> Iterator[str]:
     from borrow.data.summary import outline
 
-    yield from _columns(dataset)
+    yield from columns_read(dataset.reading)
     yield ""
     for line, facts in zip(
         outline(dataset.signals), [summary["target"], *summary["signals"].values()], strict=True

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,6 +13,7 @@ from typer import Argument, Option
 from borrow.errors import SettingError
 
 if TYPE_CHECKING:
+    from borrow import cluster
     from borrow.data.tables import Table
 
 Command = Callable[..., None]
@@ -36,6 +38,13 @@ Task = Annotated[
 Effort = Annotated[Literal["quick", "normal", "best"], Option(help="How much time to trade for accuracy.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="Decides every random draw.")]
 Threads = Annotated[int | None, Option(metavar="N", help="Default: every core that the process may use.")]
+Cluster = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS|local",
+        help="A Dask scheduler. `local` starts one, with a worker for each of --threads.",
+    ),
+]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where a neural model trains.")]
 
 Exclude = Annotated[
@@ -118,6 +127,14 @@ def expands(group: str) -> Callable[[Command], Command]:
 
 
 takes_rules = expands("rules")
+
+
+def connected(address: str | None, threads: int | None) -> "AbstractContextManager[cluster.Cluster | None]":
+    if address is None:
+        return nullcontext()
+    from borrow.cluster import connect
+
+    return connect(address, threads)
 
 
 def by_signal(log: "Table | None", named: "dict[str, Table]") -> "dict[str | None, Table]":

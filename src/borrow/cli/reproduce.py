@@ -11,7 +11,9 @@ from borrow.errors import SettingError
 
 @takes_data
 def command(
-    name: Annotated[str, Argument(metavar="STUDY", help="crcrcf or nccf.", show_default=False)],
+    name: Annotated[
+        str, Argument(metavar="STUDY", help="crcrcf, nccf, svae, dml-a or acn.", show_default=False)
+    ],
     data: DataOptions,
     out: Annotated[
         Path | None,
@@ -28,6 +30,7 @@ def command(
     ] = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    cluster: options.Cluster = None,
     device: options.Device = "auto",
 ) -> None:
     """Run a paper's study, and make its tables and figures. Run it again to resume."""
@@ -41,7 +44,7 @@ def command(
     changes = options.parse_settings(settings)
     study_named(name).plan(size, changes)  # a typo should not wait for a long read
     out = out or Path(f"{name}-study")
-    with progress_bars() as progress:
+    with options.connected(cluster, threads) as executor, progress_bars() as progress:
         result = reproduce(
             name,
             data.load(),
@@ -53,6 +56,7 @@ def command(
             threads=threads,
             device=device,
             progress=progress,
+            executor=executor,
         )
     Console().print(result)
     say(f"Wrote {out / 'report.html'}, and the tables to {out / 'tables'}.")

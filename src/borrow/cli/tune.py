@@ -34,13 +34,14 @@ def command(
     effort: options.Effort = "normal",
     seed: options.Seed = 0,
     threads: options.Threads = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Search a model's settings, without seeing the rows that `evaluate` tests on. Prints them as options."""
     from borrow.data.splits import Split
     from borrow.evaluation import tune
 
     plan, fixed = Split(split, cut, horizon, windows, share=share), options.parse_settings(settings)
-    with progress_bars() as progress:
+    with options.connected(cluster, threads) as executor, progress_bars() as progress:
         found = tune(
             data.load(),
             model,
@@ -54,6 +55,7 @@ def command(
             seed=seed,
             threads=threads,
             progress=progress,
+            executor=executor,
             **rules.keywords(),
         )
     say(f"Tries: {len(found.trials):,}, of which {found.resumed:,} were already in {study}.")

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Indices, SparseRows, offsets, owners
+from borrow.arrays import NONE, Indices, SparseRows, offsets, owners, stacked
 from borrow.data.columns import Columns, blamed_on
 from borrow.data.dataset import Dataset
 from borrow.data.reading import Conventions
@@ -16,7 +16,15 @@ from borrow.errors import DataError
 from borrow.evaluation.ranking import ListTally
 from borrow.evaluation.trial import Trial
 from borrow.evaluation.window import Window, by_user
+from borrow.execution import blocks
+from borrow.kernels.caps import take_within_caps
+from borrow.kernels.rows import union
+from borrow.models.queries import Lists
+from borrow.recommender.catalogue import Catalogue
+from borrow.recommender.limits import Caps
+from borrow.recommender.rules import ALL
 
+_PLACES_AT_ONCE = 1 << 20
 _ORDER_COLUMNS = {"rank": 1, "position": 1, "score": -1}
 """With the sign that puts the best first."""
 
@@ -63,20 +71,20 @@ class GivenLists:
         rules, (users, _) = window.rules, by_user(window.judged("rank"))
         queries, eligible = window.eligible(users)
         given = self.lists.take(users)
-        open_to_all = np.append(eligible.allowed, rules.allow is None and rules.active_within is None)
+        open_to_all = np.append(eligible.allowed, not rules.need_known_items and rules.active_within is None)
         given = given.keep(
             open_to_all[given.indices] & ~eligible.barred.holds(owners(given.indptr), given.indices)
         )
-        if rules.max_repeats is not None:
-            user = owners(given.indptr)
-            repeat = queries.target.pairs.matrix().holds(user, given.indices)
-            so_far = offsets(repeat)
-            given = given.keep(~repeat | (so_far[1:] - so_far[given.indptr[user]] <= rules.max_repeats))
-        user = owners(given.indptr)
-        place = np.arange(len(user)) - given.indptr[user]
-        lists = np.full((len(users), rules.k), NONE, np.int32)
-        lists[user[place < rules.k], place[place < rules.k]] = given.indices[place < rules.k]
-        return lists
+        caps = Caps.of(rules.max_per or {}, Catalogue(window.data))
+        groups = stacked([caps.groups, union([], 1)])
+        repeats_left = np.full(len(users), ALL if rules.max_repeats is None else rules.max_repeats, np.int32)
+        lists, own = Lists.empty(len(users), rules.k), queries.target.pairs.matrix()
+        for block in blocks(len(users), _PLACES_AT_ONCE // np.diff(given.indptr).max(initial=1) + 1):
+            rows = np.arange(block.start, block.stop, dtype=np.int32)
+            offered = _padded(given.take(rows))
+            repeats = own.holds(rows[:, None], offered.items)
+            take_within_caps(*offered, repeats, groups, caps.most, rows, repeats_left, *lists)
+        return lists.items
 
     def facts(self, trial: Trial) -> dict[str, Any]:
         users = np.unique(np.concatenate([window.judged("rank")["user"] for window in trial.windows]))
@@ -84,6 +92,13 @@ class GivenLists:
             "users_without": int(np.count_nonzero(np.diff(self.lists.indptr)[users] == 0)),
             "unknown_items": int(np.count_nonzero(self.lists.indices == self.n_items)),
         }
+
+
+def _padded(given: SparseRows) -> Lists:
+    user = owners(given.indptr)
+    lists = Lists.empty(given.n_rows, int(np.diff(given.indptr).max(initial=1)))
+    lists.items[user, np.arange(len(user)) - given.indptr[user]] = given.indices
+    return lists
 
 
 def _places(table: Columns, n_rows: int) -> pl.Series:

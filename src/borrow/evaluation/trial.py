@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from borrow.data.dataset import Dataset
-from borrow.data.questions import read_ids
 from borrow.data.splits import Fold, Split, SplitKind
 from borrow.errors import DataError, SettingError, check_choice, check_seed
 from borrow.evaluation.ranking import RANK_METRICS, ListTally, lists_of
@@ -87,12 +86,10 @@ class Trial:
         folds = list(split.divide(data.signals, seed, discovery=rules.exclude == "all"))
         if not all(fold.train[data.signals.target_name].any() for fold in folds):
             raise DataError("the split leaves no target rows to train on; hold out less")
-        allow, deny = (
-            items if items is None else read_ids(items, "item", data.reading.roles, data.reading.conventions)
-            for items in (rules.allow, rules.deny)
-        )
         exclude = rules.exclude or _usual_exclude(data, folds[0])
-        rules = replace(rules, k=min(rules.k, data.signals.n_items), exclude=exclude, allow=allow, deny=deny)
+        rules = replace(
+            rules.with_ids_read(data.reading), k=min(rules.k, data.signals.n_items), exclude=exclude
+        )
         windows = [Window.of(data, fold, rules) for fold in folds]
         if kind == "cold-items" and "rank" in tasks:
             windows = [_among_cold_items(window) for window in windows]
@@ -117,7 +114,7 @@ class Trial:
     def run(self, window: Window, train: Dataset, shown: Sequence[int], contender: Contender) -> Outcome:
         """Fit on `train` and judge on `window`, keeping the lists of the `shown` users."""
         # These rules depend on the other signals, and leaving one out must not change what is eligible.
-        same_catalogue = self.rules.exclude == "all" or window.rules.allow is not None
+        same_catalogue = self.rules.exclude == "all" or window.rules.need_known_items or window.rules.max_per
         given = train.without(contender.without)
         if contender.without and not same_catalogue:
             given = given.keep({})  # as if the signals had never been read

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from borrow.errors import BorrowError, DataError, SettingError
 from borrow.evaluation.lineup import contenders, tasks_of
 from borrow.evaluation.trial import MIN_USERS, Contender, Trial
 from borrow.evaluation.window import EVERYONE
-from borrow.execution import Progress, blas_threads, no_progress
+from borrow.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.files import PathLike, check_writable
 from borrow.metrics import LOWER_IS_BETTER
 from borrow.models.auto.ranking.settings import RankingSettings
@@ -71,6 +72,7 @@ def tune(
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = no_progress,
+    executor: Executor | None = None,
     **rules: Any,
 ) -> Tuning:
     """Search a model's settings, never seeing what `evaluate` tests on under the same split and seed.
@@ -80,6 +82,7 @@ def tune(
         budget: No try starts after this long, such as `90s` or `1h`.
         trials: Stop sooner, once the study holds this many tries.
         study: A file that keeps each try. The same search on the same data resumes from it.
+        executor: Makes as many tries at once as it is wide. By default they go one after another.
 
     The other arguments are those of `evaluate`.
     """
@@ -88,7 +91,7 @@ def tune(
         raise BorrowError("tuning needs Optuna; install the extra 'tune': pip install 'borrow[tune]'")
     if trials is not None and trials < 1:
         raise SettingError(f"trials is {trials}; give 1 or more")
-    seconds, started = seconds_in(budget), monotonic()
+    seconds, started, executor = seconds_in(budget), monotonic(), executor or Serial()
     (contender,) = contenders([(model, settings or {})], data.signals, None)
     listing, plan = Rules.of(**rules), Split.of(split, cut, horizon, windows)
     train, inner = _without_test_rows(data, plan, seed, listing.exclude == "all")
@@ -107,10 +110,14 @@ def tune(
             progress(
                 f"Try {done + 1}", *((done, trials) if trials else (int(monotonic() - started), seconds))
             )
-            attempt = search.ask()
+            attempts = [search.ask() for _ in range(min(executor.width, (trials or sys.maxsize) - done))]
             # The defaults go first, so that the answer is never worse than they are.
-            tried = {name: _suggest(attempt, name, *spec) for name, spec in ranges.items() if done}
-            search.tell(attempt, score(tried))
+            tried = [
+                {name: _suggest(attempt, name, *spec) for name, spec in ranges.items() if number}
+                for number, attempt in enumerate(attempts, start=done)
+            ]
+            for attempt, value in zip(attempts, executor.map(score, tried), strict=True):
+                search.tell(attempt, value)
             done = len(_finished(search))
         finished, best = _finished(search), search.best_trial
     table = pl.DataFrame(

@@ -53,7 +53,11 @@ def repeat_share(data: Signals) -> float:
 
 
 def default_exclude(data: Signals) -> Exclude:
-    return "none" if repeat_share(data) >= COMMON_REPEATS else "target"
+    return exclude_for(repeat_share(data))
+
+
+def exclude_for(repeats: float) -> Exclude:
+    return "none" if repeats >= COMMON_REPEATS else "target"
 
 
 def cut_instants(data: Signals, count: int) -> list[int]:

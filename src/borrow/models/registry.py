@@ -1,10 +1,12 @@
 """Every model by name. A line here gives a model the command line, saving and the contract tests."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from borrow.errors import SettingError, choices
-from borrow.models.base import Model
+
+if TYPE_CHECKING:
+    from borrow.models.base import Model
 
 # Imported on first use, so that no model's libraries slow down another's start.
 _MODELS = {
@@ -23,6 +25,19 @@ _MODELS = {
     "ekt": "classic.ekt:Ekt",
     "gcmc": "neural.gcmc:Gcmc",
     "crcrcf": "neural.crcrcf:Crcrcf",
+    "bpr": "classic.bpr:Bpr",
+    "logistic-mf": "classic.logistic_mf:LogisticMf",
+    "rotor": "classic.rotor:Rotor",
+    "multvae": "neural.multvae:MultVae",
+    "svae": "neural.svae:Svae",
+    "dml": "neural.dml:Dml",
+    "dml-a": "neural.dml:DmlA",
+    "cmf": "classic.cmf:Cmf",
+    "emcdr": "neural.emcdr:Emcdr",
+    "rdfm": "neural.rdfm:Rdfm",
+    "anr": "neural.anr:Anr",
+    "catn": "neural.catn:Catn",
+    "acn": "neural.acn:Acn",
 }
 
 
@@ -30,7 +45,7 @@ def model_names() -> list[str]:
     return list(_MODELS)
 
 
-def model_type(name: str) -> type[Model[Any, Any]]:
+def model_type(name: str) -> "type[Model[Any, Any]]":
     if name not in _MODELS:
         raise SettingError(f"there is no model {name!r}; {choices(name, _MODELS, most=len(_MODELS))}")
     module, _, attribute = _MODELS[name].partition(":")

@@ -77,7 +77,9 @@ class Catalogue:
             raise DataError(f"{what} names no item that the model knows; its ids look like {example!r}")
 
     def active(self, seconds: int) -> Mask:
-        last, end = self._last_taken, self.data.signals.end or 0
+        last, end = self.data.signals.last_taken, self.data.signals.end
+        if last is None or end is None:
+            raise SettingError("active_within needs timestamps, and the target has none; leave it out")
         return self.remembered(seconds, lambda: last > end - seconds)
 
     def meeting(self, condition: str) -> Mask:
@@ -107,15 +109,6 @@ class Catalogue:
                 self._remembered.clear()
             value = self._remembered[key] = make()
         return cast(Value, value)
-
-    @cached_property
-    def _last_taken(self) -> np.ndarray:
-        rows = self.data.signals.target
-        if rows.time is None:
-            raise SettingError("active_within needs timestamps, and the target has none; leave it out")
-        last = np.full(rows.n_items, np.iinfo(np.int64).min)
-        np.maximum.at(last, rows.item, rows.time)
-        return last
 
 
 def _item_columns(data: Signals) -> list[tuple[Indices, pl.Series]]:

@@ -1,7 +1,7 @@
 """What a list may hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from functools import reduce
 from typing import Any, Self, TypeAlias, get_args
@@ -10,6 +10,8 @@ import numpy as np
 
 from borrow.arrays import Mask
 from borrow.data.dataset import Dataset
+from borrow.data.questions import read_ids
+from borrow.data.reading import Reading
 from borrow.data.tables import Source
 from borrow.durations import seconds_in
 from borrow.errors import SettingError, check_choice, choices
@@ -69,6 +71,20 @@ class Rules:
         if k is None:
             k = cls.k if named.get("candidates") is None else ALL
         return cls(k, **named)
+
+    def with_ids_read(self, reading: Reading) -> Self:
+        """With its lists of items in memory, for rules that are used again or elsewhere."""
+        read: dict[str, Any] = {
+            name: read_ids(items, "item", reading.roles, reading.conventions)
+            for name in ("allow", "deny", "candidates")
+            if (items := getattr(self, name)) is not None
+        }
+        return replace(self, **read)
+
+    @property
+    def need_known_items(self) -> bool:
+        """Whether an item must be named or described to get in."""
+        return any(rule is not None for rule in (self.allow, self.candidates, self.item_where))
 
     def allowed(self, data: Dataset | Catalogue) -> Mask:
         """The items that are open to every user. The caller must not change it."""

@@ -1,5 +1,6 @@
 """The parts of a model file, and the checks that they belong together."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from borrow.arrays import require
@@ -15,21 +16,29 @@ from borrow.recommender.fitting import Fitting
 from borrow.storage import check_data, open_model_file, write_model_file
 
 
-def write(path: PathLike, model: Model[Any, Any], data: Dataset, fitting: Fitting, journal: Journal) -> None:
+def write(
+    path: PathLike,
+    model: Model[Any, Any],
+    data: Dataset,
+    fitting: Fitting,
+    journal: Journal | None,
+    attachments: Sequence[PathLike] = (),
+) -> None:
     write_model_file(
         path,
+        attachments,
         fitting=fitting,
         settings=model.settings.model_dump_json(),
         reading=data.reading,
         ids=data.ids,
         signals=data.signals,
         state=model.state,
-        journal=journal,
+        **({} if journal is None else {"journal": journal}),
     )
 
 
-def read(path: PathLike) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None]:
-    """Format 1 kept no journal."""
+def read(path: PathLike, part: int | None = None) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None]:
+    """With `part`, only the users of one shard of a cluster's fit. Those and format 1 keep no journal."""
     with open_model_file(path) as file:
         fitting, signals, ids = (
             file.part("fitting", Fitting),
@@ -42,10 +51,15 @@ def read(path: PathLike) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | N
             bool(fitting.tasks) and set(fitting.tasks) <= kind.tasks, "it names a task that its model lacks"
         )
         settings = kind.settings_type().model_validate_json(file.part("settings", str))
-        state, usable = file.part("state", kind.state_type()), kind.usable(signals)
-        state.check(usable)
+        state = file.part("state", kind.state_type())
         data = Dataset.from_parts(signals, ids, file.part("reading", Reading))
+        if file.n_attachments:
+            from borrow.recommender.parts import with_users  # as heavy to import as a fit
+
+            data, state = with_users(file, data, state, part)
+        usable = kind.usable(data.signals)
+        state.check(usable)
         journal = file.part("journal", Journal) if "journal" in file else None
         if journal is not None:
-            journal.check(signals)
+            journal.check(data.signals)
         return kind(settings, state, usable), data, fitting, journal

@@ -5,13 +5,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Generic, Literal, get_args, get_origin
 
 from borrow.data.dataset import Dataset, require_dataset
 from borrow.errors import SettingError, check_choice, check_seed, choices
 from borrow.execution import Executor, Progress, blas_threads, local_executor, no_progress, thread_count
-from borrow.files import PathLike
+from borrow.files import PathLike, scratch_folder
 from borrow.models.base import Device, SettingsT
 from borrow.studies.findings import Findings
 from borrow.studies.lab import Bench, Lab, Protocol, digest_of
@@ -19,7 +18,7 @@ from borrow.studies.results import Reproduction
 
 Size = Literal["quick", "reduced", "full"]
 
-_STUDIES = ("crcrcf", "nccf")
+_STUDIES = ("crcrcf", "nccf", "svae", "dml-a", "acn")
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ def reproduce(
     threads = thread_count(threads)
     protocols: tuple[Protocol, ...] = ("leak-free", "paper") if paper_protocol else ("leak-free",)
     with blas_threads(1), ExitStack() as stack:
-        runs = Path(out or stack.enter_context(TemporaryDirectory()), "runs")
+        runs = Path(out or stack.enter_context(scratch_folder()), "runs").absolute()
         bench = Bench(data.signals, digest_of(data.signals), runs, seed, device)
         executor = executor or stack.enter_context(local_executor(threads))
         findings = study.run(Lab(bench, protocols, executor, threads, progress), plan)

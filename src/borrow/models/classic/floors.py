@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from borrow.arrays import NONE, Floats, Indices, SparseRows, check_shape, owners
-from borrow.data.signals import Signals
+from borrow.data.signals import Interactions, Signals
 from borrow.durations import DAY
 from borrow.kernels.rows import union
 from borrow.kernels.selection import fill_in_order
@@ -32,12 +32,24 @@ class ItemScores:
 
 def sales(data: Signals, days: float | None = None) -> Floats:
     """Each item's target events or high ratings. With `days` and times, older ones only break ties."""
-    rows = data.target.liked(data.target.high_rating)
-    counts = np.bincount(rows.item, minlength=data.n_items).astype(np.float32)
-    if days is None or rows.time is None or data.end is None:
-        return counts
-    recent = np.bincount(rows.item[rows.time > data.end - days * DAY], minlength=data.n_items)
-    return recent.astype(np.float32) + _below_one(counts)
+    if data.whole is not None:
+        return data.whole.trend
+    ever, lately = count_sales(data.target.liked(data.target.high_rating), data.end, days)
+    return ever if days is None or data.end is None else trend(ever, lately)
+
+
+def count_sales(rows: Interactions, end: int | None, days: float | None) -> tuple[Floats, Floats]:
+    """Each item's rows, and those of the last `days`; all of them, without times."""
+    ever = np.bincount(rows.item, minlength=rows.n_items).astype(np.float32)
+    if days is None or rows.time is None or end is None:
+        return ever, ever
+    return ever, np.bincount(rows.item[rows.time > end - days * DAY], minlength=rows.n_items).astype(
+        np.float32
+    )
+
+
+def trend(ever: Floats, lately: Floats) -> Floats:
+    return lately + _below_one(ever)
 
 
 def _below_one(scores: Floats) -> Floats:
@@ -112,7 +124,7 @@ class Repeat(Trending):
     personal = True
 
     def own(self, queries: Queries) -> SparseRows:
-        pairs = queries.target.liked(self.data.target.high_rating).pairs
+        pairs = queries.target.liked(self.data.high_rating(self.data.target_name)).pairs
         return pairs.matrix(pairs.count)
 
 
@@ -124,10 +136,9 @@ class Touched(Trending):
     personal = True
 
     def own(self, queries: Queries) -> SparseRows:
-        signals = self.data.in_catalogue
-        others = [name for name in signals if name != self.data.target_name]
+        others = [name for name in self.data.in_catalogue if name != self.data.target_name]
         touches = []
-        for rarity, name in enumerate(sorted(others, key=lambda name: -len(signals[name])), start=1):
-            pairs = queries.history[name].liked(signals[name].high_rating).pairs
+        for rarity, name in enumerate(sorted(others, key=lambda name: -self.data.n_rows(name)), start=1):
+            pairs = queries.history[name].liked(self.data.high_rating(name)).pairs
             touches.append(pairs.matrix(np.full(len(pairs), rarity, np.float32)))
         return union(touches, len(queries))

@@ -7,7 +7,7 @@ import numpy as np
 from borrow.arrays import Floats, found_in
 from borrow.data.signals import Interactions
 from borrow.models.auto.ranking.history import History
-from borrow.models.classic.floors import TrendSettings
+from borrow.models.classic import floors
 
 ItemCounts = Floats
 
@@ -25,13 +25,12 @@ def count_items(history: History, source: int) -> ItemCounts:
         return np.empty((0, target.n_items), np.float32)
     count = partial(np.bincount, minlength=target.n_items)
     succeeded = rows.pairs.count > 1 if source == 0 else _led_to_target(rows, target)
-    counts = [count(rows.pairs.item), count(rows.pairs.item[succeeded]), count(rows.item)]
-    if rows.time is None or history.time is None:
-        return np.array([*counts, counts[-1]], np.float32)
-    age = history.days_since(rows.time)
-    counts.append(count(rows.item[age < TrendSettings().days]))
-    for days in _TREND_DAYS if source == 0 else _TREND_DAYS[:2]:
-        counts.append(count(rows.item, np.exp(-age / np.float32(days))))
+    sales = floors.count_sales(rows, history.time, floors.TrendSettings().days)
+    counts = [count(rows.pairs.item), count(rows.pairs.item[succeeded]), *sales]
+    if rows.time is not None and history.time is not None:
+        age = history.days_since(rows.time)
+        for days in _TREND_DAYS if source == 0 else _TREND_DAYS[:2]:
+            counts.append(count(rows.item, np.exp(-age / np.float32(days))))
     return np.array(counts, np.float32)
 
 
@@ -53,11 +52,7 @@ def item_features(counts: list[ItemCounts]) -> Floats:
 def trend(target: ItemCounts) -> Floats:
     """Each item's sales in the last days. Older ones only break ties."""
     _, _, ever, lately, *_ = target
-    return np.asarray(lately + ever / (2 * ever.max(initial=1)), np.float32)
-
-
-def describe_items(history: History) -> Floats:
-    return item_features([count_items(history, source) for source in range(len(history.sources))])
+    return floors.trend(ever, lately)
 
 
 def describe_users(history: History) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from borrow.arrays import SparseRows, drained
 from borrow.kernels.rows import distinct_runs, union
 from borrow.models.auto.ranking.descriptions import ItemCounts, count_items
-from borrow.models.auto.ranking.history import History, Source
+from borrow.models.auto.ranking.history import History, Source, pool
 from borrow.models.sharding import Shard
 
 Result = TypeVar("Result")
@@ -22,14 +22,6 @@ _STRETCHES = ((120, 4, 0), (300, 4, 2), (1_800, 12, 0))
 
 def name_of(source: Source) -> SourceName:
     return source.signal, source.liked
-
-
-def pool(taken: list[tuple[Source, SparseRows]]) -> SparseRows:
-    """Each item of the catalogue that a user touched, weighed by its sources, and at most 1."""
-    weighed = [matrix._replace(values=matrix.values * np.float32(source.weight)) for source, matrix in taken]
-    pooled = union(weighed, weighed[0].n_rows)
-    np.minimum(pooled.values, 1, out=pooled.values)
-    return pooled
 
 
 class ShardRows:

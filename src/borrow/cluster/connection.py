@@ -1,0 +1,61 @@
+"""Reaching a scheduler, or starting one on this machine."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import dask.config
+from distributed import Client, LocalCluster
+
+from borrow.errors import ClusterError
+from borrow.execution import thread_count
+from borrow.files import scratch_folder
+
+SECONDS_TO_ANSWER = 10
+
+_LOOPBACK = "127.0.0.1"
+_LOCAL_SETTINGS = {
+    # No status pages, which anyone on the machine could read.
+    "distributed.scheduler.http.routes": ["distributed.http.health"],
+    "distributed.worker.http.routes": ["distributed.http.health"],
+    "distributed.worker.profile.enabled": False,
+    # Dask would set these in this process too, and trimming after every array slows a fit.
+    "distributed.nanny.pre-spawn-environ": {},
+}
+
+
+@contextmanager
+def client_for(address: str, workers: int | None) -> Iterator[Client]:
+    with ExitStack() as stack:
+        # A step's arguments are whole matrices of factors.
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
+        target = stack.enter_context(_local_cluster(thread_count(workers))) if address == "local" else address
+        try:
+            client = Client(target, timeout=SECONDS_TO_ANSWER, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ClusterError(
+                f"no Dask scheduler answers at {address} ({str(error).partition(chr(10))[0]}); "
+                "give its address, such as tcp://HOST:8786, or `local`"
+            ) from error
+        yield stack.enter_context(client)
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[LocalCluster]:
+    with (
+        dask.config.set(_LOCAL_SETTINGS),
+        scratch_folder() as folder,
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            security=True,  # a scheduler runs whatever it is sent, so others on the machine are kept out
+            memory_limit=0,  # Dask cannot spill a shard, and would pause its worker for good
+            local_directory=str(folder),
+            env={"POLARS_MAX_THREADS": "1"},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster

@@ -1,0 +1,23 @@
+"""What lists need to know of all users, where a process holds only some."""
+
+from dataclasses import dataclass
+
+from borrow.arrays import Floats, Times, check_shape, require
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    end: int | None
+    rows: dict[str, int]
+    """Of each signal."""
+    high_ratings: dict[str, float | None]
+    trend: Floats
+    """Each item's score in the fallback."""
+    last_taken: Times | None
+    """The time of each item's last row in the target."""
+
+    def check(self, signals: set[str], n_items: int) -> None:
+        require(self.rows.keys() == self.high_ratings.keys() >= signals, "a signal has no totals")
+        check_shape(self.trend, n_items)
+        if self.last_taken is not None:
+            check_shape(self.last_taken, n_items)
