@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterator
@@ -23,6 +24,9 @@ _MOST_REVIEWS = 200_000
 _TEXTS_AT_ONCE = 256
 _LONGEST_HEADER = 100
 _WIDEST = 100_000
+_FORMATS = "name a word2vec or GloVe file in UTF-8, or a binary one that ends in .bin"
+_SEPARATOR = re.compile(r"[ \t]+")
+_STARTS_NUMBER = re.compile(r"[-+]?\.?\d")
 
 # A word, where it stands, and a way to get its numbers, which is only worth calling for a wanted word.
 _Entry = tuple[str, str, Callable[[], Floats]]
@@ -106,7 +110,7 @@ def _parsed(numbers: Callable[[], Floats], where: str, width: int) -> Floats:
     if not len(vector) or (width and len(vector) != width) or not np.isfinite(vector).all():
         raise DataError(
             f"{where} is not a word and {width or 'some'} finite numbers such as 0.25, with spaces between; "
-            "name a word2vec or GloVe file in UTF-8, or a binary one that ends in .bin"
+            f"{_FORMATS}"
         )
     return vector
 
@@ -119,7 +123,9 @@ def _entries(path: Path) -> Iterator[_Entry]:
             if name.removesuffix(".gz").endswith(".bin"):
                 yield from _binary_entries(stream, path)
             else:
-                yield from _text_entries(io.TextIOWrapper(stream, "utf-8-sig", errors="replace"), path)
+                yield from _text_entries(io.TextIOWrapper(stream, "utf-8-sig"), path)
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not text in UTF-8; {_FORMATS}") from None
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"cannot read word vectors from {path} ({cause}); name a whole file") from None
@@ -140,22 +146,19 @@ def _text_entries(stream: IO[str], path: Path) -> Iterator[_Entry]:
     promised, width = _header(first[1]) or (None, len(first[1].split()) - 1)
     count = 0
     for number, line in chain([first] if promised is None else [], lines):
-        # Some of GloVe's words have spaces in them, but never a number.
-        word, *numbers = line.strip(" \t\n").replace("\t", " ").split(" ", 1)
-        if numbers and numbers[0].count(" ") >= width and not _is_number(numbers[0].split(None, 1)[0]):
-            word, numbers = line, []
+        word, *rest = _SEPARATOR.split(line.strip(" \t\n"), maxsplit=1)
+        numbers = "".join(rest)
+        # A few of GloVe's words have spaces in them.
+        if not _STARTS_NUMBER.match(numbers) and len(numbers.split()) > width:
+            word = line.rsplit(None, width)[0]
         count += 1
         yield word, f"line {number}", partial(_numbers, numbers)
     if promised is not None and count < promised:
         raise _cut_short(path, count, promised)
 
 
-def _numbers(rest: list[str]) -> Floats:
-    return np.array("".join(rest).split(), np.float32)
-
-
-def _is_number(field: str) -> bool:
-    return field.lstrip("+-.")[:1].isdecimal()
+def _numbers(text: str) -> Floats:
+    return np.array(text.split(), np.float32)
 
 
 def _binary_entries(stream: IO[bytes], path: Path) -> Iterator[_Entry]:

@@ -21,8 +21,6 @@ from borrow.models.neural.aspects.network import Array, Flow, Maths, Network, sp
 from borrow.models.neural.aspects.settings import TransferSettings
 from borrow.models.settings import Search
 
-_FIRST_VOTES = 0.1
-
 
 class AcnSettings(TransferSettings):
     rounds: Annotated[int, Field(ge=1, le=20), Search(1, 5)] = 3
@@ -68,7 +66,8 @@ class AcnNetwork(Network[AcnSettings]):
         for flow, side in product(flows, ("user", "item")):
             tower = {"kernel": spread(rng, settings.window, word_size, filters), "bias": zeros(filters)}
             if settings.encoder == "capsules":
-                tower["votes"] = _FIRST_VOTES * spread(rng, filters, size)
+                # Smaller votes barely move the routing, which leaves the capsules almost equal.
+                tower["votes"] = spread(rng, filters, size)
                 if settings.start == "learned":
                     tower["queries"] = spread(rng, aspects, size, inputs=1)
                 else:
@@ -102,7 +101,7 @@ class AcnNetwork(Network[AcnSettings]):
 
     def aspects(self, tower: str, capsules: Array) -> Array:
         if not self.settings.attention:
-            return capsules.sum(1)[:, None] + 0 * capsules
+            return self.maths.joined([capsules.sum(1)] * capsules.shape[1]).reshape(capsules.shape)
         return attend(self.maths, capsules, self.weights[f"{tower}_query"], self.weights[f"{tower}_key"])
 
     def summary(self, flow: Flow, side: Side, aspects: Array) -> Array:

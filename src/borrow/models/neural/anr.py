@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from borrow.arrays import Floats
 from borrow.data.signals import Side, Signals
@@ -27,6 +28,8 @@ class AnrSettings(AspectSettings):
     """The share of the aspects' entries that each step leaves out."""
     penalty: Penalty = 1e-6
     """The weight λ of the squared size of everything that is trained."""
+    batch: Annotated[int, Field(ge=1)] = 128
+    """The most ratings in a step."""
 
 
 class AnrNetwork(Network[AnrSettings]):

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from borrow.arrays import NONE, Indices, Mask, Offsets, offsets
+from borrow.arrays import NONE, Floats, Indices, Mask, Offsets, offsets
 from borrow.data.signals import Interactions, Side
 from borrow.features.documents import Texts
 
@@ -59,6 +59,10 @@ def shared_out(sources: Sequence[Texts], length: int) -> Texts:
     return everything.spliced(everything.indptr[:-1].reshape(len(sources), len(owner)).T, lengths)
 
 
+def item_documents(rows: Interactions, reviews: Texts, length: int) -> Texts:
+    return shared_out([by_owner(rows, reviews, "item")], length)
+
+
 def without_own(rows: Interactions, reviews: Texts, side: Side, chosen: Mask, length: int) -> Documents:
     """For each chosen pair, its user's or item's document as if the pair had never been reviewed."""
     pairs, whole = rows.pairs, by_owner(rows, reviews, side)
@@ -82,14 +86,14 @@ def without_own(rows: Interactions, reviews: Texts, side: Side, chosen: Mask, le
 class Lenders:
     """The reviews that CATN may borrow, in order of their item and rating."""
 
-    levels: np.ndarray
+    levels: Floats
     key: Offsets
     row: Offsets
     user: Indices
 
     @classmethod
     def of(cls, rows: Interactions, barred_users: Mask) -> Self:
-        rating = np.zeros(len(rows)) if rows.rating is None else rows.rating
+        rating = np.zeros(len(rows), np.float32) if rows.rating is None else rows.rating
         levels, level = np.unique(rating, return_inverse=True)
         row = rows.pairs.last_row[~barred_users[rows.pairs.user]]
         row = row[:0] if rows.text is None else row[(rows.text.fill_null("") != "").to_numpy()[row]]
@@ -102,7 +106,7 @@ class Lenders:
         found = np.full(len(history), NONE, np.int64)
         if not len(self.key):
             return found
-        rating = np.zeros(len(history)) if history.rating is None else history.rating
+        rating = np.zeros(len(history), np.float32) if history.rating is None else history.rating
         same, first = np.searchsorted(self.levels, rating), history.item.astype(np.int64) * len(self.levels)
         for level in (same, same + 1, same - 1):
             place = np.searchsorted(self.key, first + level)

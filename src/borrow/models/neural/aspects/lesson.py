@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 
 from borrow.arrays import Floats, Indices, Mask
-from borrow.data.signals import Interactions, Signals
+from borrow.data.signals import Interactions, Side, Signals
 from borrow.features.documents import Corpus, Texts
 from borrow.features.word_vectors import word_vectors
 from borrow.models.held_out_ratings import HeldOut
@@ -16,14 +16,13 @@ from borrow.models.neural.aspects.documents import (
     Documents,
     Lenders,
     borrowed_reviews,
-    by_owner,
-    shared_out,
+    item_documents,
     user_documents,
     without_own,
 )
-from borrow.models.neural.aspects.network import Flow, Network
+from borrow.models.neural.aspects.network import Flow, Network, SettingsT
 from borrow.models.neural.aspects.offsets import RatingOffsets, mean_of_others
-from borrow.models.neural.aspects.settings import AspectSettings, TransferSettings
+from borrow.models.neural.aspects.settings import TransferSettings
 from borrow.models.neural.text_settings import TextSettings
 
 
@@ -77,10 +76,10 @@ def lenders_of(data: Signals, names: Sequence[str], predicted: Sequence[str]) ->
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Lesson(Generic[SettingsT]):
     material: Material
-    network: type[Network[Any]]
-    settings: AspectSettings
+    network: type[Network[SettingsT]]
+    settings: SettingsT
 
     def flows(self) -> dict[Flow, Examples]:
         """Those with something to learn from; none if the forward one has nothing."""
@@ -100,14 +99,25 @@ class Lesson:
             assert pairs.rating is not None
             known = pairs.rating - offsets.expected(pairs.item)
             left -= offsets.of_users(pairs.user, known, data.n_users)[held.user]
-        written = by_owner(data.target, self.material.corpus.reviews[data.target_name], "item")
         return Examples(
             held.user,
             held.item,
             left / np.float32(offsets.deviation),
             Documents.of_owners(self._users, held.user),
-            Documents.of_owners([shared_out([written], self.settings.length)], held.item),
+            Documents.of_owners([self.items()], held.item),
         )
+
+    def items(self) -> Texts:
+        """The document of each of the target's items, when it is predicted for somebody else."""
+        data = self.material.data
+        return item_documents(
+            data.target, self.material.corpus.reviews[data.target_name], self.settings.length
+        )
+
+    def of_pairs(self, name: str, side: Side, chosen: Mask) -> Documents:
+        """One side's document, within a signal, for each chosen pair of that signal."""
+        rows, reviews = self.material.data.interactions[name], self.material.corpus.reviews[name]
+        return without_own(rows, reviews, side, chosen, self.settings.length)
 
     @cached_property
     def offsets(self) -> RatingOffsets:
@@ -151,13 +161,13 @@ class Lesson:
 
     def _examples(self, name: str, users: Sequence[Texts], first_item: int) -> Examples:
         """The ratings of a signal that have words on both sides."""
-        rows, reviews = self.material.data.interactions[name], self.material.corpus.reviews[name]
+        rows = self.material.data.interactions[name]
 
         def documents(chosen: Mask) -> tuple[Documents, Documents]:
-            items = without_own(rows, reviews, "item", chosen, self.settings.length)
+            items = self.of_pairs(name, "item", chosen)
             if self.network.crosses_domains:
                 return Documents.of_owners(users, rows.pairs.user[chosen]), items
-            return without_own(rows, reviews, "user", chosen, self.settings.length), items
+            return self.of_pairs(name, "user", chosen), items
 
         chosen = users[0].lengths[rows.pairs.user] > 0
         chosen[chosen] = np.all([side.parts[0].lengths[side.index] > 0 for side in documents(chosen)], axis=0)

@@ -6,33 +6,33 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import polars as pl
 
-from borrow.arrays import NONE, Floats, Indices, check_shape, require
+from borrow.arrays import NONE, Floats, Indices, Offsets, check_shape, require
 from borrow.data.signals import Side, Signals
 from borrow.execution import Executor, Serial, blocks
 from borrow.features.documents import Texts, Vocabulary
 from borrow.models.base import Context, Model, Validation
 from borrow.models.classic.biases import Biases
+from borrow.models.footprint import footprint
 from borrow.models.held_out_ratings import HeldOut
 from borrow.models.live import Change
 from borrow.models.neural import require_torch
 from borrow.models.neural.aspects.documents import (
     Lenders,
     borrowed_reviews,
-    by_owner,
+    item_documents,
     padded,
-    shared_out,
     user_documents,
 )
 from borrow.models.neural.aspects.lesson import Lesson, Material, lenders_of, user_signals, users_in
-from borrow.models.neural.aspects.network import Maths, Network, SettingsT
+from borrow.models.neural.aspects.network import Maths, Network, SettingsT, zeros
 from borrow.models.neural.aspects.offsets import RatingOffsets
 from borrow.models.queries import Queries, QueryPairs
 
 _HELD_USERS = 0.15
 _MOST_HELD_USERS = 5_000
 _FEWEST_TO_VALIDATE = 10
-_FEW_EPOCHS = 5
 _DOCUMENTS_AT_ONCE = 32
 _PAIRS_AT_ONCE = 8_192
 
@@ -57,9 +57,15 @@ class AspectState:
         check_shape(self.offsets.item, data.n_items)
         check_shape(self.item_shift, data.n_items)
         require(self.items.ndim == 2 and len(self.items) == data.n_items, "some items have no vector")
+        offsets, words = self.offsets, self.vocabulary.words
+        require(offsets.user_shrinkage > 0 and offsets.lowest <= offsets.highest, "the offsets make no sense")
+        require(
+            words.dtype == pl.String and words.drop_nulls().n_unique() == len(words), "a word is not distinct"
+        )
         if self.weights:
+            vectors = self.weights.get("words", zeros(0))
             require(
-                len(self.weights.get("words", ())) == self.vocabulary.n_indices, "some words have no vector"
+                vectors.ndim == 2 and len(vectors) == self.vocabulary.n_indices, "some words have no vector"
             )
 
 
@@ -70,53 +76,57 @@ class AspectModel(Model[SettingsT, AspectState]):
     folds_in = True
     network_type: ClassVar[type[Network[Any]]]
 
+    def __init__(self, settings: SettingsT, state: AspectState, data: Signals) -> None:
+        super().__init__(settings, state, data)
+        if state.weights:  # their shapes follow from the settings, which `AspectState.check` is not given
+            word_size = state.weights["words"].shape[1]
+            usual = self.network_type.start(settings, ["forward"], word_size, np.random.default_rng(0))
+            require(state.weights.keys() == {"words", *usual}, "the weights are not this network's")
+            for name, values in usual.items():
+                check_shape(state.weights[name], *values.shape)
+            check_shape(state.items, data.n_items, self.network.width)
+            require(bool(user_signals(data, self.network_type)), "no signal has reviews")
+
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: SettingsT, context: Context) -> int:
+        """Each review's words, and a document for each item."""
+        texts = [rows.text for rows in data.interactions.values() if rows.text is not None]
+        letters = sum(int(text.str.len_bytes().cast(pl.Int64).sum()) for text in texts)
+        return footprint(data, per_item=4 * settings.length if letters else 16) + letters
+
     @classmethod
     def learn_from_reviews(cls, data: Signals, settings: SettingsT, context: Context) -> AspectState:
         require_torch(cls.name)
         held = cls._held_out(data, context.random("held-out ratings"))
         if len(held) < _FEWEST_TO_VALIDATE:
-            return cls.taught(Material.of(data, settings), None, settings, context).state
+            return cls.taught(
+                Lesson(Material.of(data, settings), cls.network_type, settings), None, context
+            ).state
         train = held.hidden_from(data)
-        model = cls.taught(Material.of(train, settings), held, settings, context)
+        model = cls.taught(Lesson(Material.of(train, settings), cls.network_type, settings), held, context)
         users, query = np.unique(held.user, return_inverse=True)
         predicted = model.score_pairs(Queries.of(train, users), QueryPairs(query.astype(np.int32), held.item))
         scores = {cls.name: held.rmse(predicted), Biases.name: held.rmse(held.by_floor(train, context))}
-        changed = np.isin(np.arange(data.n_items), held.item)
-        return replace(
-            model._of(data, changed, context), validation=(Validation("rate", "RMSE", scores, len(users)),)
-        )
+        state = model._state_of(data, np.unique(held.item), context)
+        return replace(state, validation=(Validation("rate", "RMSE", scores, len(users)),))
 
     @classmethod
-    def taught(cls, material: Material, held: HeldOut | None, settings: SettingsT, context: Context) -> Self:
-        """A model of the material, which stops training when it is best on ratings that are not in it."""
-        data, lesson = material.data, Lesson(material, cls.network_type, settings)
-        nothing = np.zeros((data.n_items, 0), np.float32), lesson.offsets, np.zeros(data.n_items, np.float32)
-        state = AspectState(material.corpus.vocabulary, {}, *nothing, lesson.offsets.deviation, 0)
+    def taught(cls, lesson: Lesson[SettingsT], held: HeldOut | None, context: Context) -> Self:
+        """A model of the lesson's rows, trained until it is best on some ratings that are not among them."""
+        material, settings, offsets = lesson.material, lesson.settings, lesson.offsets
+        data, vocabulary = material.data, material.corpus.vocabulary
         if not (flows := lesson.flows()):
+            state = AspectState(vocabulary, {}, zeros(data.n_items, 0), offsets, zeros(data.n_items), 1, 0)
             return cls(settings, state, data)
         require_torch(cls.name)
         from borrow.models.neural.aspects.training import train_network
 
-        rng = context.random("first weights")
-        start = cls.network_type.start(settings, list(flows), material.vectors.shape[1], rng)
-        questions = None if held is None else lesson.questions(held)
-        epochs = settings.epochs if held and context.effort != "quick" else min(settings.epochs, _FEW_EPOCHS)
-        step = f"{cls.name.upper()} on {data.target_name}"
-        trained = train_network(
-            step, lesson, flows, start | {"words": material.vectors}, questions, epochs, context
-        )
-        weights = {
-            name: values for name, values in trained.weights.items() if not name.startswith("backward")
-        }
-        written = by_owner(data.target, material.corpus.reviews[data.target_name], "item")
-        network = cls.network_type(settings, weights, Maths())
-        items = described(network, "item", [shared_out([written], settings.length)], context.executor)
-        shift = trained.item_shift * np.float32(state.scale)
-        return cls(
-            settings,
-            replace(state, weights=weights, items=items, item_shift=shift, epochs=trained.epochs),
-            data,
-        )
+        trained = train_network(f"{cls.name.upper()} on {data.target_name}", lesson, flows, held, context)
+        network = cls.network_type(settings, trained.weights, Maths())
+        items = described(network, "item", [lesson.items()], context.executor)
+        shift, scale = trained.item_shift * np.float32(offsets.deviation), offsets.deviation
+        state = AspectState(vocabulary, trained.weights, items, offsets, shift, scale, trained.epochs)
+        return cls(settings, state, data)
 
     @classmethod
     def _held_out(cls, data: Signals, rng: np.random.Generator) -> HeldOut:
@@ -138,19 +148,18 @@ class AspectModel(Model[SettingsT, AspectState]):
 
     def updated(self, data: Signals, change: Change, context: Context) -> Self:
         """The same network, with the offsets solved and the items' documents read again."""
-        everything = np.ones(data.n_items, np.bool_)
-        return type(self)(self.settings, self._of(data, everything, context), data)
+        every_item = np.arange(data.n_items, dtype=np.int32)
+        return type(self)(self.settings, self._state_of(data, every_item, context), data)
 
-    def _of(self, data: Signals, changed_items: np.ndarray, context: Context) -> AspectState:
+    def _state_of(self, data: Signals, changed_items: Indices, context: Context) -> AspectState:
         state, added = self.state, (0, data.n_items - self.data.n_items)
         items = np.pad(state.items, (added, (0, 0)))
         if state.weights:
-            rows = data.target.keep(changed_items[data.target.item])
-            written = by_owner(rows, state.vocabulary.encode(rows), "item").take(
-                np.flatnonzero(changed_items)
+            rows = data.target.keep(np.isin(data.target.item, changed_items))
+            documents = item_documents(rows, state.vocabulary.encode(rows), self.settings.length)
+            items[changed_items] = described(
+                self.network, "item", [documents.take(changed_items)], context.executor
             )
-            documents = [shared_out([written], self.settings.length)]
-            items[changed_items] = described(self.network, "item", documents, context.executor)
         offsets = RatingOffsets.of(data.target)
         return replace(state, items=items, offsets=offsets, item_shift=np.pad(state.item_shift, added))
 
@@ -202,7 +211,7 @@ def described(network: Network[Any], side: Side, documents: Sequence[Texts], exe
     order = np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]
     groups = [order[block] for block in blocks(len(order), _DOCUMENTS_AT_ONCE)]
 
-    def describe(group: np.ndarray) -> Floats:
+    def describe(group: Offsets) -> Floats:
         return np.asarray(network.describe("forward", side, padded([part.take(group) for part in documents])))
 
     vectors = np.zeros((len(lengths), network.width), np.float32)

@@ -31,9 +31,9 @@ class AspectSettings(TextSettings):
     """`solved` keeps the offsets at shrunken means; `trained` moves them with the network, as published."""
     learning_rate: Annotated[float, Field(gt=0), Search(3e-4, 1e-2, log=True)] = 0.002
     """Adam's step size."""
-    averaging: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    averaging: Annotated[float, Field(ge=0, lt=1)] = 0.7
     """The decay, by epoch, of the moving average of the weights that predicts; 0 uses the last weights."""
-    batch: Annotated[int, Field(ge=1)] = 128
+    batch: Annotated[int, Field(ge=1)] = 256
     """The most ratings in a step, over both flows."""
     epochs: Annotated[int, Field(ge=1)] = 40
     """The most passes over the ratings."""

@@ -14,12 +14,14 @@ from borrow.arrays import Floats, Offsets
 from borrow.data.signals import Side
 from borrow.features.documents import PADDING
 from borrow.models.base import Context
+from borrow.models.held_out_ratings import HeldOut
 from borrow.models.neural.aspects.documents import padded
 from borrow.models.neural.aspects.lesson import Examples, Lesson
 from borrow.models.neural.aspects.network import Flow, Maths
 from borrow.models.neural.training import Phase, Schedule, Session, as_array, session, train
 
 _FEWEST_STEPS = 8
+_FEW_EPOCHS = 5
 _RATINGS_OF_A_USER_TOGETHER = 8
 _WORDS_IN_CACHE = 12_000
 _CHECKED_AT_ONCE = 2_048
@@ -28,6 +30,7 @@ _CHECKED_AT_ONCE = 2_048
 @dataclass(frozen=True, eq=False)
 class Trained:
     weights: dict[str, Floats]
+    """Those that the forward flow needs."""
     item_shift: Floats
     """How far training moved each target item's offset, in standard deviations."""
     epochs: int
@@ -120,7 +123,7 @@ class _Placed:
 
 
 class _Learner(nn.Module):
-    def __init__(self, lesson: Lesson, start: Mapping[str, Floats], place: Session) -> None:
+    def __init__(self, lesson: Lesson[Any], start: Mapping[str, Floats], place: Session) -> None:
         super().__init__()
         data, settings = lesson.material.data, lesson.settings
         self.place, self.rate = place, settings.dropout
@@ -170,22 +173,18 @@ class _Learner(nn.Module):
 
 
 def train_network(
-    step: str,
-    lesson: Lesson,
-    flows: Mapping[Flow, Examples],
-    start: Mapping[str, Floats],
-    questions: Examples | None,
-    epochs: int,
-    context: Context,
+    step: str, lesson: Lesson[Any], flows: Mapping[Flow, Examples], held: HeldOut | None, context: Context
 ) -> Trained:
-    """Keep the weights that answer `questions` best, or without any, the last."""
-    settings, rng = lesson.settings, context.random("batches of reviews")
+    """Keep the weights that predict `held` best. Without it, train for a few epochs."""
+    settings, vectors, rng = lesson.settings, lesson.material.vectors, context.random("batches of reviews")
+    start = lesson.network.start(settings, list(flows), vectors.shape[1], context.random("first weights"))
+    epochs = settings.epochs if held and context.effort != "quick" else min(settings.epochs, _FEW_EPOCHS)
     total = sum(map(len, flows.values()))
     steps = max(-(-total // settings.batch), min(_FEWEST_STEPS, len(flows["forward"])))
     with session(context, "aspects") as place:
-        learner = _Learner(lesson, start, place)
+        learner = _Learner(lesson, start | {"words": vectors}, place)
         placed = [_Placed(flow, examples, place) for flow, examples in flows.items()]
-        asked = None if questions is None else _Placed("forward", questions, place)
+        asked = _Placed("forward", lesson.questions(held), place) if held else None
 
         def losses() -> Iterator[Tensor]:
             orders = (place.tensor(_shuffled(each.examples, rng), torch.int64) for each in placed)
@@ -202,9 +201,12 @@ def train_network(
         decay = 2 * settings.penalty
         adam = torch.optim.Adam(learner.parameters(), settings.learning_rate, weight_decay=decay, fused=True)
         schedule = Schedule(epochs, settings.patience, averaging=settings.averaging)
-        outcome = train(step, learner, [Phase(adam, losses)], schedule, context.progress, asked and error)
+        outcome = train(
+            step, learner, [Phase(adam, losses)], schedule, context.progress, error if held else None
+        )
         shift = learner.item_shift("forward") if learner.shifts else torch.zeros(lesson.material.data.n_items)
-        weights = {name: as_array(values) for name, values in learner.network.weights.items()}
+        every = learner.network.weights.items()
+        weights = {name: as_array(values) for name, values in every if not name.startswith("backward")}
         return Trained(weights, as_array(shift), outcome.epochs)
 
 
