@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
 from ssl import SSLError
-from tempfile import TemporaryDirectory
 from typing import IO
 from urllib.error import URLError
 from urllib.request import urlopen
@@ -15,7 +14,7 @@ from zipfile import BadZipFile, ZipFile
 
 from borrow.errors import BorrowError, DataError, SettingError
 from borrow.execution import Progress
-from borrow.files import PathLike
+from borrow.files import PathLike, scratch_folder
 
 _PATIENCE_SECONDS = 30
 _BYTES_AT_ONCE = 1 << 18
@@ -45,10 +44,10 @@ def download_zip(
                 f"{folder} is there but lacks some of its files; remove it, or name another cache"
             )
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
-            draft = Path(scratch, folder.name)
+        with scratch_folder(folder.parent) as scratch:
+            draft = scratch / folder.name
             draft.mkdir()
-            with Path(scratch, "archive.zip").open("wb+") as archive:
+            with (scratch / "archive.zip").open("wb+") as archive:
                 _fetch(address, archive, most_bytes, progress)
                 _unpack(address, archive, draft, needed, optional, _MOST_EXPANSION * most_bytes)
             _publish(draft, folder, needed)
