@@ -13,8 +13,6 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-from borrow.files import abandon_writes
-
 STATUS = 130
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -39,8 +37,12 @@ def interrupted() -> bool:
 
 def end() -> NoReturn:
     """Leave at once, without waiting for threads that are still at work."""
-    abandon_writes()
-    os._exit(STATUS)
+    try:
+        from borrow.files import abandon_writes
+
+        abandon_writes()
+    finally:
+        os._exit(STATUS)
 
 
 def _unwind(number: int, frame: FrameType | None) -> None:
