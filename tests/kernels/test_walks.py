@@ -7,13 +7,15 @@ from scipy.sparse import csr_array
 
 from borrow.arrays import NONE, SparseRows, stacked
 from borrow.execution import Serial, no_progress
+from borrow.kernels.columns import weighted_sums, weighted_transpose
 from borrow.kernels.inverse import invert_in_place
-from borrow.kernels.rows import union
+from borrow.kernels.rows import distinct_runs, shared_entries, union
 from borrow.kernels.selection import best_eligible
 from borrow.kernels.walks import affinity, pruned_product, regress_on_neighbours, retrieve
 from borrow.models.auto.ranking.graphs import Graphs
 from borrow.models.auto.ranking.settings import RankingSettings, plan_for
 from borrow.models.auto.ranking.spread import Spread, thinned
+from borrow.shards import Held
 
 SEEDS = range(8)
 
@@ -51,6 +53,49 @@ def test_a_walk_by_hand():
     )
     expected = [0, (3**-0.5 + 4**-0.5) / (5 * 5) ** 0.5, 4**-0.5 / (5 * 4) ** 0.5]
     np.testing.assert_allclose(dense(walk, 3), [expected, [0] * 3, [0] * 3], rtol=1e-6)
+
+
+def in_shards(matrix, ends):
+    parts = [sparse(part) for part in np.split(matrix, ends)]
+    return Spread(Held(parts), matrix.shape[1], Held([Serial()] * len(parts)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_shards_are_merged_before_a_walk_is_cut(seed, monkeypatch):
+    monkeypatch.setattr("borrow.models.auto.ranking.spread._STEPS_A_MERGE", 500)
+    random = np.random.default_rng(seed)
+    start, end = (counts(random, 60, width) * random.random((60, width)) for width in (25, 30))
+    graphs = Graphs(30, plan_for("normal", RankingSettings(neighbours=4)), Serial())
+    whole, cut = (
+        dense(graphs.walk(in_shards(start, ends), in_shards(end, ends), hollow=True), 30)
+        for ends in ([], np.sort(random.integers(61, size=3)))
+    )
+    np.testing.assert_allclose(cut, whole, rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_sums_and_products_by_column(seed):
+    random = np.random.default_rng(seed)
+    matrix, weights = counts(random, 20, 9), counts(random, 20, density=0.7)
+    np.testing.assert_array_equal(weighted_sums(sparse(matrix), weights, 9), weights @ matrix)
+    np.testing.assert_array_equal(
+        dense(weighted_transpose(sparse(matrix), weights, 9), 20), matrix.T * weights
+    )
+    vectors = counts(random, 9, 21, density=1)
+    there_and_back = in_shards(matrix, [7, 7]).there_and_back(vectors, quietly=False)
+    np.testing.assert_array_equal(there_and_back, matrix.T @ matrix @ vectors)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_shared_entries(seed):
+    left, right = counts(np.random.default_rng(seed), 2, 12, 6)
+    shared = shared_entries(*sparse(left)[:2], *sparse(right)[:2])
+    np.testing.assert_array_equal(shared, right[left > 0] > 0)
+
+
+def test_runs_keep_each_item_once_and_need_two():
+    rows = distinct_runs(np.int32([3, 1, 3, 2, 2, 0, 2]), np.array([0, 3, 5, 5, 7]))
+    np.testing.assert_array_equal(dense(rows, 4), [[0, 1, 0, 1], [1, 0, 1, 0]])
 
 
 def test_with_every_neighbour_the_regression_is_non_negative_ridge():

@@ -39,7 +39,7 @@ def connect(address: str = "local", workers: int | None = None) -> Iterator["Clu
 
 
 class Cluster:
-    """Workers that see the same files as this process. It is an `executor` for `evaluate`, `tune` and studies."""
+    """Workers that see this process's files. It is also an `executor` for `evaluate`, `tune` and studies."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
@@ -107,7 +107,7 @@ class Cluster:
         wide: bool = False,
         progress: Progress = no_progress,
     ) -> None:
-        """Write every user's list from a saved model to a folder of Parquet files, replacing earlier lists."""
+        """Write every user's list from a saved model to a folder of Parquet files, in place of any before."""
         listing = Listing.of(Path(model).absolute(), rules or Rules(), explain, wide)
         workers = self._workers()
         shares = listing.n_parts or len(workers)

@@ -11,6 +11,7 @@ from borrow.data.aligning import aligned, read_part
 from borrow.data.assembly import Part
 from borrow.data.dataset import Dataset
 from borrow.data.ids import comparable
+from borrow.data.reading import counted
 from borrow.data.sources import files_of
 from borrow.data.tables import Feedback, Table
 from borrow.errors import DataError
@@ -31,7 +32,7 @@ class Files:
         for name, files in self._files.items():
             if len(files) != len(self):
                 raise DataError(
-                    f"{name!r} has {len(files):,} files and the log has {len(self):,}; "
+                    f"{name!r} has {counted(len(files), 'file')} and the log has {len(self):,}; "
                     "cut both by user in the same way, or put its rows in the log with a behaviour column"
                 )
 

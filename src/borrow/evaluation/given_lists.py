@@ -9,7 +9,6 @@ import polars as pl
 from borrow.arrays import NONE, Indices, SparseRows, offsets, owners, stacked
 from borrow.data.columns import Columns, blamed_on
 from borrow.data.dataset import Dataset
-from borrow.data.reading import Conventions
 from borrow.data.roles import Wanted, named_roles, plain_name
 from borrow.data.tables import Source
 from borrow.errors import DataError
@@ -40,7 +39,7 @@ class GivenLists:
         """A list runs by its rank or else its score, or else in the order of the rows."""
         wanted = Wanted(("user", "item"), hints=named_roles(data.reading.roles))
         with blamed_on(source):
-            table = Columns.read(source, wanted, Conventions())
+            table = Columns.read(source, wanted, data.reading.conventions)
             user, item = (table.ids(role).decoded() for role in wanted.required)
             rows = pl.DataFrame(
                 {

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from borrow.arrays import Indices, Offsets, SparseRows
+from borrow.arrays import Indices, Mask, Offsets, SparseRows
 from borrow.kernels import kernel
 
 
@@ -34,6 +34,19 @@ def distinct_runs(items: Indices, bounds: Offsets) -> SparseRows:
             indptr[n_rows] = size
     size = indptr[n_rows]
     return SparseRows(indptr[: n_rows + 1], indices[:size], np.ones(size, np.float32))
+
+
+@kernel
+def shared_entries(indptr: Offsets, indices: Indices, other_indptr: Offsets, other_indices: Indices) -> Mask:
+    """Which entries are in the same row of another matrix. Indices ascend in each row of both."""
+    shared = np.zeros(len(indices), np.bool_)
+    for row in range(len(indptr) - 1):
+        other, end = other_indptr[row], other_indptr[row + 1]
+        for entry in range(indptr[row], indptr[row + 1] if other < end else 0):
+            while other < end - 1 and other_indices[other] < indices[entry]:
+                other += 1
+            shared[entry] = other_indices[other] == indices[entry]
+    return shared
 
 
 @kernel

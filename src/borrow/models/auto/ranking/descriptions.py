@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from borrow.arrays import Floats, found_in
+from borrow.arrays import Floats
 from borrow.data.signals import Interactions
+from borrow.kernels.rows import shared_entries
 from borrow.models.auto.ranking.history import History
 from borrow.models.classic import floors
 
@@ -77,7 +78,7 @@ def describe_users(history: History) -> Floats:
 
 
 def _led_to_target(rows: Interactions, target: Interactions) -> np.ndarray:
-    return found_in(target.pair_key, rows.pairs.key(rows.n_items))
+    return shared_entries(rows.pairs.indptr, rows.pairs.item, target.indptr, target.item)
 
 
 def _log_rate(successes: np.ndarray, tries: np.ndarray) -> np.ndarray:

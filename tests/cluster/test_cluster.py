@@ -1,0 +1,221 @@
+"""Against a real scheduler and worker processes, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from ipaddress import ip_address
+
+import numpy as np
+import polars as pl
+import psutil
+import pytest
+from planted import group_of, starred, tastes
+from polars.testing import assert_frame_equal
+
+import borrow
+from borrow.cluster import connect
+from borrow.datasets.shop import generate_shop
+from borrow.errors import ClusterError
+from borrow.studies import reproduce
+
+SHOP = generate_shop(users=900, items=250, seed=3)
+CLUBS = SHOP.events.select(pl.col("user").drop_nulls().unique().sort()).with_columns(
+    club=pl.format("club {}", pl.int_range(pl.len()) % 4)
+)
+TABLES = {"items": borrow.ItemAttributes(SHOP.items), "users": borrow.UserAttributes(CLUBS)}
+
+
+def cut_by_user(rows, folder, files=3):
+    folder.mkdir()
+    for (number,), part in rows.group_by(pl.col("user").rank("dense").fill_null(0).alias("file") % files):
+        part.write_parquet(folder / f"{number}.parquet")
+    return folder
+
+
+def lists_in(folder):
+    return pl.read_parquet(folder).sort("user", "rank")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with connect("local", workers=2) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    return cut_by_user(SHOP.events, tmp_path_factory.mktemp("shop") / "log")
+
+
+@pytest.fixture(scope="module")
+def model(cluster, log):
+    cluster.fit(log, log.with_name("shop.borrow"), "purchase", TABLES)
+    return log.with_name("shop.borrow")
+
+
+def kill_a_worker(cluster):
+    os.kill(next(iter(cluster.client.run(os.getpid).values())), signal.SIGKILL)
+
+
+def test_every_listener_is_on_loopback(cluster):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    listeners = [
+        own.laddr for process in processes for own in process.net_connections() if own.status == "LISTEN"
+    ]
+    assert len(listeners) >= 2 + 3 * 2  # the scheduler and its pages; each worker, its pages and its nanny
+    assert all(ip_address(address.ip).is_loopback for address in listeners)
+
+
+def test_a_fit_gives_nearly_the_lists_of_one_machine(model, log):
+    alone = borrow.fit(borrow.Dataset.from_log(log, "purchase", **TABLES))
+    spread = borrow.load(model)
+    assert spread.exclude == alone.exclude
+    assert spread.model.signal_weights == pytest.approx(alone.model.signal_weights, abs=0.05)
+    ours, theirs = spread.recommend(), alone.recommend()
+    assert ours["user"].equals(theirs["user"])
+    assert len(ours.join(theirs, on=["user", "item"])) > 0.9 * len(ours)
+
+
+def test_a_model_from_a_cluster_is_an_ordinary_one(model, tmp_path):
+    loaded = borrow.load(model)
+    fresh = SHOP.events.drop_nulls("user").head(5).with_columns(user=pl.lit("newcomer"))
+    loaded.update(fresh).save(tmp_path / "updated.borrow")
+    assert set(borrow.load(tmp_path / "updated.borrow").recommend("newcomer")["source"]) == {"personal"}
+
+
+def test_ratings_and_users_attributes_are_fitted_as_well_as_on_one_machine(cluster, tmp_path):
+    rows = starred(tastes(20, loyalty=0.3)).sample(fraction=1, shuffle=True, seed=0)
+    test, train = rows[:1_000], rows[1_000:]
+    user = train["user"].unique().sort()
+    tables = {"users": borrow.UserAttributes(pl.DataFrame({"user": user, "club": group_of(user).cast(str)}))}
+    folder = cut_by_user(train, tmp_path / "log")
+    cluster.fit(folder, tmp_path / "model", tables=tables, effort="quick")
+    spread, alone = (
+        borrow.load(tmp_path / "model"),
+        borrow.fit(borrow.Dataset.from_log(train, **tables), effort="quick"),
+    )
+    errors = [
+        np.sqrt(((each.predict(test)["prediction"] - test["rating"]) ** 2).mean()) for each in (spread, alone)
+    ]
+    assert errors[0] == pytest.approx(errors[1], rel=0.03)
+    assert len(spread.recommend().join(alone.recommend(), on=["user", "item"])) > 0.85 * 10 * len(user)
+
+
+@pytest.mark.parametrize(
+    "rules", [{}, {"k": 4, "exclude": "all", "active_within": "3d", "max_per": {"department": 2}}]
+)
+def test_batch_lists_equal_those_of_one_machine(cluster, model, tmp_path, rules):
+    cluster.recommend(model, tmp_path / "lists", borrow.Rules(**rules))
+    assert_frame_equal(lists_in(tmp_path / "lists"), borrow.load(model).recommend(**rules), check_exact=True)
+
+
+@pytest.mark.parametrize("floor", ["trending", "repeat", "touched"])
+def test_a_floor_that_serves_knows_the_sales_of_every_shard(cluster, log, tmp_path, monkeypatch, floor):
+    monkeypatch.setattr("borrow.models.validation.Contest.clear_winner", lambda _: floor)
+    cluster.fit(log, tmp_path / "model", "purchase", effort="quick")
+    cluster.recommend(tmp_path / "model", tmp_path / "lists")
+    assert_frame_equal(lists_in(tmp_path / "lists"), borrow.load(tmp_path / "model").recommend())
+
+
+def test_any_saved_model_is_served_and_earlier_lists_are_replaced(cluster, log, tmp_path):
+    alone = borrow.fit(borrow.Dataset.from_log(log, "purchase"), "ease")
+    alone.save(tmp_path / "model")
+    for k in (10, 3):
+        cluster.recommend(tmp_path / "model", tmp_path / "lists", borrow.Rules(k))
+    assert_frame_equal(lists_in(tmp_path / "lists"), alone.recommend(k=3))
+    with pytest.raises(borrow.BorrowError, match="is not a folder of lists"):
+        cluster.recommend(tmp_path / "model", log)
+
+
+def test_evaluating_tuning_and_a_study_give_what_one_machine_does(cluster, log):
+    data = borrow.Dataset.from_log(log, "purchase")
+    spread, alone = (borrow.evaluate(data, "ease", executor=executor) for executor in (cluster, None))
+    assert spread.result["signals"] == alone.result["signals"]
+    tuned = borrow.tune(data, "ease", trials=3, executor=cluster)
+    assert len(tuned.trials) == 3
+    assert tuned.default_score == borrow.tune(data, "ease", trials=1).default_score
+
+    rated = starred(tastes(15, users=80, items=40))
+    item = rated["item"].unique().sort()
+    genres = borrow.ItemAttributes(pl.DataFrame({"item": item, "genres": "a|g" + group_of(item).cast(str)}))
+    films = borrow.Dataset.from_log(rated, items=genres)
+    there, here = (reproduce("nccf", films, size="quick", executor=executor) for executor in (cluster, None))
+    assert there.findings.tables[0].frame.equals(here.findings.tables[0].frame)
+
+
+def test_a_user_in_two_files_is_refused(cluster, tmp_path):
+    (tmp_path / "log").mkdir()
+    for number in range(2):
+        tastes(3, seed=number).write_parquet(tmp_path / "log" / f"{number}.parquet")
+    with pytest.raises(borrow.DataError, match=r"the user 'u\d+' has rows in several files"):
+        cluster.fit(tmp_path / "log", tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_a_signal_must_be_cut_like_the_log(cluster, tmp_path):
+    log, views = (cut_by_user(tastes(4, seed=seed), tmp_path / str(seed)) for seed in range(2))
+    fitted = cluster.fit(log, tmp_path / "model", tables={"views": borrow.Events(views)}, effort="quick")
+    assert fitted.rows["views"] == len(tastes(4, seed=1))
+    with pytest.raises(borrow.DataError, match="'views' has 1 file and the log has 3"):
+        cluster.fit(log, tmp_path / "model", tables={"views": borrow.Events(views / "0.parquet")})
+
+
+def test_a_worker_killed_during_a_fit_is_replaced(cluster, log, model, tmp_path):
+    steps = []
+
+    def progress(step, done, total):
+        steps.append(step)
+        if steps.count("Finding examples") == 1 and step == "Finding examples":
+            kill_a_worker(cluster)
+
+    cluster.fit(log, tmp_path / "model", "purchase", TABLES, progress=progress)
+    assert steps.count("Finding examples") > 1
+    assert (tmp_path / "model").read_bytes() == model.read_bytes()
+
+
+def test_a_worker_killed_during_a_batch_leaves_no_user_out_and_none_twice(cluster, model, tmp_path):
+    cluster.client.wait_for_workers(2)
+    pids = cluster.client.run(os.getpid)
+
+    def kill_once_at_work():
+        while not list(tmp_path.glob(".*/tmp*")):
+            time.sleep(0.005)
+        for pid in pids.values():
+            os.kill(pid, signal.SIGKILL)
+
+    killer = threading.Thread(target=kill_once_at_work, daemon=True)
+    killer.start()
+    cluster.recommend(model, tmp_path / "lists")
+    killer.join()
+    assert not set(pids.values()) & set(cluster.client.run(os.getpid).values())
+    assert_frame_equal(lists_in(tmp_path / "lists"), borrow.load(model).recommend())
+
+
+@pytest.mark.parametrize("listens", [False, True], ids=["closed", "silent"])
+def test_an_address_that_does_not_answer_is_a_clear_error(monkeypatch, listens):
+    monkeypatch.setattr("borrow.cluster.connection.SECONDS_TO_ANSWER", 1)
+    with socket.socket() as own:
+        own.bind(("127.0.0.1", 0))
+        if listens:
+            own.listen()
+        address = f"tcp://127.0.0.1:{own.getsockname()[1]}"
+        with pytest.raises(ClusterError, match=f"no Dask scheduler answers at {address}"), connect(address):
+            pass
+
+
+def test_the_command_starts_its_own_cluster_and_says_nothing_of_dask(log, tmp_path):
+    arguments = ["fit", log, "--target", "purchase", "--effort", "quick", "-o", "model", "--cluster", "local"]
+    done = subprocess.run(
+        [sys.executable, "-m", "borrow", *arguments, "--threads", "2"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "on 2 shards" in done.stderr
+    assert "distributed" not in done.stderr
+    assert len(borrow.load(tmp_path / "model").recommend(k=1)) == SHOP.events["user"].drop_nulls().n_unique()
