@@ -15,7 +15,7 @@ from borrow.features.blocks import attribute_blocks, link_block, review_blocks
 from borrow.features.encoders import Encoders
 from borrow.features.samples import attributes_of, sample_users, user_encoders
 from borrow.features.topics import Topics, Writings
-from borrow.storage.packing import pack, unpack
+from borrow.storage.packing import Unpacker, pack
 
 USERS = 60
 EVERYONE = np.arange(USERS, dtype=np.int32)
@@ -64,7 +64,7 @@ def encoded(encoders, data):
 
 def saved(value):
     arrays = {}
-    return unpack(type(value), pack(value, arrays), arrays)
+    return Unpacker(arrays, earlier=False).unpack(type(value), pack(value, arrays))
 
 
 @pytest.mark.parametrize("travel", [saved, lambda value: pickle.loads(pickle.dumps(value))])

@@ -30,12 +30,10 @@ def count(kind: Kind, owner: Indices, column: pl.Series) -> pl.DataFrame:
     if kind == "list" and isinstance(column.dtype, pl.List):
         return count_terms(owner, column.cast(pl.List(pl.String)))
     if kind == "list":
-        return count_terms(owner, _as_text(column).str.split("|"))
+        return count_terms(owner, as_text(column).str.split("|"))
     if kind == "text":
-        return count_words(owner, _as_text(column))
-    terms = _as_text(column)
-    counts = pl.DataFrame({"owner": owner, "term": terms, "count": np.ones(len(owner), np.uint32)})
-    return counts.filter(filled) if not (filled := terms != "").all() else counts
+        return count_words(owner, as_text(column))
+    return count_terms(owner, as_text(column).reshape((-1, 1)).arr.to_list())
 
 
 def knots_of(column: pl.Series) -> NDArray[np.float64]:
@@ -65,7 +63,7 @@ def _as_numbers(column: pl.Series) -> NDArray[np.float64]:
     return numbers.cast(pl.Float64, strict=False).to_numpy()
 
 
-def _as_text(column: pl.Series) -> pl.Series:
+def as_text(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.List):
         return column.cast(pl.List(pl.String)).list.join("|")
     text = column.cast(pl.String)

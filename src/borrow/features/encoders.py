@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from borrow.arrays import Indices, SparseRows, offsets, require
 from borrow.data.signals import Attributes, Interactions, Side, Signals
-from borrow.features.attributes import Kind, count, kind_of, knots_of, ranges
+from borrow.features.attributes import Kind, as_text, count, kind_of, knots_of, ranges
 from borrow.features.terms import Entries, Vocabulary
 
 REVIEWS = "reviews"
@@ -85,6 +85,8 @@ class Encoder:
             owner, values = _present(owner, values)
             if self.knots is not None:
                 entries = ranges(owner, values, self.knots)
+            elif self.vocabulary is not None and self.kind == "category":
+                entries = self.vocabulary.weigh(owner, as_text(values), np.ones_like(owner))
             elif self.vocabulary is not None:
                 entries = self.vocabulary.tf_idf(count(self.kind, owner, values))
         return Block.of_entries(self.signal, self.name, entries, (n_rows, self.n_columns))

@@ -1,28 +1,26 @@
 """A bounded part of each shard's users, on which encoders for all of them are fitted."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from borrow.arrays import Indices, offsets
-from borrow.data.signals import Attributes, Interactions, Signals
+from borrow.data.signals import Attributes, Interactions, Side, Signals
 from borrow.features.encoders import Encoders
 
 MOST_USERS = 200_000
 """In the samples of all shards together."""
 
 
-def attributes_of(tables: dict[str, Attributes], users: Indices) -> dict[str, Attributes]:
-    """The attributes of `users`, who become users 0, 1, 2 and so on. `NONE` has none."""
+def attributes_of(tables: dict[str, Attributes], rows: Indices, side: Side = "user") -> dict[str, Attributes]:
+    """The attributes of some users or items, which become numbers 0, 1, 2 and so on. `NONE` has none."""
     chosen = {}
     for name, given in tables.items():
-        if given.side == "user":
-            place = np.searchsorted(given.index, users)
-            found = np.flatnonzero(place < len(given.index))
-            found = found[given.index[place[found]] == users[found]]
-            chosen[name] = Attributes("user", found.astype(np.int32), given.table[place[found]])
+        if given.side == side:
+            place = given.index.searchsorted(rows)
+            found = np.flatnonzero(given.index.searchsorted(rows, side="right") > place)
+            chosen[name] = Attributes(side, found.astype(np.int32), given.table[place[found]])
     return chosen
 
 
@@ -53,16 +51,7 @@ def user_encoders(samples: Sequence[Signals]) -> Encoders:
         for name in first.attributes
     }
     interactions = {
-        name: _stacked([each.interactions[name] for each in samples]) for name in first.interactions
+        name: Interactions.stacked([each.interactions[name] for each in samples])
+        for name in first.interactions
     }
     return Encoders.of(Signals(int(starts[-1]), 0, first.target_name, interactions, attributes), "user")
-
-
-def _stacked(parts: Sequence[Interactions]) -> Interactions:
-    texts = [rows.text for rows in parts if rows.text is not None]
-    return replace(
-        parts[0],
-        indptr=offsets(np.concatenate([np.diff(rows.indptr) for rows in parts])),
-        item=np.concatenate([rows.item for rows in parts]),
-        text=pl.concat(texts) if texts else None,
-    )

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from borrow.arrays import Indices, check_shape, require
+from borrow.arrays import NONE, Indices, check_shape, require
 from borrow.execution import blocks
 
 # Scripts that do not put a space after each word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _MOST_TERMS = 50_000
 _TEXTS_AT_ONCE = 10_000
+_FEW_TERMS = 1000
 
 
 class Entries(NamedTuple):
@@ -46,8 +47,9 @@ def count_terms(owner: Indices, terms: pl.Series) -> pl.DataFrame:
 
 def count_words(owner: Indices, texts: pl.Series) -> pl.DataFrame:
     """How often each owner has each word. An owner may have many texts."""
-    parts = blocks(max(len(texts), 1), _TEXTS_AT_ONCE)
-    counts = pl.concat(count_terms(owner[part], words(texts[part])) for part in parts)
+    if len(texts) <= _TEXTS_AT_ONCE:
+        return count_terms(owner, words(texts))
+    counts = pl.concat(count_words(owner[part], texts[part]) for part in blocks(len(texts), _TEXTS_AT_ONCE))
     return counts.group_by("owner", "term").agg(pl.col("count").sum())
 
 
@@ -75,10 +77,26 @@ class Vocabulary:
 
     def tf_idf(self, counts: pl.DataFrame) -> Entries:
         """Terms that it lacks are left out."""
-        places = counts["term"].cast(self._as_type, strict=False).to_physical()
-        known, column = places.is_not_null().to_numpy(), places.drop_nulls().to_numpy()
-        often = 1 + np.log(counts["count"].to_numpy()[known])
-        return Entries(counts["owner"].to_numpy()[known], column, often * self.rarity[column])
+        return self.weigh(counts["owner"].to_numpy(), counts["term"], counts["count"].to_numpy())
+
+    def weigh(self, owner: NDArray[np.integer], terms: pl.Series, count: NDArray[np.integer]) -> Entries:
+        # For a single request, calling Polars takes far longer than the look-up itself.
+        if len(terms) <= _FEW_TERMS:
+            column = np.array([self._columns.get(term, NONE) for term in terms.to_list()], np.int32)
+        else:
+            column = (
+                terms.cast(self._as_type, strict=False)
+                .to_physical()
+                .cast(pl.Int32)
+                .fill_null(NONE)
+                .to_numpy()
+            )
+        known = column != NONE
+        return Entries(owner[known], column[known], (1 + np.log(count[known])) * self.rarity[column[known]])
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {term: column for column, term in enumerate(self.terms.to_list())}
 
     @cached_property
     def _as_type(self) -> pl.Enum:

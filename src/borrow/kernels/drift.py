@@ -6,7 +6,7 @@ starts. The log-likelihood of a value `x` at a knot is `pull·x - weight·x²/2`
 
 import numpy as np
 
-from borrow.arrays import Floats, Indices
+from borrow.arrays import Floats, Indices, Mask
 from borrow.kernels import kernel
 
 
@@ -16,6 +16,18 @@ def sum_by(group: Indices, values: Floats, n_groups: int) -> Floats:
     for n in range(len(group)):
         sums[np.uint32(group[n])] += values[n]
     return sums
+
+
+@kernel
+def sum_at_knots(
+    knot: Indices, user: Indices, present: Mask, precision: Floats, residual: Floats, sums: Floats
+) -> None:
+    """Add each present rating's weight, its user's `precision`, to `sums[0]`, and its pull to `sums[1]`."""
+    for n in range(len(knot)):
+        if present[n]:
+            place, weight = np.uint32(knot[n]), precision[np.uint32(user[n])]
+            sums[0, place] += weight
+            sums[1, place] += weight * residual[n]
 
 
 @kernel
@@ -50,3 +62,29 @@ def smooth_paths(memory: Floats, filtered: Floats, variance: float, mean: Floats
         next_mean = filtered[0, k] + gain * (next_mean - link * filtered[0, k])
         next_noise = gain * next_noise + np.sqrt(max(0.0, spread * (1 - gain * link))) * noise[k]
         mean[k], noise[k], link = next_mean, next_noise, memory[k]
+
+
+@kernel
+def refit_paths(
+    knot: Indices,
+    memory: Floats,
+    variance: float,
+    weight: Floats,
+    slope: Floats,
+    values: Floats,
+    drift: Floats,
+) -> None:
+    """Move `values` to their posterior mean, and with them each rating's `drift` and likelihood's `slope`."""
+    weights = sum_by(knot, weight, len(values))
+    pulls = sum_by(knot, slope, len(values))
+    for k in range(len(values)):
+        pulls[k] += weights[k] * values[k]
+    filtered, mean = np.empty((2, len(values)), np.float32), np.empty(len(values), np.float32)
+    filter_paths(memory, weights, pulls, variance, filtered)
+    smooth_paths(memory, filtered, variance, mean, pulls)
+    for n in range(len(knot)):
+        change = mean[np.uint32(knot[n])] - values[np.uint32(knot[n])]
+        drift[n] += change
+        slope[n] -= weight[n] * change
+    for k in range(len(values)):
+        values[k] = mean[k]

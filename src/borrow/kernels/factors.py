@@ -7,8 +7,11 @@ import numpy as np
 from borrow.arrays import Floats, Indices, Offsets, SparseRows
 from borrow.kernels import kernel
 from borrow.kernels.lanes import LANES, load, minus, plus, spread, store, times
+from borrow.kernels.prefetch import prefetch
 
 _GATHERED = 96  # few enough rows to stay in the first-level cache
+_SUMS_AT_ONCE = 1 << 17  # few enough for the second
+_AHEAD = 24
 
 
 class Incidence(NamedTuple):
@@ -18,6 +21,7 @@ class Incidence(NamedTuple):
     partner: Indices
     """The item, or the user, at the other end."""
     observation: Indices
+    """Empty if the observations are in this very order."""
 
 
 class Regressions(NamedTuple):
@@ -33,6 +37,10 @@ class Regressions(NamedTuple):
 
 def padded(width: int) -> int:
     return -(-width // LANES) * LANES
+
+
+def n_sums(size: int) -> int:
+    return size * (size + 3) // 2
 
 
 @kernel
@@ -68,7 +76,6 @@ def pair_products(left: Floats, rows: Indices, right: Floats, partners: Indices,
         out[n] = product
 
 
-@kernel
 def draw_rows(
     rows: Incidence,
     evidence: Regressions,
@@ -78,28 +85,57 @@ def draw_rows(
     mean: Floats,
     noise: Floats,
 ) -> None:
-    """Find the Gaussian posterior of each row from `start` to `stop`, given a prior `precision` for all.
+    """`sum_rows`, then `draw_summed`, for the rows from `start` to `stop`, a few at a time."""
+    size = len(precision)
+    at_once = padded(_SUMS_AT_ONCE // n_sums(size) + 1)
+    sums = np.empty((min(at_once, stop - start), n_sums(size)), np.float32)
+    for first in range(start, stop, at_once):
+        last = min(first + at_once, stop)
+        sum_rows(rows, evidence, size, first, sums[: last - first])
+        draw_summed(sums[: last - first], precision, mean[first:last], noise[first:last])
+
+
+@kernel
+def sum_rows(rows: Incidence, evidence: Regressions, size: int, start: int, sums: Floats) -> None:
+    """Fill `sums` with the normal equations of the rows from `start` on. Those of shards can be added up.
+
+    Each line of the weighted Gram matrix's lower triangle is followed by its entry of `Xᵀy`.
+    """
+    width = evidence.design.shape[1]
+    gram = np.empty((width + 1, width), np.float32)
+    gathered = np.empty((_GATHERED, width), np.float32)
+    for row in range(len(sums)):
+        _normal_equations(rows, evidence, start + row, size, gathered, gram)
+        cell = np.uint64(0)
+        for p in range(size):
+            for q in range(p + 1):
+                sums[row, cell + np.uint64(q)] = gram[p, q]
+            cell += np.uint64(p + 2)
+            sums[row, cell - np.uint64(1)] = gram[width, p]
+
+
+@kernel
+def draw_summed(sums: Floats, precision: Floats, mean: Floats, noise: Floats) -> None:
+    """Find the Gaussian posterior of each row of `sums`, given a prior `precision` for all.
 
     `mean` arrives as the prior mean times `precision` and leaves as the posterior mean. `noise` arrives
     standard normal and leaves with the posterior covariance.
     """
-    size, width = len(precision), mean.shape[1]
-    gram = np.empty((width + 1, width), np.float32)
-    gathered = np.empty((_GATHERED, width), np.float32)
+    size = len(precision)
     # Sixteen systems are solved at once, one in each lane.
     systems = np.ones((size * size, LANES), np.float32)
     sides = np.zeros((2 * size, LANES), np.float32)
-    for first in range(start, stop, LANES):
+    for first in range(0, len(sums), LANES):
         for lane in range(LANES):
-            row = min(first + lane, stop - 1)
-            _normal_equations(rows, evidence, row, size, gathered, gram)
+            row, cell = np.uint64(min(first + lane, len(sums) - 1)), np.uint64(0)
             for p in range(size):
                 for q in range(p + 1):
-                    systems[p * size + q, lane] = precision[p, q] + gram[p, q]
-                sides[p, lane] = mean[row, p] + gram[width, p]
+                    systems[np.uint64(p * size + q), lane] = precision[p, q] + sums[row, cell + np.uint64(q)]
+                cell += np.uint64(p + 2)
+                sides[p, lane] = mean[row, p] + sums[row, cell - np.uint64(1)]
                 sides[size + p, lane] = noise[row, p]
         _solve(systems, sides, size)
-        for lane in range(min(LANES, stop - first)):
+        for lane in range(min(LANES, len(sums) - first)):
             for p in range(size):
                 mean[first + lane, p] = sides[p, lane]
                 noise[first + lane, p] = sides[size + p, lane]
@@ -120,7 +156,15 @@ def _normal_equations(
         count = min(_GATHERED, indptr[row + 1] - first)
         for n in range(count):
             entry = np.uint64(first + n)
-            partner, observation = np.uint32(partners[entry]), np.uint32(observations[entry])
+            partner, observation = np.uint32(partners[entry]), entry
+            if len(observations):
+                observation = np.uint64(np.uint32(observations[entry]))
+                # An item's ratings, and its users' vectors, lie all over memory.
+                soon = min(entry + np.uint64(_AHEAD), np.uint64(len(observations) - 1))
+                prefetch(weights, observations[soon])
+                prefetch(pulls, observations[soon])
+                for lane in range(0, width, LANES):
+                    prefetch(design, np.int64(partners[soon]) * width + lane)
             root = spread(np.sqrt(weights[observation]))
             pull = spread(pulls[observation] - weights[observation] * offset[partner])
             for lane in range(0, width, LANES):

@@ -1,6 +1,7 @@
 """Training ratings that a model keeps back, and what is decided on them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -32,13 +33,27 @@ class HeldOut:
     rating: Floats
 
     @classmethod
-    def of(cls, data: Signals, rng: np.random.Generator) -> Self:
+    def of(cls, data: Signals, rng: np.random.Generator, share_of_data: float = 1.0) -> Self:
+        """A shard holds out its `share_of_data` of the most that are needed."""
         pairs = data.target.pairs
         assert pairs.rating is not None
         held = np.zeros(len(pairs), np.bool_)
-        held[rng.choice(len(pairs), min(int(_SHARE * len(pairs)), _MOST), replace=False)] = True
+        count = min(int(_SHARE * len(pairs)), round(_MOST * share_of_data))
+        held[rng.choice(len(pairs), count, replace=False)] = True
         time = None if pairs.time is None else pairs.time[held]
-        return cls(held, pairs.user[held], pairs.item[held], time, pairs.rating[held])
+        user = (pairs.indptr.searchsorted(np.flatnonzero(held), side="right") - 1).astype(np.int32)
+        return cls(held, user, pairs.item[held], time, pairs.rating[held])
+
+    @classmethod
+    def joined(cls, parts: Sequence["HeldOut"]) -> Self:
+        """Those of every shard in turn, for scoring predictions. Users keep their shard's numbers."""
+        columns = zip(*((part.user, part.item, part.rating) for part in parts), strict=True)
+        user, item, rating = map(np.concatenate, columns)
+        return cls(np.empty(0, np.bool_), user, item, None, rating)
+
+    def without_mask(self) -> Self:
+        """Small enough to travel."""
+        return replace(self, pairs=np.empty(0, np.bool_))
 
     def __len__(self) -> int:
         return len(self.rating)

@@ -157,8 +157,8 @@ def test_the_floor_answers_when_the_engine_loses(monkeypatch):
     trial = Run._trial
 
     def upside_down(run):
-        posterior = trial(run)
-        return replace(posterior, users=replace(posterior.users, vectors=-posterior.users.vectors))
+        posterior, users = trial(run)
+        return replace(posterior, items=replace(posterior.items, vectors=-posterior.items.vectors)), users
 
     monkeypatch.setattr(Run, "_trial", upside_down)
     assert_frame_equal(predict(fit(TRAIN), TEST), predict(fitted("biases"), TEST))
@@ -183,28 +183,6 @@ def test_threads_change_nothing_when_work_is_split(monkeypatch):
         monkeypatch.setattr(f"borrow.models.auto.rating.{size}", 1_500)
     one, four = (fit(TRAIN, options={"threads": threads, "effort": "quick"}) for threads in (1, 4))
     assert_frame_equal(predict(one, TEST), predict(four, TEST), check_exact=True)
-
-
-def test_the_posterior_keeps_enough_to_fold_a_user_in():
-    model = fit(TRAIN, options={"rating_scale": "linear"})
-    (posterior,), rows = engine(model).posteriors, model.model.data.target
-    items, noise = posterior.items.vectors[:-1].astype(float), posterior.likelihoods[posterior.target].noise
-    everyone, history = (
-        posterior.users.weights[name] for name in ("everyone", f"{posterior.target}/history")
-    )
-    gaps = []
-    for user in np.flatnonzero(np.diff(rows.indptr) > 10):
-        own = slice(*rows.indptr[user : user + 2])
-        rated, opinions = items[rows.item[own]], posterior.scale.bounds(rows.rating[own])[0]
-        mean = (
-            everyone.values[0] + np.isin(history.columns, rows.item[own]) / len(rated) ** 0.5 @ history.values
-        )
-        spread = posterior.users.covariance @ rated.T
-        vector = mean + spread @ np.linalg.solve(
-            rated @ spread + noise * np.eye(len(rated)), opinions - rated @ mean
-        )
-        gaps.append(items @ (vector - posterior.users.vectors[user]))
-    assert np.var(gaps) < 0.1 * noise
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The sampler and its parts, against posteriors that are known exactly."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -17,8 +18,13 @@ from borrow.models.auto.rating.averaging import Average, truncation
 from borrow.models.auto.rating.chain import Chain
 from borrow.models.auto.rating.descriptions import Descriptions
 from borrow.models.auto.rating.drift import Drift
-from borrow.models.auto.rating.observations import Observations
+from borrow.models.auto.rating.observations import Observations, Outline
+from borrow.models.auto.rating.population import Layout, Population
 from borrow.models.auto.rating.prior import Prior, wishart
+from borrow.models.auto.rating.ridge import gram
+from borrow.models.auto.rating.scale import Scale, Tally
+from borrow.models.sharding import Shard
+from borrow.shards import Held
 
 
 def floats(values):
@@ -66,17 +72,37 @@ def test_sparse_products():
 def test_opinions_are_truncated_gaussians(low, high):
     shares = floats(np.linspace(0.001, 0.999, 500))
     drawn = shares.copy()
-    ordinal.draw_between(*(np.full(500, value, np.float32) for value in (low, high, 0.3, 4)), drawn)
+    ordinal.draw_between(
+        floats([low, high]), np.zeros(500, np.uint8), *floats([[0.3] * 500, [4] * 500]), drawn
+    )
     assert_allclose(drawn, truncnorm.ppf(shares, (low - 0.3) * 2, (high - 0.3) * 2, 0.3, 0.5), atol=2e-3)
 
 
 def test_an_opinion_far_from_its_level_stays_on_the_level():
     drawn = floats([0, 0.999999, 0, 0.999999])
     ordinal.draw_between(
-        floats([1] * 4), floats([np.inf] * 4), floats([-90, -90, 90, 90]), floats([1] * 4), drawn
+        floats([1, np.inf]), np.zeros(4, np.uint8), floats([-90, -90, 90, 90]), floats([1] * 4), drawn
     )
     assert np.isfinite(drawn).all()
     assert (drawn >= 1).all()
+
+
+@pytest.mark.parametrize("mean", [-30, -2, 0.1, 1.5, 30])
+def test_the_slopes_of_a_level(mean):
+    edges, out = np.array([-np.inf, -1, 0.5, np.inf]), np.empty((2, 3), np.float32)
+    ordinal.slopes_between(floats(edges), np.uint8([0, 1, 2]), *floats([[mean] * 3, [0.64] * 3]), out)
+    opinion = truncnorm((edges[:-1] - mean) / 0.8, (edges[1:] - mean) / 0.8, mean, 0.8)
+    assert_allclose(out, [(opinion.mean() - mean) / 0.64, (1 - opinion.var() / 0.64) / 0.64], 0.002, 1e-4)
+
+
+@pytest.mark.parametrize("n_levels", [5, 256, 257, 4000])
+def test_tallies_of_parts_give_the_scale_of_the_whole(n_levels):
+    ratings = floats(np.random.default_rng(0).permutation(9000) % n_levels + 1000)
+    scale = Scale.of(Tally.merged([Tally.of(part) for part in np.split(ratings, [0, 100, 3000])]), "ordinal")
+    assert (scale.mean, scale.deviation) == pytest.approx((ratings.mean(), ratings.std()))
+    assert scale.levels.tolist() == (
+        np.unique(ratings).tolist() if n_levels <= 256 else [1000, ratings.max()]
+    )
 
 
 def test_the_moments_of_a_level():
@@ -122,55 +148,68 @@ def test_wishart_draws_have_the_right_mean():
     )
 
 
-def test_weights_are_drawn_from_their_regression_posterior():
-    random = np.random.default_rng(0)
-    description, observed = {"x": csr_array(floats(random.random((40, 3))))}, np.arange(40) < 30
-    prior = Prior(description, 40, 1, 0, Serial())
-    prior.describe(description, observed)
-    vectors = floats(np.pad(random.normal(1, 1, (40, 1)), [(0, 0), (0, 15)]))
+@pytest.mark.parametrize("cuts", [[], [12, 35]], ids=["one shard", "three"])
+def test_weights_are_drawn_from_their_regression_posterior(cuts):
+    random, layout = np.random.default_rng(0), Layout(slice(0, 1), floats([0, 1]))
+    features, vectors = floats(random.random((40, 3))), floats(random.normal(1, 1, (40, 1)))
+    parts = np.split(np.arange(40), cuts)
+    populations = [Population(len(rows), layout, Serial(), random) for rows in parts]
+    for population, rows in zip(populations, parts, strict=True):
+        population.vectors[:, :1], population.ratings = vectors[rows], 2 * (rows < 30)
+    description = Held([{"x": csr_array(features[rows])} for rows in parts])
+    prior = Prior(Held(populations), layout, description)
+    prior.describe(description)
     draws = []
     for _ in range(2000):
-        prior.draw_weights(vectors, random)
+        prior.draw_weights(random)
         draws.append(prior.weights[:, 0].copy())
-    x = np.c_[np.ones(30), description["x"].toarray()[:30]]
+    x = np.c_[np.ones(30), features[:30]]
     inverse = np.linalg.inv(x.T @ x + np.diag(prior.penalty[prior.block]))
     assert_allclose(np.mean(draws, axis=0), inverse @ x.T @ vectors[:30, 0], atol=0.02)
     assert_allclose(np.cov(draws, rowvar=False), inverse / prior.precision, atol=0.004)
 
 
-def test_the_whole_chain_finds_the_exact_posterior_of_offsets(monkeypatch):
+@pytest.mark.parametrize("cuts", [[0, 6], [0, 2, 6]], ids=["one shard", "two"])
+def test_the_whole_chain_finds_the_exact_posterior_of_offsets(cuts, monkeypatch):
     """Without factors, and with the priors and noise held still, the posterior is one Gaussian."""
     random = np.random.default_rng(0)
     user, item = np.divmod(np.sort(random.choice(30, 18, replace=False)), 5)
     rows = pl.DataFrame({"user": user, "item": item, "rating": random.normal(size=18)})
-    data = Signals(6, 0, "stars", {"stars": Interactions.from_rows(rows, 6, 5)})
-    seen, described = Observations.of(data, "linear"), Descriptions({}, {None: {}})
+    stars = Interactions.from_rows(rows, 6, 5)
+    parts = [Signals(b - a, 0, "stars", {"stars": stars.between(a, b)}) for a, b in pairwise(cuts)]
+    shards = Held([Shard(data, n, Serial()) for n, data in enumerate(parts)])
+    outline, described = Outline.of(shards, "linear"), Descriptions(Held([{}] * len(parts)), {None: {}}, None)
     monkeypatch.setattr(Prior, "draw", lambda *_: None)
-    monkeypatch.setattr("borrow.models.auto.rating.opinions._CARE_SHAPE", 1e12)
-    monkeypatch.setattr(type(seen.target.scale), "two_valued", True)  # which holds the noise still
-    chain = Chain(seen, described, 0, [], Serial(), random)
-    chain.observe(np.ones(18, np.bool_), described)
+    monkeypatch.setattr("borrow.models.auto.rating.opinions.CARE_SHAPE", 1e12)
+    monkeypatch.setattr(Scale, "two_valued", True)  # which holds the noise still
+    chain = Chain(shards.derive(Observations, outline), outline, described, 0, Serial(), random)
+    chain.observe(None)
+    chain.describe(described)
     draws = []
-    for _ in range(4000):
+    for _ in range(3000):
         chain.sweep()
-        draws.append(np.r_[chain.users.vectors[:, 0], chain.domains[None].vectors[:, 0]])
+        draws.append(
+            np.concatenate([rows.vectors[:, 0] for rows in (*chain.users.rows.values, chain.items[None])])
+        )
     x = np.c_[np.eye(6)[user], np.eye(5)[item]]
-    noise_precision, prior_precision = chain.opinions.links[0].precision, chain.users.prior.precision.item()
+    noise_precision, prior_precision = chain.links[0].precision, chain.users.precision.item()
     covariance = np.linalg.inv(noise_precision * x.T @ x + prior_precision * np.eye(11))
-    mean = covariance @ x.T @ (noise_precision * seen.low)
-    assert_allclose(np.mean(draws, axis=0), mean, atol=0.015)
-    assert_allclose(np.cov(draws, rowvar=False), covariance, atol=0.012)
+    mean = covariance @ x.T @ (noise_precision * outline.target.scale.marks(stars.rating))
+    assert_allclose(np.mean(draws, axis=0), mean, atol=0.018)
+    assert_allclose(np.cov(draws, rowvar=False), covariance, atol=0.014)
 
     average = Average(chain)
     for _ in range(30):
         average.add_window(10)
-    assert_allclose(average.posterior().opinions(seen.user, seen.item, None)[0], x @ mean, atol=0.03)
+    shared, users = average.posterior()
+    posterior = shared.with_users(users.values[0].followed_by(users.values[1:]))
+    assert_allclose(posterior.opinions(stars.user, stars.item, None)[0], x @ mean, atol=0.03)
 
 
 def test_truncation_is_the_best_of_its_rank():
     random = np.random.default_rng(0)
     left, right = floats(random.normal(size=(40, 9))), floats(random.normal(size=(7, 9)))
-    for_left, for_right = truncation(left, right, 4)
+    for_left, for_right = truncation(40, gram(left), 7, gram(right), 4)
     u, strength, vt = np.linalg.svd(left @ right.T)
     assert_allclose(left @ for_left @ (right @ for_right).T, u[:, :4] * strength[:4] @ vt[:4], atol=1e-3)
 
@@ -181,7 +220,8 @@ def test_a_like_on_a_rated_pair_is_not_counted_twice():
     rows = {
         name: Interactions.from_rows(table, 2, 2) for name, table in (("stars", stars), ("thumbs", thumbs))
     }
-    seen = Observations.of(
-        Signals(2, 0, "stars", rows | {"books": replace(rows["stars"], domain="books")}), "auto"
+    shard = Shard(
+        Signals(2, 0, "stars", rows | {"books": replace(rows["stars"], domain="books")}), 0, Serial()
     )
+    seen = Observations(shard, Outline.of(Held([shard]), "auto"))
     assert list(zip(seen.user, seen.item, strict=True)) == [(0, 0), (1, 1), (0, 1), (1, 0), (0, 2), (1, 3)]

@@ -4,125 +4,202 @@ Factors rotate slowly, so they can be averaged as they are only over a short win
 windows' means are summed, and the sum is cut back to its leading singular vectors.
 """
 
-from collections import defaultdict
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from borrow.arrays import Floats
+from borrow.arrays import Floats, Indices
 from borrow.models.auto.rating.chain import Chain
+from borrow.models.auto.rating.drift import Drift
+from borrow.models.auto.rating.opinions import Opinions
+from borrow.models.auto.rating.paths import Moods, Paths
 from borrow.models.auto.rating.population import Population
-from borrow.models.auto.rating.posterior import Factors, Likelihood, Posterior, Weights
+from borrow.models.auto.rating.posterior import Factors, Likelihood, Posterior, Rows, Users, Weights, root
+from borrow.models.auto.rating.prior import Prior
+from borrow.models.auto.rating.ridge import gram
+from borrow.models.auto.rating.tasks import total
+from borrow.shards import Held, Shards, local
+
+Doubles = NDArray[np.float64]
 
 _SPARE_RANK = 16
 
 
+class Sums(NamedTuple):
+    """Over some rows."""
+
+    size: int
+    vectors: Doubles
+    scatter: Doubles
+    with_latest: Doubles
+    """The kept vectors, transposed, times those of the latest window."""
+    doubt: float
+    n_doubtful: int
+    doubtful: Doubles
+    """The vectors of the half about which the ratings say least."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sums"]) -> "Sums":
+        return cls(*map(total, zip(*parts, strict=True)))
+
+
+class Mean:
+    """Of one population, where it lives."""
+
+    def __init__(self, rows: Population) -> None:
+        self._rows, self._sweeps = rows, 0
+        rows.centres[:], rows.doubt[:] = 0, 0
+        self.vectors = np.zeros((len(rows), 0), np.float32)
+
+    def add_window(self, sweeps: int, old: float, new: float) -> tuple[int, Doubles]:
+        self.latest = self._rows.layout.joint(self._rows.centres / sweeps)
+        self._rows.centres[:] = 0
+        self._sweeps += sweeps
+        self.vectors = np.hstack([old * self.vectors, new * self.latest])
+        return len(self.vectors), gram(self.vectors)
+
+    def cut(self, basis: Floats) -> None:
+        self.vectors = self.vectors @ basis
+
+    def sums(self) -> Sums:
+        vectors, doubt = self.vectors, self.doubt
+        doubtful = doubt >= (np.median(doubt) if len(doubt) else 0)
+        return Sums(
+            len(vectors),
+            vectors.sum(axis=0, dtype=np.float64),
+            gram(vectors),
+            (vectors.T @ self.latest).astype(np.float64),
+            float(doubt.sum(dtype=np.float64)),
+            int(doubtful.sum()),
+            vectors[doubtful].sum(axis=0, dtype=np.float64),
+        )
+
+    @property
+    def doubt(self) -> Floats:
+        return self._rows.doubt / self._sweeps
+
+    def rows(self) -> Rows:
+        return Rows(self.vectors.astype(np.float16), self.doubt)
+
+
 class Average:
     def __init__(self, chain: Chain) -> None:
-        self._chain = chain
-        self._populations = [chain.users, *chain.domains.values()]
-        self._rank = chain.users.layout.size + _SPARE_RANK
-        self._vectors = [np.zeros((len(each), 0), np.float32) for each in self._populations]
-        self._weights = [np.zeros((len(each.prior.weights), 0), np.float32) for each in self._populations]
-        self._sums: dict[Any, Any] = defaultdict(float)
+        self._chain, self._priors = chain, [chain.users, *chain.domains.values()]
+        self._users = chain.users.rows.derive(Mean)
+        self._items = [Mean(rows) for rows in chain.items.values()]
+        self._means: list[Shards[Mean]] = [self._users, *(Held([mean]) for mean in self._items)]
+        self._weights = [np.zeros((len(prior.weights), 0), np.float32) for prior in self._priors]
+        self._links = np.zeros((len(chain.links), 3))
         self.sweeps = 0
-        self.latest: list[Floats] = []
-        """The mean joint vectors of the latest window: the users', then each domain's."""
+        chain.opinions.map(_forget_carelessness)
+        for paths in chain.paths:
+            paths.restart(chain.sweeps)
 
     def add_window(self, sweeps: int) -> None:
-        vectors = [np.zeros_like(each.centres) for each in self._populations]
-        weights = [np.zeros_like(each.prior.weights) for each in self._populations]
+        weights = [np.zeros_like(prior.weights) for prior in self._priors]
         for _ in range(sweeps):
             self._chain.sweep()
-            self._add_the_rest()
-            for n, each in enumerate(self._populations):
-                vectors[n] += each.centres / sweeps
-                weights[n] += each.prior.weights / sweeps
+            self._links += [[1 / link.precision, link.slope, link.shift] for link in self._chain.links]
+            for mean, prior in zip(weights, self._priors, strict=True):
+                mean += prior.weights / sweeps
         self.sweeps += sweeps
-        self.latest = [each.layout.joint(mean) for each, mean in zip(self._populations, vectors, strict=True)]
         old, new = (1 - sweeps / self.sweeps) ** 0.5, (sweeps / self.sweeps) ** 0.5
-        for n, each in enumerate(self._populations):
-            joint_weights = each.layout.joint(weights[n])
-            joint_weights[1:] -= each.layout.fixed  # the fixed columns belong to the intercept
-            self._vectors[n] = np.hstack([old * self._vectors[n], new * self.latest[n]])
-            self._weights[n] = np.hstack([old * self._weights[n], new * joint_weights])
-        for_users, for_items = truncation(self._vectors[0], np.concatenate(self._vectors[1:]), self._rank)
-        for kept in (self._vectors, self._weights):
-            kept[:] = [kept[0] @ for_users, *(items @ for_items for items in kept[1:])]
+        users, *domains = (means.map(Mean.add_window, sweeps, old, new) for means in self._means)
+        sides = [tuple(map(total, zip(*side, strict=True))) for side in (users, total(domains))]
+        for_users, for_items = truncation(*sides[0], *sides[1], self._chain.users.size + _SPARE_RANK)
+        for n, (means, prior) in enumerate(zip(self._means, self._priors, strict=True)):
+            basis, joint = for_items if n else for_users, prior.layout.joint(weights[n])
+            joint[1:] -= prior.layout.fixed  # the fixed columns belong to the intercept
+            self._weights[n] = np.hstack([old * self._weights[n], new * joint]) @ basis
+            means.map(Mean.cut, basis)
 
-    def _add_the_rest(self) -> None:
-        """What does not rotate is simply summed."""
-        chain, sums = self._chain, self._sums
-        sums["carelessness"] += 1 / chain.opinions.care
-        sums["links"] += np.array(
-            [[1 / link.precision, link.slope, link.shift] for link in chain.opinions.links]
-        )
-        for population in self._populations:
-            sums[population] += population.doubt
-        for paths in chain.opinions.paths:
-            sums[paths] += paths.centres
+    def latest_opinions(self, user: Shards[Indices], item: Indices) -> Floats:
+        """Of some pairs, by the latest window alone. `item` holds those of every shard in turn."""
+        return np.vecdot(np.concatenate(self._users.map(_latest, local(user))), self._items[0].latest[item])
 
-    def posterior(self) -> Posterior:
+    def posterior(self) -> tuple[Posterior, Shards[Users]]:
+        """What all shards share, which has no users, and each shard's users."""
         chain = self._chain
-        mean = {key: total / self.sweeps for key, total in self._sums.items()}
-        users, items, *others = (
-            self._factors(n, each, mean[each]) for n, each in enumerate(self._populations)
+        users, *domains = (Sums.joined(means.map(Mean.sums)) for means in self._means)
+        items, *others = (
+            self._factors(n, own, users).with_rows(mean.rows())
+            for n, (own, mean) in enumerate(zip(domains, self._items, strict=True), 1)
         )
-        likelihoods = {
-            reading.signal: Likelihood(reading.scale, *link)
-            for reading, link in zip(chain.seen.readings, mean["links"].tolist(), strict=True)
-        }
-        return Posterior(
-            users,
+        links = (self._links / self.sweeps).tolist()
+        carelessness = sum(chain.opinions.map(_total_carelessness)) / self.sweeps / users.size
+        shared = Posterior(
+            self._factors(0, users, Sums.joined(domains)),
             items,
             dict(zip([domain for domain in chain.domains if domain is not None], others, strict=True)),
-            likelihoods,
-            chain.seen.target.signal,
-            np.append(mean["carelessness"], mean["carelessness"].mean()),
-            tuple(paths.drift(mean[paths]) for paths in chain.opinions.paths),
+            {
+                reading.signal: Likelihood(reading.scale, *link)
+                for reading, link in zip(chain.outline.readings, links, strict=True)
+            },
+            chain.outline.target.signal,
+            np.array([carelessness], np.float32),
+            tuple(paths.mean(chain.sweeps) for paths in chain.paths),
             self.sweeps,
         )
+        drifts = [
+            local(moods.paths.derive(Paths.mean, moods.kind.variance, chain.sweeps))
+            for moods in chain.paths
+            if isinstance(moods, Moods)
+        ]
+        return shared, self._users.derive(_users, local(chain.opinions), self.sweeps, *drifts)
 
-    def _factors(self, n: int, population: Population, doubt: Floats) -> Factors:
-        prior, vectors = population.prior, self._vectors[n]
-        partners = slice(1, None) if n == 0 else slice(0, 1)
-        kept, latest = np.concatenate(self._vectors[partners]), np.concatenate(self.latest[partners])
+    def _factors(self, n: int, own: Sums, partners: Sums) -> Factors:
+        """With a row only for the stranger, who is like those about whom the ratings say least."""
+        prior = self._priors[n]
         # The map from the latest window's basis to the kept one is the one that preserves opinions.
-        basis = np.linalg.lstsq(kept.T @ kept, kept.T @ latest[:, population.layout.sampled], rcond=1e-6)[0]
+        basis = np.linalg.lstsq(partners.scatter, partners.with_latest[:, prior.layout.sampled], rcond=1e-6)[
+            0
+        ]
         covariance = basis @ np.linalg.solve(prior.precision, basis.T)
-        # A stranger is like those about whom the ratings say least.
-        stranger = vectors[doubt >= np.median(doubt)].mean(axis=0)
-        stranger_doubt = (
-            np.mean(np.sum(kept @ np.atleast_2d(np.cov(vectors.T, bias=True)) * kept, axis=1)) + doubt.mean()
-        )
+        spread = own.scatter / own.size - np.outer(own.vectors, own.vectors) / own.size**2
+        stranger_doubt = np.sum(spread * partners.scatter) / partners.size + own.doubt / own.size
         return Factors(
-            np.vstack([vectors, stranger]).astype(np.float16),
-            np.append(doubt, stranger_doubt).astype(np.float32),
-            {
-                name: Weights(
-                    columns,
-                    self._weights[n][prior.block == block].astype(np.float16),
-                    float(prior.penalty[block]),
-                )
-                for block, (name, columns) in enumerate(prior.columns.items())
-            },
+            (own.doubtful / own.n_doubtful)[None].astype(np.float16),
+            np.array([stranger_doubt], np.float32),
+            _weights(prior, self._weights[n]),
             covariance.astype(np.float32),
         )
 
 
-def truncation(left: Floats, right: Floats, rank: int) -> tuple[Floats, Floats]:
-    """`A` and `B` such that `(left·A)(right·B)ᵀ` is nearest to `left·rightᵀ` among matrices of that rank."""
-    left_root, right_root = _root_of_gram(left), _root_of_gram(right)
+def _weights(prior: Prior, values: Floats) -> dict[str, Weights]:
+    return {
+        name: Weights(columns, values[prior.block == block].astype(np.float16), float(prior.penalty[block]))
+        for block, (name, columns) in enumerate(prior.columns.items())
+    }
+
+
+def _forget_carelessness(opinions: Opinions) -> None:
+    opinions.carelessness[:] = 0
+
+
+def _total_carelessness(opinions: Opinions) -> float:
+    return float(opinions.carelessness.sum(dtype=np.float64))
+
+
+def _latest(mean: Mean, rows: Indices) -> Floats:
+    return mean.latest[rows]
+
+
+def _users(mean: Mean, opinions: Opinions, sweeps: int, *drifts: Drift) -> Users:
+    return Users(mean.rows(), opinions.carelessness / sweeps, drifts)
+
+
+def truncation(n_left: int, left: Doubles, n_right: int, right: Doubles, rank: int) -> tuple[Floats, Floats]:
+    """`A` and `B` such that `(L·A)(R·B)ᵀ` is nearest to `L·Rᵀ` among matrices of that rank.
+
+    `L` and `R` are known by their numbers of rows and their Gram matrices.
+    """
+    left_root, right_root = root(left), root(right)
     u, strength, vt = np.linalg.svd(left_root @ right_root.T)
     kept = slice(0, min(rank, np.count_nonzero(strength > 1e-5 * strength[0])))
     # Sharing the scale by the number of rows keeps both sides within the range of float16.
-    balance = (len(left) / len(right)) ** 0.25
+    balance = (n_left / n_right) ** 0.25
     for_left = right_root.T @ vt[kept].T / np.sqrt(strength[kept]) * balance
     for_right = left_root.T @ u[:, kept] / np.sqrt(strength[kept]) / balance
     return for_left.astype(np.float32), for_right.astype(np.float32)
-
-
-def _root_of_gram(matrix: Floats) -> Any:
-    exact = matrix.astype(np.float64)
-    values, vectors = np.linalg.eigh(exact.T @ exact)
-    return (vectors * np.sqrt(np.maximum(values, 0))).T

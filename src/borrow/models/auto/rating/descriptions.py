@@ -1,68 +1,184 @@
-"""What the priors are told about each user and item: named matrices with one row for each."""
+"""What the priors are told about each user and item: named matrices with one row for each.
 
-from dataclasses import dataclass
+Users' rows stay on their shard. What describes the items comes to the driver, as a bounded sample.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from borrow.data.signals import Interactions, Side, Signals
-from borrow.features.blocks import given_blocks
+from borrow.arrays import Indices, Mask, Offsets, offsets
+from borrow.data.signals import Interactions, Signals
+from borrow.features.blocks import Block, link_blocks
+from borrow.features.encoders import REVIEWS, Encoders, fitted_attributes
+from borrow.features.samples import MOST_USERS, sample_users, user_encoders
 from borrow.features.topics import Topics, Writings
+from borrow.kernels.ratings import count_by, first_few
+from borrow.models.auto.rating.recipe import CATALOGUE, Recipe, history_of, name_of, touched, unit_rows
+from borrow.models.held_out_ratings import HeldOut
+from borrow.models.sharding import Shard
+from borrow.shards import Shards, each, local
 
 Description = dict[str, csr_array]
-"""Keys are `signal/name`, or `reviews` for the topics of every signal's reviews together."""
 
-_TOPICS: dict[Side, int] = {"user": 32, "item": 16}
+_USER_TOPICS = 32
+_ITEM_TOPICS = 16
+_MOST_FOR_WHOLE_HISTORIES = 5_000_000
+_MOST_TOUCHED = 64
+# These bound what travels: of each signal, or for the topics, from all shards together.
+_MOST_RATERS = 2_000_000
+_MOST_REVIEWS = 300_000
+_MOST_WORD_COUNTS = 12_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Descriptions:
-    users: Description
+    users: Shards[Description]
     items: dict[str | None, Description]
-    """By domain; the catalogue is `None`."""
+    """By domain; the catalogue is `None`. A history's columns number the users of every shard in turn."""
+    recipe: Recipe
 
     @classmethod
-    def of(cls, data: Signals) -> Self:
-        signals = list(data.interactions.values())
-        items: dict[str | None, Description] = {rows.domain: {} for rows in signals}
-        items[None] = _given(data, "item")
-        for domain, description in items.items():
-            description |= _reviews([rows for rows in signals if rows.domain == domain], "item")
-        described = cls(_given(data, "user") | _reviews(signals, "user"), items)
-        for name, rows in data.interactions.items():
-            described._set_history(name, rows)
+    def of(cls, shards: Shards[Shard], held: Shards[HeldOut], domains: Iterable[str | None]) -> Self:
+        """Without the held-out ratings and their reviews, and only for the items of these `domains`."""
+        sizes, found = shards.map(_count_pairs), shards.map(_given_of_items, each(range(len(shards))))
+        assert found[0] is not None
+        item_encoders, given = found[0]
+        items: dict[str | None, Description] = {domain: {} for domain in domains} | {None: given}
+        encoders = user_encoders(shards.map(_sample, MOST_USERS // len(shards)))
+        users = shards.derive(_given_of_users, encoders)
+        user_topics, item_topics = _add_topics(shards.derive(_reviewed, local(held)), users, items)
+        most_touched = (
+            _MOST_TOUCHED if sum(sum(own.values()) for own in sizes) > _MOST_FOR_WHOLE_HISTORIES else None
+        )
+        described = cls(users, items, Recipe(encoders, item_encoders, user_topics, item_topics, most_touched))
+        for signal in sizes[0]:
+            described = described.with_history(shards, signal, held)
         return described
 
-    def with_history(self, signal: str, rows: Interactions) -> "Descriptions":
-        changed = Descriptions(dict(self.users), {domain: dict(each) for domain, each in self.items.items()})
-        changed._set_history(signal, rows)
-        return changed
-
-    def _set_history(self, signal: str, rows: Interactions) -> None:
+    def with_history(self, shards: Shards[Shard], signal: str, held: Shards[HeldOut] | None = None) -> Self:
         """Describe users by what they rated or touched in a signal, and items by who did."""
-        pairs = rows.pairs
-        touched = csr_array(
-            (np.ones(len(pairs), np.bool_), pairs.item, pairs.indptr), (rows.n_users, rows.n_items)
+        hidden = None if held is None else local(held)
+        users = shards.derive(_with_touched, local(self.users), signal, self.recipe.most_touched, hidden)
+        domain, n_items = shards.map(_catalogue_of, signal)[0]
+        if domain not in self.items:
+            return replace(self, users=users)
+        share = _MOST_RATERS / max(sum(own[signal] for own in shards.map(_count_pairs)), 1)
+        n_users, user, item = zip(*shards.map(_raters, signal, share, hidden), strict=True)
+        starts = offsets(np.array(n_users))
+        cells = (
+            np.concatenate(item),
+            np.concatenate([own + at for own, at in zip(user, starts, strict=False)]),
         )
-        self.users[f"{signal}/history"] = _unit_rows(touched)
-        self.items[rows.domain][f"{signal}/history"] = _unit_rows(touched.T.tocsr())
+        raters = csr_array((np.ones(len(cells[0]), np.bool_), cells), (n_items, starts[-1]))
+        history = {history_of(signal): unit_rows(raters.indptr, raters.indices).to_scipy(starts[-1])}
+        return replace(self, users=users, items=self.items | {domain: self.items[domain] | history})
 
 
-def _unit_rows(touched: csr_array) -> csr_array:
-    counts = np.diff(touched.indptr)
-    values = np.repeat(np.maximum(counts, 1).astype(np.float32) ** -0.5, counts)
-    return csr_array((values, touched.indices, touched.indptr), touched.shape)
+def _count_pairs(shard: Shard) -> dict[str, int]:
+    return {name: len(rows.pairs) for name, rows in shard.data.interactions.items()}
 
 
-def _given(data: Signals, side: Side) -> Description:
-    blocks = given_blocks(data, side)
-    return {f"{block.signal}/{block.name}": block.to_scipy() for block in blocks}
+def _catalogue_of(shard: Shard, signal: str) -> tuple[str | None, int]:
+    return shard.data.interactions[signal].domain, shard.data.interactions[signal].n_items
 
 
-def _reviews(signals: list[Interactions], side: Side) -> Description:
-    reviewed = [rows for rows in signals if rows.text is not None]
-    if not reviewed:
-        return {}
-    writings = Writings.of({str(n): rows for n, rows in enumerate(reviewed)}, side)
-    return {"reviews": csr_array(Topics.of(writings, _TOPICS[side]).encode(writings))}
+def _sample(shard: Shard, most: int) -> Signals:
+    return sample_users(shard.data, most, reviews=False)
+
+
+def _named(blocks: Iterable[Block]) -> Description:
+    return {name_of(block): block.to_scipy() for block in blocks}
+
+
+def _given_of_items(shard: Shard, place: int) -> tuple[Encoders, Description] | None:
+    """Every shard has all that is given about the items, so only the first answers."""
+    if place:
+        return None
+    fitted = list(fitted_attributes(shard.data, "item"))
+    blocks = [block for _, block in fitted] + link_blocks(shard.data, "item")
+    return Encoders("item", tuple(encoder for encoder, _ in fitted), ()), _named(blocks)
+
+
+def _given_of_users(shard: Shard, encoders: Encoders) -> Description:
+    data = shard.data
+    return _named(encoders.attribute_blocks(data.attributes, data.n_users) + link_blocks(data, "user"))
+
+
+def _hidden(shard: Shard, signal: str, held: HeldOut | None) -> Mask | None:
+    return held.pairs if held is not None and signal == shard.data.target_name else None
+
+
+def _with_touched(
+    shard: Shard, description: Description, signal: str, most: int | None, held: HeldOut | None
+) -> Description:
+    rows = shard.data.interactions[signal]
+    history = touched(rows.pairs, most, _hidden(shard, signal, held))
+    # With offsets of the same type as the indices, SciPy leaves the indices as narrow as they are.
+    narrow = history.indptr.astype(np.int32) if len(history.indices) < 2**31 else history.indptr
+    matrix = csr_array((history.values, history.indices, narrow), (rows.n_users, rows.n_items))
+    return description | {history_of(signal): matrix}
+
+
+def _raters(shard: Shard, signal: str, share: float, held: HeldOut | None) -> tuple[int, Offsets, Indices]:
+    rows, hidden = shard.data.interactions[signal], _hidden(shard, signal, held)
+    shown = np.ones(len(rows.pairs), np.bool_) if hidden is None else ~hidden
+    chosen = np.flatnonzero(_thinned(rows.pairs.item, shown, rows.n_items, share * len(shown)))
+    return rows.n_users, rows.pairs.indptr.searchsorted(chosen, side="right") - 1, rows.pairs.item[chosen]
+
+
+def _thinned(item: Indices, shown: Mask, n_items: int, most: float) -> Mask:
+    """About `most` of the shown entries: the first few of every item, so that rare items keep all theirs.
+
+    Users are in the order of a hash, so two items' first users overlap about as all their users do.
+    """
+    if np.count_nonzero(shown) <= most:
+        return shown
+    counts = np.sort(count_by(item, shown, n_items))
+    kept_if_cut_here = np.cumsum(counts) + counts * np.arange(n_items)[::-1]
+    whole = min(int(kept_if_cut_here.searchsorted(most, side="right")), n_items - 1)
+    return first_few(item, shown, n_items, max(1, int((most - counts[:whole].sum()) / (n_items - whole))))
+
+
+def _reviewed(shard: Shard, held: HeldOut) -> dict[str, Interactions]:
+    data = shard.data if shard.data.target.text is None else held.hidden_from(shard.data)
+    return {name: rows for name, rows in data.interactions.items() if rows.text is not None}
+
+
+def _add_topics(
+    reviewed: Shards[dict[str, Interactions]],
+    users: Shards[Description],
+    items: dict[str | None, Description],
+) -> tuple[Topics | None, dict[str, Topics]]:
+    if not (domains := reviewed.map(_domains)[0]):
+        return None, {}
+    written = reviewed.derive(Writings.of, "user")
+    sample = Writings.stacked(written.map(Writings.thinned, _MOST_WORD_COUNTS // len(written)))
+    user_topics, item_topics = Topics.of(sample, _USER_TOPICS), {}
+    written.map(_add_user_topics, local(users), user_topics)
+    for domain in filter(domains.__contains__, items):
+        about = Writings.summed(reviewed.map(_written_about, domain, _MOST_REVIEWS // len(reviewed)))
+        topics = item_topics[domain or CATALOGUE] = Topics.of(about, _ITEM_TOPICS)
+        items[domain][REVIEWS] = csr_array(topics.encode(about))
+    return user_topics, item_topics
+
+
+def _domains(signals: dict[str, Interactions]) -> list[str | None]:
+    return [rows.domain for rows in signals.values()]
+
+
+def _add_user_topics(written: Writings, description: Description, topics: Topics) -> None:
+    description[REVIEWS] = csr_array(topics.encode(written))
+
+
+def _written_about(signals: dict[str, Interactions], domain: str | None, most: int) -> Writings:
+    sample = {}
+    for name, rows in signals.items():
+        if rows.domain == domain and rows.text is not None:
+            has_text = np.array(rows.text.is_not_null())
+            chosen = _thinned(rows.item, has_text, rows.n_items, most)
+            sample[name] = rows if chosen is has_text else rows.keep(chosen)
+    return Writings.of(sample, "item")

@@ -1,80 +1,83 @@
 """Every rating that the factors must explain, from every signal, laid out for sweeps."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.typing import NDArray
 
-from borrow.arrays import Floats, Indices, Mask, Times, found_in, offsets
-from borrow.data.signals import Signals
+from borrow.arrays import Floats, Indices, Mask, Offsets, Times, found_in, offsets, owners
+from borrow.data.signals import Interactions
 from borrow.kernels.factors import Incidence
-from borrow.models.auto.rating.scale import Scale
+from borrow.kernels.ratings import count_by, sort_by
+from borrow.models.auto.rating.scale import Scale, Tally
+from borrow.models.sharding import Shard
+from borrow.shards import Shards
+
+IN_ORDER = np.empty(0, np.int32)
+"""The `Incidence.observation` of observations that need no reordering."""
+
+
+class Ratings(NamedTuple):
+    """Those of one signal that are evidence, by user."""
+
+    signal: str
+    domain: str | None
+    indptr: Offsets
+    item: Indices
+    rating: Floats
+    time: Times | None
+
+
+def ratings_in(signals: Mapping[str, Interactions]) -> Iterator[Ratings]:
+    """The target is the first signal."""
+    target_name, target = next(iter(signals.items()))
+    for name, rows in signals.items():
+        if rows.rating is None or (pairs := rows.pairs).rating is None:
+            continue
+        if name == target_name or rows.domain is not None:
+            yield Ratings(name, rows.domain, pairs.indptr, pairs.item, pairs.rating, pairs.time)
+        else:
+            # A like on a pair that also has a target rating says nothing new.
+            new = ~found_in(target.pair_key, rows.pair_key[pairs.last_row])
+            yield Ratings(name, None, *pairs.matrix(pairs.rating).keep(new), None)
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """The ratings of one signal."""
+    """How the ratings of one signal are read."""
 
     signal: str
-    rows: slice
     scale: Scale
     second_opinion: bool
     """Whether it rates the target's own items, like thumbs beside stars."""
 
 
 @dataclass(frozen=True, eq=False)
-class Observations:
-    """The target's ratings come first. Items are numbered through the catalogue, then the other domains."""
+class Outline:
+    """What all shards agree on. Items are numbered through the catalogue, then the other domains."""
 
     readings: list[Reading]
+    """The target's comes first."""
     domains: dict[str | None, slice]
     """The items of each domain that has ratings; the catalogue is `None`."""
-    n_users: int
-    user: Indices
-    item: Indices
-    low: Floats
-    high: Floats
-    """The bounds on the opinion behind each rating."""
-    time: Times | None
-    """Of the target's ratings."""
-    by_user: Incidence
-    by_item: Incidence
+    n_ratings: int
 
     @classmethod
-    def of(cls, data: Signals, scale_kind: str) -> Self:
+    def of(cls, shards: Shards[Shard], scale_kind: str) -> Self:
+        found = shards.map(_tallies)
         readings: list[Reading] = []
-        domains: dict[str | None, slice] = {None: slice(0, data.n_items)}
-        columns = []
-        for name, rows in data.interactions.items():
-            pairs = rows.pairs
-            if pairs.rating is None:
-                continue
-            second_opinion = rows.domain is None and name != data.target_name
-            # A like on a pair that also has a target rating says nothing new.
-            kept = (
-                ~found_in(data.target.pair_key, rows.pair_key[pairs.last_row])
-                if second_opinion
-                else slice(None)
-            )
-            ratings = pairs.rating[kept]
-            if not len(ratings) or ratings.min() == ratings.max():
-                continue
-            n_items = max(items.stop for items in domains.values())
-            items = domains.setdefault(rows.domain, slice(n_items, n_items + rows.n_items))
-            scale = Scale.of(ratings, scale_kind)
-            start = readings[-1].rows.stop if readings else 0
-            readings.append(Reading(name, slice(start, start + len(ratings)), scale, second_opinion))
-            columns.append((pairs.user[kept], pairs.item[kept] + items.start, *scale.bounds(ratings)))
-        user, item, low, high = map(np.concatenate, zip(*columns, strict=True))
-        n_items = max(items.stop for items in domains.values())
-        by_user, by_item = _incidence(user, item, data.n_users), _incidence(item, user, n_items)
-        return cls(
-            readings, domains, data.n_users, user, item, low, high, data.target.pairs.time, by_user, by_item
-        )
-
-    def __len__(self) -> int:
-        return len(self.user)
+        domains: dict[str | None, slice] = {}
+        n_ratings = 0
+        for name, (domain, n_items, _) in found[0].items():
+            tally = Tally.merged([tallies[name][2] for tallies in found])
+            if len(tally.levels) > 1:
+                start = max((items.stop for items in domains.values()), default=0)
+                domains.setdefault(domain, slice(start, start + n_items))
+                readings.append(Reading(name, Scale.of(tally, scale_kind), domain is None and bool(readings)))
+                n_ratings += tally.size
+        return cls(readings, domains, n_ratings)
 
     @property
     def target(self) -> Reading:
@@ -82,20 +85,64 @@ class Observations:
 
     @property
     def n_items(self) -> int:
-        return len(self.by_item.indptr) - 1
+        return max(items.stop for items in self.domains.values())
 
-    def by_item_in(self, domain: str | None) -> Incidence:
-        items = self.domains[domain]
-        return self.by_item._replace(indptr=self.by_item.indptr[items.start : items.stop + 1])
 
-    def all_but(self, held_out: Mask) -> Mask:
-        """Every observation except the chosen ratings of the target."""
-        return np.r_[~held_out, np.ones(len(self) - len(held_out), np.bool_)]  # type: ignore[no-any-return]
+def _tallies(shard: Shard) -> dict[str, tuple[str | None, int, Tally]]:
+    signals = shard.data.interactions
+    return {
+        rated.signal: (rated.domain, signals[rated.signal].n_items, Tally.of(rated.rating))
+        for rated in ratings_in(signals)
+    }
+
+
+class Observations:
+    """One shard's ratings: those of each reading in turn, by user. It copies no array that it can share."""
+
+    def __init__(self, shard: Shard, outline: Outline) -> None:
+        self.outline, self.executor, self.n_users = outline, shard.executor, shard.data.n_users
+        by_signal = {rated.signal: rated for rated in ratings_in(shard.data.interactions)}
+        read = [by_signal[reading.signal] for reading in outline.readings]
+        starts = offsets(np.array([len(rated.item) for rated in read]))
+        self.bounds: list[Offsets] = [rated.indptr + at for rated, at in zip(read, starts, strict=False)]
+        """For each reading, where each user's observations start."""
+        self.marks: list[NDArray[Any]] = [
+            reading.scale.marks(rated.rating) for reading, rated in zip(outline.readings, read, strict=True)
+        ]
+        self.time = read[0].time
+        """Of the target's ratings."""
+        self.user = _joined([owners(rated.indptr) for rated in read])
+        self.item = _joined(
+            [
+                rated.item + outline.domains[rated.domain].start if rated.domain is not None else rated.item
+                for rated in read
+            ]
+        )
+        self.by_user = (
+            Incidence(read[0].indptr, self.item, IN_ORDER)
+            if len(read) == 1
+            else _incidence(self.user, self.item, self.n_users)
+        )
+        self.by_item = _incidence(self.item, self.user, outline.n_items)
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def rows(self, reading: int, users: slice | None = None) -> slice:
+        first, last = (0, self.n_users) if users is None else (users.start, users.stop)
+        return slice(int(self.bounds[reading][first]), int(self.bounds[reading][last]))
+
+    def activity(self) -> tuple[int, Mask]:
+        """How many users have ratings, and which items do."""
+        return int(np.count_nonzero(np.diff(self.by_user.indptr))), np.diff(self.by_item.indptr) > 0
+
+
+def _joined(arrays: Sequence[Indices]) -> Indices:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _incidence(owner: Indices, partner: Indices, n_owners: int) -> Incidence:
-    # Transposing a matrix with one entry a row is a counting sort.
-    listed = csr_array(
-        (partner, owner, offsets(np.ones(len(owner), np.bool_))), (len(owner), n_owners)
-    ).tocsc()
-    return Incidence(listed.indptr.astype(np.int64), listed.data, listed.indices.astype(np.int32))
+    indptr = offsets(count_by(owner, np.ones(len(owner), np.bool_), n_owners))
+    rows = Incidence(indptr, np.empty_like(partner), np.empty_like(partner))
+    sort_by(owner, partner, indptr.copy(), rows.partner, rows.observation)
+    return rows

@@ -1,22 +1,22 @@
-"""Everything between the factors and the ratings: the opinion behind each one, time effects and noise."""
+"""On a shard, everything between the factors and the ratings: the opinion behind each one, and its noise."""
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from borrow.arrays import Floats, Mask
-from borrow.execution import Executor, blocks
-from borrow.kernels.drift import sum_by
+from borrow.arrays import Floats, Indices, Mask, Offsets
+from borrow.kernels.drift import sum_at_knots
 from borrow.kernels.factors import pair_products
 from borrow.kernels.ordinal import draw_between
-from borrow.models.auto.rating.drift import Paths
-from borrow.models.auto.rating.observations import Observations, Reading
-from borrow.models.auto.rating.tasks import run
+from borrow.kernels.ratings import count_by, sum_squares
+from borrow.models.auto.rating.observations import Observations
+from borrow.models.auto.rating.posterior import CARE_SHAPE
+from borrow.models.auto.rating.tasks import balanced, run
 
-_ROWS_IN_A_TASK = 1 << 17
-_CARE_SHAPE = 8.0
+_ROWS_IN_A_TASK = 1 << 16
 
 
 @dataclass
@@ -28,94 +28,128 @@ class Link:
     shift: float = 0.0
 
 
-class Opinions:
-    """Sums each observation up, for the factors, as the Gaussian log-likelihood `pull·f - weight·f²/2`."""
+class Counts(NamedTuple):
+    """Of the present ratings."""
 
-    def __init__(self, seen: Observations, paths: list[Paths], executor: Executor) -> None:
-        self.links = [Link() for _ in seen.readings]
-        self.paths = paths
+    by_reading: Offsets
+    by_item: Offsets
+
+
+class Opinions:
+    """Sums each observation up, for the factors, as the Gaussian log-likelihood `pull·f - weight·f²/2`.
+
+    The methods that change a reading's residuals return their sum of squares, weighted by each user's care.
+    """
+
+    def __init__(self, seen: Observations, rng: np.random.Generator) -> None:
+        self.seen, self._rng = seen, rng
         self.care = np.ones(seen.n_users, np.float32)
         """How much more precise than usual each user's ratings are."""
+        self.carelessness = np.zeros(seen.n_users, np.float32)
+        """The sum of its reciprocal over the sweeps."""
         self.weight, self.pull = np.zeros((2, len(seen)), np.float32)
-        self._fitted, self._residual, self._drift = np.zeros((3, len(seen)), np.float32)
-        self._next_paths = cycle(paths)
-        self._seen = seen
-        self._executor = executor
+        # Until `sum_up`, these two hold what the factors say and each opinion's distance from its mean.
+        self._fitted, self._residual = self.weight, self.pull
+        self._drift = np.zeros(seen.rows(0).stop, np.float32)
+        self._errors = np.zeros((len(seen.bounds), seen.n_users), np.float32)
+        self._tasks = [balanced(bounds, _ROWS_IN_A_TASK) for bounds in seen.bounds]
 
-    def observe(self, present: Mask) -> None:
-        self._present = present
-        self._count = np.bincount(self._seen.user[present], minlength=self._seen.n_users)
+    def observe(self, hidden: Mask | None) -> Counts:
+        """From now on, learn from all observations but the `hidden` ones of the target."""
+        seen = self.seen
+        self._present = np.ones(len(seen), np.bool_)
+        if hidden is not None:
+            self._present[: len(hidden)] = ~hidden
+        self.count = count_by(seen.user, self._present, seen.n_users)
+        by_reading = [np.count_nonzero(self._present[seen.rows(n)]) for n in range(len(seen.bounds))]
+        return Counts(np.array(by_reading), count_by(seen.item, self._present, seen.outline.n_items))
 
-    def draw(self, users: Floats, design: Floats, offset: Floats, rng: np.random.Generator) -> None:
+    def draw(self, reading: int, link: Link, users: Floats, design: Floats, offset: Floats) -> float:
         """Given the factors, for which `f = users[u]·design[i] + offset[i]`."""
-        seen = self._seen
-        squares = np.zeros(seen.n_users, np.float32)
-        for reading, link in zip(seen.readings, self.links, strict=True):
-            rows = reading.rows
-            if reading.scale.cuts is not None:
-                rng.random(dtype=np.float32, out=self._residual[rows])
-            run(
-                self._executor,
-                partial(self._draw_residuals, reading, link, users, design, offset),
-                _tasks(rows),
-            )
-            weight, residual = self.weight[rows], self._residual[rows]
-            if reading is seen.target and self.paths:
-                # The paths take turns: drawing all in each sweep costs more than it gains.
-                change = next(self._next_paths).draw(residual, weight, rng)
-                self._drift[rows] += change
-                residual -= change
-            if reading.second_opinion:
-                _draw_line(link, self._fitted[rows], residual, weight, rng)
-            errors = sum_by(seen.user[rows], self._present[rows] * residual**2, seen.n_users)
-            if not reading.scale.two_valued:  # two levels cannot tell noise from scale
-                count = np.count_nonzero(self._present[rows])
-                link.precision = float(rng.gamma(1 + count / 2, 1 / (1 + errors @ self.care / 2)))
-            squares += link.precision * errors
-        self.care = rng.gamma(_CARE_SHAPE + self._count / 2, 1 / (_CARE_SHAPE + squares / 2)).astype(
-            np.float32
-        )
-        for reading, link in zip(seen.readings, self.links, strict=True):
-            run(self._executor, partial(self._sum_up, link), _tasks(reading.rows))
+        if self.seen.outline.readings[reading].scale.cuts is not None:
+            self._rng.random(dtype=np.float32, out=self._residual[self.seen.rows(reading)])
+        work = partial(self._draw_residuals, reading, link, users, design, offset)
+        run(self.seen.executor, work, self._tasks[reading])
+        return float(self._errors[reading] @ self.care)
 
     def _draw_residuals(
-        self, reading: Reading, link: Link, users: Floats, design: Floats, offset: Floats, rows: slice
+        self, reading: int, link: Link, vectors: Floats, design: Floats, offset: Floats, users: slice
     ) -> None:
         """Turn the uniform numbers in `_residual` into each opinion's distance from its mean."""
-        seen, fitted, residual = self._seen, self._fitted[rows], self._residual[rows]
-        pair_products(users, seen.user[rows], design, seen.item[rows], fitted)
+        seen, rows, start = self.seen, self.seen.rows(reading, users), self.seen.rows(reading).start
+        fitted, residual, scale = (
+            self._fitted[rows],
+            self._residual[rows],
+            seen.outline.readings[reading].scale,
+        )
+        marks = seen.marks[reading][rows.start - start : rows.stop - start]
+        pair_products(vectors, seen.user[rows], design, seen.item[rows], fitted)
         fitted += offset.take(seen.item[rows])
-        mean = link.shift + link.slope * fitted + self._drift[rows]
-        precision = link.precision * self.care.take(seen.user[rows])
-        if reading.scale.cuts is None:
-            residual[:] = seen.low[rows]
+        mean = link.shift + link.slope * fitted
+        if reading == 0:
+            mean += self._drift[rows]
+        if scale.cuts is None:
+            residual[:] = marks
         else:
-            draw_between(seen.low[rows], seen.high[rows], mean, precision, residual)
+            draw_between(scale.edges, marks, mean, self._of_users(reading, users, link.precision), residual)
         residual -= mean
-        self.weight[rows] = precision * self._present[rows]
+        self._sum_errors(reading, users)
 
-    def _sum_up(self, link: Link, rows: slice) -> None:
-        scaled = link.precision * link.slope * self.care.take(self._seen.user[rows]) * self._present[rows]
-        self.weight[rows] = scaled * link.slope
+    def at_knots(self, knot: Indices, n_knots: int, precision: float) -> Floats:
+        """The weights and the pulls of the target's residuals, summed at each rating's knot of a path."""
+        sums = np.zeros((2, n_knots), np.float32)
+        sum_at_knots(knot, self.seen.user, self._present, precision * self.care, self._residual, sums)
+        return sums
+
+    def move_paths(self, knot: Indices, change: Floats) -> float:
+        def move(users: slice) -> None:
+            rows = self.seen.rows(0, users)
+            moved = change.take(knot[rows])
+            self._drift[rows] += moved
+            self._residual[rows] -= moved
+            self._sum_errors(0, users)
+
+        run(self.seen.executor, move, self._tasks[0])
+        return float(self._errors[0] @ self.care)
+
+    def line_sums(self, reading: int, link: Link) -> NDArray[np.float64]:
+        """`[XᵀWX, XᵀWr]`, to regress a reading's residuals on a constant and on what the factors say."""
+        sums = np.zeros((2, 3))
+        for users in self._tasks[reading]:
+            rows = self.seen.rows(reading, users)
+            columns = np.stack([np.ones(rows.stop - rows.start), self._fitted[rows], self._residual[rows]])
+            sums += columns[:2] * self._of_users(reading, users, link.precision) @ columns.T
+        return sums
+
+    def move_line(self, reading: int, shift: float, slope: float) -> float:
+        def move(users: slice) -> None:
+            rows = self.seen.rows(reading, users)
+            self._residual[rows] -= shift + slope * self._fitted[rows]
+            self._sum_errors(reading, users)
+
+        run(self.seen.executor, move, self._tasks[reading])
+        return float(self._errors[reading] @ self.care)
+
+    def sum_up(self, links: list[Link]) -> None:
+        """Draw each user's care, and fill `weight` and `pull`."""
+        squares = sum(link.precision * errors for link, errors in zip(links, self._errors, strict=True))
+        care = self._rng.gamma(CARE_SHAPE + self.count / 2, 1 / (CARE_SHAPE + squares / 2))
+        self.care = np.asarray(care, np.float32)
+        self.carelessness += 1 / self.care
+        for reading, link in enumerate(links):
+            run(self.seen.executor, partial(self._sum_up, reading, link), self._tasks[reading])
+
+    def _sum_up(self, reading: int, link: Link, users: slice) -> None:
+        rows = self.seen.rows(reading, users)
+        scaled = self._of_users(reading, users, link.precision * link.slope) * self._present[rows]
         self.pull[rows] = scaled * (self._residual[rows] + link.slope * self._fitted[rows])
+        self.weight[rows] = scaled * link.slope
 
+    def _of_users(self, reading: int, users: slice, factor: float) -> Floats:
+        """For each observation, its user's care times `factor`."""
+        counts = np.diff(self.seen.bounds[reading][users.start : users.stop + 1])
+        return np.repeat(factor * self.care[users], counts)
 
-def _tasks(rows: slice) -> list[slice]:
-    return [
-        slice(rows.start + part.start, rows.start + part.stop)
-        for part in blocks(rows.stop - rows.start, _ROWS_IN_A_TASK)
-    ]
-
-
-def _draw_line(
-    link: Link, fitted: Floats, residual: Floats, weight: Floats, rng: np.random.Generator
-) -> None:
-    """Redraw a link's shift and slope under standard normal priors, and bring `residual` up to date."""
-    design = np.stack([np.ones(len(fitted)), fitted])
-    weighted = design * weight
-    covariance = np.linalg.inv(weighted @ design.T + np.eye(2))
-    gradient = weighted @ residual - [link.shift, link.slope]
-    shift, slope = rng.multivariate_normal(covariance @ gradient, covariance, method="cholesky").tolist()
-    link.shift += shift
-    link.slope += slope
-    residual -= shift + slope * fitted
+    def _sum_errors(self, reading: int, users: slice) -> None:
+        bounds = self.seen.bounds[reading][users.start : users.stop + 1]
+        sum_squares(bounds, self._present, self._residual, self._errors[reading, users])

@@ -1,15 +1,17 @@
-"""The users, or the items of one domain: their vectors in the current sweep, and their prior."""
+"""One shard's users, or the items of one domain: their vectors in the current sweep."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from borrow.arrays import Floats, Indices
+from borrow.arrays import Floats, Offsets
 from borrow.execution import Executor
-from borrow.kernels.factors import Incidence, Regressions, draw_rows, padded
-from borrow.models.auto.rating.prior import Prior
-from borrow.models.auto.rating.tasks import balanced, run
+from borrow.kernels.factors import padded
+from borrow.models.auto.rating.ridge import Features
+from borrow.models.auto.rating.tasks import balanced
 
+_FIRST_SPREAD = 0.1
 _WORK_IN_A_TASK = 100_000
 _WORK_OF_A_ROW = 50  # in ratings
 _RELAXATION = -0.5
@@ -30,6 +32,11 @@ class Layout(NamedTuple):
     def size(self) -> int:
         return self.sampled.stop - self.sampled.start  # type: ignore[no-any-return]
 
+    @property
+    def offset(self) -> int:
+        """The place of the row's main offset among the sampled columns."""
+        return 0 if self.sampled.start == 0 else self.size - 1
+
     def joint(self, vectors: Floats) -> Floats:
         out = np.tile(self.fixed, (len(vectors), 1))
         out[:, self.sampled] = vectors[:, : self.size]
@@ -43,20 +50,19 @@ class Layout(NamedTuple):
 
 
 class Population:
-    def __init__(
-        self, rows: Incidence, layout: Layout, prior: Prior, usual_partners: Indices, executor: Executor
-    ) -> None:
-        self.layout = layout
-        self.prior = prior
-        self.vectors = np.zeros_like(prior.mean)
-        self.centres = self.vectors
-        """The means of the Gaussians that `vectors` were drawn from."""
-        self.doubt = np.zeros(len(self.vectors), np.float32)
-        """One sample of the variance that each row's uncertainty adds to an opinion with a usual partner."""
-        self._rows = rows
-        self._usual_partners = usual_partners
-        self._tasks = balanced(rows.indptr + _WORK_OF_A_ROW * np.arange(len(rows.indptr)), _WORK_IN_A_TASK)
-        self._executor = executor
+    features: Features
+    """Set by the prior, whose mean is their fitted value."""
+    ratings: Offsets
+    """How many each row has."""
+
+    def __init__(self, n_rows: int, layout: Layout, executor: Executor, rng: np.random.Generator) -> None:
+        self.layout, self.executor, self.rng = layout, executor, rng
+        self.vectors = np.zeros((n_rows, padded(layout.size)), np.float32)
+        self.vectors[:, : layout.size] = _FIRST_SPREAD * rng.standard_normal((n_rows, layout.size))
+        self.centres = np.zeros_like(self.vectors)
+        """The sum, over sweeps, of the means of the Gaussians that `vectors` were drawn from."""
+        self.doubt = np.zeros(n_rows, np.float32)
+        """The sum of samples of the variance that a row's uncertainty adds to its usual opinion."""
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -64,19 +70,24 @@ class Population:
     def joint(self) -> Floats:
         return self.layout.joint(self.vectors)
 
-    def draw(self, partners: Floats, weight: Floats, pull: Floats, rng: np.random.Generator) -> None:
-        """Draw every row's vector at once, given the partners' joint vectors."""
-        evidence = Regressions(weight, pull, *self.layout.design(partners))
-        precision = self.prior.precision.astype(np.float32)
-        centres, noise = self.prior.pull(), rng.standard_normal(self.vectors.shape, np.float32)
+    def draw(self, precision: Floats, solve: Callable[[Floats, Floats], Floats]) -> None:
+        """Draw every row's vector at once, given the prior's `precision`, padded to whole lanes.
+
+        `solve(mean, noise)` does what `draw_summed` does, and returns a usual partner's outer product.
+        """
+        centres = self.features.fitted @ precision
+        noise = self.rng.standard_normal(self.vectors.shape, np.float32)
         noise[:, self.layout.size :] = 0
-
-        def solve(rows: slice) -> None:
-            draw_rows(self._rows, evidence, precision, rows.start, rows.stop, centres, noise)
-
-        run(self._executor, solve, self._tasks)
+        usual = solve(centres, noise)
+        self.centres += centres
+        self.doubt += np.einsum("ij,ij->i", noise @ usual, noise)
         # Adler's over-relaxation: jumping past the mean keeps the posterior and explores it faster.
-        self.vectors = centres + _RELAXATION * (self.vectors - centres) + (1 - _RELAXATION**2) ** 0.5 * noise
-        self.centres = centres
-        usual = evidence.design[self._usual_partners]
-        self.doubt = np.einsum("ij,ij->i", noise @ (usual.T @ usual / len(usual)), noise)
+        self.vectors -= centres
+        self.vectors *= _RELAXATION
+        self.vectors += centres
+        noise *= (1 - _RELAXATION**2) ** 0.5
+        self.vectors += noise
+
+
+def row_tasks(indptr: Offsets) -> list[slice]:
+    return balanced(indptr + _WORK_OF_A_ROW * np.arange(len(indptr)), _WORK_IN_A_TASK)

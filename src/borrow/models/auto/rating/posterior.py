@@ -1,18 +1,66 @@
-"""What is kept of the sampler: all that predictions, their intervals and a later fold-in need."""
+"""What is kept of the sampler: all that predictions, their intervals and a fold-in need."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from borrow.arrays import Floats, Indices, Times, check_indices, check_shape, require
+from borrow.arrays import NONE, Floats, Indices, Times, check_indices, check_shape, require
 from borrow.data.signals import Signals
 from borrow.models.auto.rating.drift import Drift
 from borrow.models.auto.rating.scale import Scale
 
 Halves = NDArray[np.float16]
 
+EVERYONE = "everyone"
+"""The name of the intercept among the weights."""
+CARE_SHAPE = 8.0
+"""Of the Gamma prior, with mean 1, on how much more precise than usual a user's ratings are."""
+
 _PAIRS_AT_ONCE = 1 << 14
+_USERS_FOR_TASTES = 50_000
+
+
+class Rows(NamedTuple):
+    """Some of the rows of `Factors`."""
+
+    vectors: Halves
+    doubt: Floats
+
+    def take(self, chosen: Indices) -> "Rows":
+        return Rows(self.vectors[chosen], self.doubt[chosen])
+
+    def followed_by(self, others: Sequence["Rows"]) -> "Rows":
+        return Rows(*map(np.concatenate, zip(self, *others, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Users:
+    """What a posterior says of some users."""
+
+    rows: Rows
+    carelessness: Floats
+    drifts: tuple[Drift, ...]
+
+    def __len__(self) -> int:
+        return len(self.carelessness)
+
+    def take(self, chosen: Indices) -> "Users":
+        drifts = tuple(drift.take(chosen) for drift in self.drifts)
+        return Users(self.rows.take(chosen), self.carelessness[chosen], drifts)
+
+    def followed_by(self, others: Sequence["Users"]) -> "Users":
+        if not others:
+            return self
+        return Users(
+            self.rows.followed_by([each.rows for each in others]),
+            np.concatenate([each.carelessness for each in (self, *others)]),
+            tuple(
+                drift.followed_by([each.drifts[n] for each in others]) for n, drift in enumerate(self.drifts)
+            ),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +71,12 @@ class Weights:
     values: Halves
     penalty: float
     """The larger, the less the block was found to say."""
+
+    def renumbered(self, new_column: Indices) -> "Weights":
+        """With `new_column[c]` in place of each column `c`, and without those that become `NONE`."""
+        columns = new_column[self.columns]
+        order = np.argsort(columns)[np.count_nonzero(columns == NONE) :]
+        return Weights(columns[order], self.values[order], self.penalty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +91,23 @@ class Factors:
     covariance: Floats
     """Of a row about its prior mean."""
 
+    @property
+    def rows(self) -> Rows:
+        """The stranger's included."""
+        return Rows(self.vectors, self.doubt)
+
+    def with_rows(self, rows: Rows) -> "Factors":
+        """These rows in place of all but the stranger's."""
+        vectors, doubt = rows.followed_by([Rows(self.vectors[-1:], self.doubt[-1:])])
+        return Factors(vectors, doubt, self.weights, self.covariance)
+
     def check(self, n_rows: int, rank: int) -> None:
         check_shape(self.vectors, n_rows + 1, rank)
         check_shape(self.doubt, n_rows + 1)
         check_shape(self.covariance, rank, rank)
+        require(EVERYONE in self.weights and self.weights[EVERYONE].columns.size == 1, "a prior has no mean")
         for block in self.weights.values():
+            check_shape(block.columns, block.columns.size)
             check_shape(block.values, block.columns.size, rank)
             check_indices(block.columns, np.iinfo(np.int32).max)
 
@@ -73,6 +139,29 @@ class Posterior:
     def scale(self) -> Scale:
         return self.likelihoods[self.target].scale
 
+    @property
+    def item_sides(self) -> dict[str | None, Factors]:
+        """By domain; the catalogue is `None`."""
+        return {None: self.items} | dict(self.domains.items())
+
+    def with_item_sides(self, sides: dict[str | None, Factors]) -> "Posterior":
+        return replace(self, items=sides[None], domains={name: sides[name] for name in self.domains})
+
+    @property
+    def everyone(self) -> Users:
+        """In which `NONE` finds the stranger."""
+        return Users(self.users.rows, self.carelessness, tuple(each for each in self.drifts if each.of_users))
+
+    def with_users(self, users: Users) -> "Posterior":
+        """These users in place of all but the stranger."""
+        theirs = iter(users.drifts)
+        return replace(
+            self,
+            users=self.users.with_rows(users.rows),
+            carelessness=np.concatenate([users.carelessness, self.carelessness[-1:]]),
+            drifts=tuple(next(theirs) if drift.of_users else drift for drift in self.drifts),
+        )
+
     def opinions(self, user: Indices, item: Indices, time: Times | None) -> tuple[Floats, Floats, Floats]:
         """Each pair's mean opinion, and the variances of the doubt about it and of the noise on it."""
         mean = np.empty(len(user), np.float32)
@@ -95,6 +184,13 @@ class Posterior:
         mean, doubt, noise = self.opinions(user, item, time)
         return self.scale.moments(mean, doubt + noise)
 
+    def tastes(self) -> Floats:
+        """Rows whose products are the covariances over users of opinions, less each user's mean one."""
+        users = self.users.vectors[:: max(1, len(self.users.vectors) // _USERS_FOR_TASTES)].astype(np.float64)
+        items = self.items.vectors[:-1].astype(np.float32)
+        spread = root(np.atleast_2d(np.cov(users.T, bias=True))).astype(np.float32)
+        return np.asarray((items - items.mean(axis=0, dtype=np.float64).astype(np.float32)) @ spread.T)
+
     def check(self, data: Signals) -> None:
         require(self.users.vectors.ndim == 2, "the users' factors are not a matrix")
         rank = self.users.vectors.shape[1]
@@ -104,9 +200,20 @@ class Posterior:
         for domain, items in self.domains.items():
             require(domain in sizes, "a domain is missing")
             items.check(sizes[domain], rank)
-        require(self.target in self.likelihoods, "the target has no scale")
-        for likelihood in self.likelihoods.values():
+        require(
+            self.target == data.target_name and self.target in self.likelihoods, "the target has no scale"
+        )
+        for name, likelihood in self.likelihoods.items():
+            rows = data.interactions.get(name)
+            require(rows is not None and rows.domain in self.item_sides, "a rated signal is missing")
+            require(likelihood.noise > 0, "a rated signal has no noise")
             likelihood.scale.check()
         check_shape(self.carelessness, data.n_users + 1)
         for drift in self.drifts:
             drift.check(data.n_users, data.n_items)
+
+
+def root(square: NDArray[np.floating]) -> NDArray[np.float64]:
+    """`R` such that `RᵀR` is a positive semi-definite matrix. Its rows are orthogonal, the longest last."""
+    values, vectors = np.linalg.eigh(square.astype(np.float64))
+    return np.asarray((vectors * np.sqrt(np.maximum(values, 0))).T)

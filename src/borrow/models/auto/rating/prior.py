@@ -4,16 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
-from borrow.arrays import Floats
-from borrow.execution import Executor
+from borrow.arrays import Floats, Indices, Offsets
 from borrow.kernels.factors import padded
 from borrow.models.auto.rating.descriptions import Description
-from borrow.models.auto.rating.ridge import Ridge
+from borrow.models.auto.rating.population import Layout, Population
+from borrow.models.auto.rating.posterior import EVERYONE
+from borrow.models.auto.rating.ridge import Features, Ridge
+from borrow.models.auto.rating.tasks import total
+from borrow.shards import Shards, local
 
 Doubles = NDArray[np.float64]
-
-EVERYONE = "everyone"
-"""The name of the intercept."""
 
 _FACTOR_VARIANCE = 0.05
 _FIRST_OFFSET_VARIANCE = 0.2
@@ -31,79 +31,102 @@ class Prior:
     Each penalty is sampled too, so a block that says nothing shrinks away.
     """
 
-    def __init__(
-        self, description: Description, n_rows: int, size: int, offset: int, executor: Executor
-    ) -> None:
-        """A vector has `size` numbers, of which the one at `offset` is the row's main offset."""
-        self.size, self._offset = size, offset
+    def __init__(self, rows: Shards[Population], layout: Layout, description: Shards[Description]) -> None:
+        self.rows, self.layout = rows, layout
+        self.size, self._offset = layout.size, layout.offset
+        uses = description.map(_column_uses)
         # A feature of one row alone would only be more noise on that row.
         self.columns = {EVERYONE: np.zeros(1, np.int32)} | {
-            name: np.flatnonzero(np.bincount(matrix.indices) > 1).astype(np.int32)
-            for name, matrix in description.items()
+            name: np.flatnonzero(total(own[name] for own in uses) > 1).astype(np.int32) for name in uses[0]
         }
         self.block = np.repeat(np.arange(len(self.columns)), list(map(len, self.columns.values())))
         """The block of each row of `weights`."""
         # However many blocks there are, together they start with at most half of a row's own variance.
-        self.penalty = np.r_[1.0, np.full(len(description), max(_LEAST_FIRST_PENALTY, 2 * len(description)))]
+        self.penalty = np.r_[1.0, np.full(len(uses[0]), max(_LEAST_FIRST_PENALTY, 2 * len(uses[0])))]
         self.weights = np.zeros((len(self.block), padded(self.size)), np.float32)
-        self.precision = np.eye(size) / _FACTOR_VARIANCE
-        self.precision[offset, offset] = 1 / _FIRST_OFFSET_VARIANCE
-        self.mean = np.zeros((n_rows, padded(self.size)), np.float32)
-        self._executor = executor
+        self.precision = np.eye(self.size) / _FACTOR_VARIANCE
+        self.precision[self._offset, self._offset] = 1 / _FIRST_OFFSET_VARIANCE
 
-    def describe(self, description: Description, ratings: NDArray[np.integer]) -> None:
-        """Set the features, and count each row's ratings. A row with none only echoes the prior."""
-        observed, self._lone_rows = ratings > 0, np.count_nonzero(ratings == 1)
-        everyone = csr_array(np.ones((len(observed), 1), np.float32))
-        shared = (matrix[:, self.columns[name]] for name, matrix in description.items())
-        features = hstack([everyone, *shared], format="csr", dtype=np.float32)
-        self._ridge = Ridge(features, observed, self._executor)
-        self._observed, self._informed = observed[:, None], self._ridge.informed
-        self.mean = self._ridge.features @ self.weights
+    def describe(self, description: Shards[Description]) -> None:
+        """Set the features. A row without ratings only echoes the prior."""
+        self._n_rows, self._lone_rows = total(self.rows.map(_count_rows)).tolist()
+        self._ridge = Ridge(self.rows.derive(_set_features, local(description), self.columns, self.weights))
+        self._informed = self._ridge.informed
 
-    def pull(self) -> Floats:
-        """Each row's prior mean times the precision."""
-        return self.mean @ self._in_lanes(self.precision)
+    @property
+    def padded_precision(self) -> Floats:
+        return self._in_lanes(self.precision)
 
-    def draw(self, vectors: Floats, rng: np.random.Generator) -> None:
-        self.draw_weights(vectors, rng)
-        left = ((vectors - self.mean) * self._observed)[:, : self.size]
+    def draw(self, rng: np.random.Generator) -> None:
+        scatter = self.draw_weights(rng)
         weights = (self.weights * self._informed)[:, : self.size].astype(np.float64)
-        self._draw_precision(left.T @ left + weights.T @ (self.penalty[self.block, None] * weights), rng)
+        self._draw_precision(scatter + weights.T @ (self.penalty[self.block, None] * weights), rng)
         energy = np.bincount(self.block, np.vecdot(weights @ self.precision, weights), len(self.penalty))
         count = self.size * np.bincount(self.block, self._informed[:, 0], len(self.penalty))
         self.penalty[1:] = rng.gamma((1 + count[1:]) / 2, 1 / (_VAGUE_RATE + energy[1:] / 2))
 
     def _draw_precision(self, scatter: Doubles, rng: np.random.Generator) -> None:
-        n_rows = np.count_nonzero(self._observed)
         # A small population must not be outweighed: useless features would make up the missing variance.
-        imagined = _MOST_IMAGINED * min(1, n_rows / _ROWS_FOR_MOST_IMAGINED) ** 2
+        imagined = _MOST_IMAGINED * min(1, self._n_rows / _ROWS_FOR_MOST_IMAGINED) ** 2
         # One rating cannot tell taste from noise, and many such rows would slowly be fitted exactly.
         imagined += _IMAGINED_FOR_A_LONE_ROW * self._lone_rows
         expected = np.full(self.size, 1 + imagined * _FACTOR_VARIANCE)
         # Offsets are as large as the data says, so their entry has a vague prior of its own and is sampled.
         rate = self.precision[self._offset, self._offset] / 2 + _VAGUE_RATE
         expected[self._offset] = rng.gamma(1 + (self.size + imagined) / 2, 1 / rate)
-        freedom = self.size + imagined + n_rows + np.count_nonzero(self._informed)
+        freedom = self.size + imagined + self._n_rows + np.count_nonzero(self._informed)
         self.precision = wishart(freedom, scatter + np.diag(expected), rng)
 
-    def draw_weights(self, vectors: Floats, rng: np.random.Generator) -> None:
+    def draw_weights(self, rng: np.random.Generator) -> Floats:
         """A ridge regression whose targets and prior carry fresh noise has a posterior draw as its solution.
 
-        A few steps of conjugate gradients from the last draw come close enough.
+        A few steps of conjugate gradients from the last draw come close enough. Return the scatter matrix of
+        the rows about their new means.
         """
         penalty = self.penalty[self.block, None].astype(np.float32)
         root = self._in_lanes(np.linalg.inv(np.linalg.cholesky(self.precision)))
-        targets = vectors + rng.standard_normal(vectors.shape, np.float32) @ root
+        gradient = total(self.rows.map(_noisy_gradient, root))
         centre = (
             rng.standard_normal(self.weights.shape, np.float32) @ root * (self._informed / np.sqrt(penalty))
         )
-        self._ridge.improve(self.weights, self.mean, targets, penalty, centre)
+        return total(self.rows.map(_scatter, self._ridge.improve(self.weights, gradient, penalty, centre)))
 
     def _in_lanes(self, square: Doubles) -> Floats:
         out = np.zeros((padded(self.size), padded(self.size)), np.float32)
         out[: self.size, : self.size] = square
         return out
+
+
+def _column_uses(description: Description) -> dict[str, Offsets]:
+    return {
+        name: np.bincount(matrix.indices, minlength=matrix.shape[1]) for name, matrix in description.items()
+    }
+
+
+def _count_rows(rows: Population) -> Offsets:
+    return np.array([np.count_nonzero(rows.ratings), np.count_nonzero(rows.ratings == 1)])
+
+
+def _set_features(
+    rows: Population, description: Description, columns: dict[str, Indices], weights: Floats
+) -> Features:
+    everyone = csr_array(np.ones((len(rows), 1), np.float32))
+    shared = (matrix[:, columns[name]] for name, matrix in description.items())
+    matrix = hstack([everyone, *shared], format="csr", dtype=np.float32)
+    rows.features = Features(matrix, rows.ratings > 0, weights, rows.executor)
+    return rows.features
+
+
+def _noisy_gradient(rows: Population, root: Floats) -> Floats:
+    return rows.features.gradient(
+        rows.vectors + rows.rng.standard_normal(rows.vectors.shape, np.float32) @ root
+    )
+
+
+def _scatter(rows: Population, step: Floats) -> Floats:
+    rows.features.advance(step)
+    left = ((rows.vectors - rows.features.fitted) * rows.features.observed)[:, : rows.layout.size]
+    return left.T @ left
 
 
 def wishart(freedom: float, scatter: Doubles, rng: np.random.Generator) -> Doubles:

@@ -3,51 +3,79 @@
 The trial doubles as the warm-up, so validation costs little.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
-from borrow.arrays import Floats
-from borrow.data.signals import Signals
+from borrow.arrays import Floats, Indices, Mask
 from borrow.kernels.factors import padded
 from borrow.models.auto.rating.averaging import Average
 from borrow.models.auto.rating.chain import Chain
 from borrow.models.auto.rating.descriptions import Descriptions
-from borrow.models.auto.rating.drift import TIMESCALES, Paths
-from borrow.models.auto.rating.observations import Observations
-from borrow.models.auto.rating.posterior import Posterior
+from borrow.models.auto.rating.observations import Observations, Outline
+from borrow.models.auto.rating.posterior import Posterior, Users
 from borrow.models.auto.rating.settings import BUDGETS, RatingSettings
 from borrow.models.base import Context
 from borrow.models.held_out_ratings import HeldOut
+from borrow.models.sharding import Shard
+from borrow.shards import Shards, local
 
 _RATINGS_FOR_A_FACTOR = 3
 _FEWEST_FACTORS = 8
 _FEWEST_WINDOWS = 4
 
 
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """The ratings that each shard keeps back."""
+
+    own: Shards[HeldOut]
+
+    @cached_property
+    def parts(self) -> list[HeldOut]:
+        return self.own.map(HeldOut.without_mask)
+
+    @cached_property
+    def all(self) -> HeldOut:
+        return HeldOut.joined(self.parts)
+
+
 class Run:
-    """Making one runs the trial. `described` must not know the held-out ratings."""
+    """Making one runs the trial. `described`, from another run on the same shards, saves making it again."""
 
     def __init__(
         self,
-        data: Signals,
-        described: Descriptions,
-        held: HeldOut,
+        shards: Shards[Shard],
+        held: Holdout,
         settings: RatingSettings,
         context: Context,
+        described: Descriptions | None = None,
     ) -> None:
-        self._data, self._described, self._held = data, described, held
-        self._settings, self._progress, self._budget = settings, context.progress, BUDGETS[context.effort]
-        self.seen = Observations.of(data, settings.rating_scale)
-        n_factors = settings.rating_factors or _factor_count(self.seen, self._budget.widest)
-        paths = _paths(data) if settings.rating_drift else []
+        self.shards, self._held = shards, held
+        self._settings, self._progress = settings, context.progress
+        self.outline = outline = Outline.of(shards, settings.rating_scale)
+        self.described = described or Descriptions.of(shards, held.own, outline.domains)
+        budget = BUDGETS[context.effort]
+        self._budget = budget if settings.rating_sweeps else budget.for_size(outline.n_ratings)
+        seen = shards.derive(Observations, outline)
+        n_factors = settings.rating_factors or _factor_count(seen, outline, budget.widest)
         rng = context.random(f"sweeps of {settings.rating_scale} ratings")
-        self._chain = Chain(self.seen, described, n_factors, paths, context.executor, rng)
-        self.predicted, self.deviation = self._trial().ratings(held.user, held.item, held.time)
+        self._chain = Chain(seen, outline, self.described, n_factors, context.executor, rng)
+        self._large = budget.for_size(outline.n_ratings).short
+        if settings.rating_drift:
+            self._chain.follow_time(self._large)
+        posterior, users = self._trial()
+        self.predicted, self.deviation = np.concatenate(
+            users.map(_predict, local(held.own), posterior), axis=1
+        )
         """Of the held-out ratings."""
 
-    def _trial(self) -> Posterior:
+    def _trial(self) -> tuple[Posterior, Shards[Users]]:
         chain, budget = self._chain, self._budget
-        chain.observe(self.seen.all_but(self._held.pairs), self._described)
-        total = budget.warm_up + budget.trial_windows * budget.window
+        chain.observe(self._held.own.derive(_mask))
+        chain.describe(self.described)
+        total = budget.before_rejoining
         for done in range(budget.warm_up):
             self._progress("validating ratings", done, total)
             chain.sweep()
@@ -58,45 +86,50 @@ class Run:
         self._progress("validating ratings", total, total)
         return average.posterior()
 
-    def finish(self, share: float) -> Posterior:
+    def finish(self, share: float) -> tuple[Posterior, Shards[Users]]:
         """Go on with every rating. A chain with a smaller `share` of the prediction may stop sooner."""
         chain, budget, asked = self._chain, self._budget, self._settings.rating_sweeps
-        described = self._described.with_history(self._data.target_name, self._data.target)
-        chain.observe(np.ones(len(self.seen), np.bool_), described)
+        chain.observe(None)
+        # In large data, the few held-out pairs are not worth describing everyone again.
+        if not self._large:
+            chain.describe(self.described.with_history(self.shards, self.outline.target.signal))
         total = asked or budget.most_windows * budget.window
-        average = Average(chain)
+        average, held_users = Average(chain), self._held.own.derive(_user)
         opinions: list[Floats] = []
         while average.sweeps < total and (asked or not self._settled(opinions, budget.tolerance / share)):
             self._progress("sampling ratings", average.sweeps, total)
             average.add_window(min(budget.window, total - average.sweeps))
-            users, items = average.latest[:2]
-            opinions.append(np.vecdot(users[self._held.user], items[self._held.item]))
+            opinions.append(average.latest_opinions(held_users, self._held.all.item))
         self._progress("sampling ratings", total, total)
         return average.posterior()
 
     def _settled(self, opinions: list[Floats], tolerance: float) -> bool:
         """Whether the run's two halves agree: a quarter of their squared gap is the error of its mean."""
-        if len(opinions) < _FEWEST_WINDOWS or not len(self._held):
+        held = self._held.all
+        if len(opinions) < _FEWEST_WINDOWS or not len(held):
             return len(opinions) >= _FEWEST_WINDOWS
         half = len(opinions) // 2
         gap = np.mean(opinions[:half], axis=0) - np.mean(opinions[half:], axis=0)
         # An opinion has variance 1, of which this share is not explained.
-        unexplained = (self._held.rmse(self.predicted) / self.seen.target.scale.deviation) ** 2
+        unexplained = (held.rmse(self.predicted) / self.outline.target.scale.deviation) ** 2
         return bool(np.mean(gap**2) / 4 < tolerance * unexplained)
 
 
-def _paths(data: Signals) -> list[Paths]:
-    pairs = data.target.pairs
-    if pairs.time is None:
-        return []
-    return [
-        Paths(side, timescale, getattr(pairs, side), data.size(side), pairs.time)
-        for side, timescale in TIMESCALES
-    ]
+def _mask(held: HeldOut) -> Mask:
+    return held.pairs
 
 
-def _factor_count(seen: Observations, widest: int) -> int:
+def _user(held: HeldOut) -> Indices:
+    return held.user
+
+
+def _predict(users: Users, held: HeldOut, shared: Posterior) -> tuple[Floats, Floats]:
+    return shared.with_users(users).ratings(held.user, held.item, held.time)
+
+
+def _factor_count(seen: Shards[Observations], outline: Outline, widest: int) -> int:
     """In proportion to the ratings of an average user or item, and rounded up to fill the lanes."""
-    active = sum(int(np.count_nonzero(np.diff(rows.indptr))) for rows in (seen.by_user, seen.by_item))
-    width = min(len(seen) // (_RATINGS_FOR_A_FACTOR * active), widest)
-    return padded(max(width, len(seen.domains) + _FEWEST_FACTORS)) - len(seen.domains)
+    users, items = zip(*seen.map(Observations.activity), strict=True)
+    active = sum(users) + int(np.count_nonzero(np.any(items, axis=0)))
+    width = min(outline.n_ratings // (_RATINGS_FOR_A_FACTOR * active), widest)
+    return padded(max(width, len(outline.domains) + _FEWEST_FACTORS)) - len(outline.domains)

@@ -1,16 +1,58 @@
 """How a rating relates to the Gaussian opinion behind it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from borrow.arrays import Floats, check_shape, require
-from borrow.kernels.ordinal import level_moments
+from borrow.arrays import Floats, Offsets, check_shape, require
+from borrow.execution import blocks
+from borrow.kernels.ordinal import level_moments, slopes_between
 
 _FEW_LEVELS = 24
 _MOST_LEVELS = 256
+_RATINGS_AT_ONCE = 1 << 20
+
+
+class Tally(NamedTuple):
+    """All that a scale needs to know of some ratings."""
+
+    size: int
+    mean: float
+    squares: float
+    """About the mean."""
+    levels: Floats
+    """The distinct values. Of too many to be levels: enough to show it, with the lowest and the highest."""
+    counts: Offsets
+
+    @classmethod
+    def of(cls, ratings: Floats) -> "Tally":
+        parts = []
+        for part in blocks(len(ratings), _RATINGS_AT_ONCE):
+            levels, counts = np.unique(ratings[part], return_counts=True)
+            mean = float(np.average(levels.astype(np.float64), weights=counts))
+            squares = float(counts @ (levels.astype(np.float64) - mean) ** 2)
+            parts.append(cls(int(counts.sum()), mean, squares, *_few(levels, counts)))
+        return cls.merged(parts)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Tally"]) -> "Tally":
+        if not (size := sum(part.size for part in parts)):
+            return cls(0, 0.0, 0.0, np.empty(0, np.float32), np.empty(0, np.int64))
+        mean = sum(part.size * part.mean for part in parts) / size
+        squares = sum(part.squares + part.size * (part.mean - mean) ** 2 for part in parts)
+        levels, level = np.unique(np.concatenate([part.levels for part in parts]), return_inverse=True)
+        counts = np.bincount(level, np.concatenate([part.counts for part in parts])).astype(np.int64)
+        return cls(size, mean, squares, *_few(levels, counts))
+
+
+def _few(levels: Floats, counts: Offsets) -> tuple[Floats, Offsets]:
+    spare = slice(_MOST_LEVELS, len(levels) - 1)
+    return np.delete(levels, spare), np.delete(counts, spare)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,26 +66,40 @@ class Scale:
     deviation: float
 
     @classmethod
-    def of(cls, ratings: Floats, kind: str = "auto") -> Self:
-        levels, counts = np.unique(ratings, return_counts=True)
-        mean, deviation = float(ratings.mean(dtype=np.float64)), float(ratings.std(dtype=np.float64))
-        if len(levels) > {"auto": _FEW_LEVELS, "ordinal": _MOST_LEVELS, "linear": 0}[kind]:
-            return cls(levels[[0, -1]], None, mean, deviation)
-        cuts = [NormalDist().inv_cdf(share) for share in np.cumsum(counts[:-1]) / len(ratings)]
-        return cls(levels, np.array(cuts, np.float32), mean, deviation)
+    def of(cls, tally: Tally, kind: str = "auto") -> Self:
+        deviation = (tally.squares / tally.size) ** 0.5
+        if len(tally.levels) > {"auto": _FEW_LEVELS, "ordinal": _MOST_LEVELS, "linear": 0}[kind]:
+            return cls(tally.levels[[0, -1]], None, tally.mean, deviation)
+        cuts = [NormalDist().inv_cdf(share) for share in np.cumsum(tally.counts[:-1]) / tally.size]
+        return cls(tally.levels, np.array(cuts, np.float32), tally.mean, deviation)
 
     @property
     def two_valued(self) -> bool:
         return self.cuts is not None and len(self.cuts) == 1
 
-    def bounds(self, ratings: Floats) -> tuple[Floats, Floats]:
-        """The least and the greatest opinion that gives each rating."""
+    @cached_property
+    def edges(self) -> Floats:
+        """The opinions of level `n` lie between `edges[n]` and `edges[n + 1]`."""
+        return np.concatenate([[-np.inf], () if self.cuts is None else self.cuts, [np.inf]], dtype=np.float32)
+
+    def marks(self, ratings: Floats) -> NDArray[Any]:
+        """Each rating's nearest level or, on a straight line, the opinion itself."""
+        marks = np.empty(len(ratings), np.float32 if self.cuts is None else np.uint8)
+        between = (self.levels[1:].astype(np.float64) + self.levels[:-1]) / 2
+        for part in blocks(len(ratings), _RATINGS_AT_ONCE):
+            exact = self.clip(ratings[part]).astype(np.float64)
+            marks[part] = (
+                (exact - self.mean) / self.deviation if self.cuts is None else between.searchsorted(exact)
+            )
+        return marks
+
+    def slopes(self, marks: NDArray[Any], opinion: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """The slope and the curvature of each rating's log-likelihood, at a mean `opinion`."""
         if self.cuts is None:
-            exact = ((ratings.astype(np.float64) - self.mean) / self.deviation).astype(np.float32)
-            return exact, exact
-        edges = np.r_[-np.inf, self.cuts, np.inf].astype(np.float32)
-        level = np.searchsorted(self.levels, ratings)
-        return edges[level], edges[level + 1]
+            return (marks - opinion) / variance, 1 / variance
+        found = np.empty((2, len(marks)), np.float32)
+        slopes_between(self.edges, marks, opinion, variance, found)
+        return found[0], found[1]
 
     def moments(self, opinion: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of the rating, for Gaussian opinions."""
@@ -56,9 +112,11 @@ class Scale:
         return self.clip(moments[0]), moments[1]
 
     def clip(self, ratings: Floats) -> Floats:
-        return np.clip(ratings, self.levels[0], self.levels[-1]).astype(np.float32, copy=False)
+        return ratings.clip(self.levels[0], self.levels[-1]).astype(np.float32, copy=False)
 
     def check(self) -> None:
         require(self.levels.ndim == 1 and len(self.levels) > 0, "a rating scale has no levels")
+        require(self.deviation > 0, "a rating scale has no spread")
         if self.cuts is not None:
+            require(len(self.levels) <= _MOST_LEVELS, "a rating scale has too many levels")
             check_shape(self.cuts, len(self.levels) - 1)

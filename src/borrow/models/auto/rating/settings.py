@@ -1,12 +1,18 @@
 """What a user may set, and what is chosen for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from borrow.models.base import Effort
 from borrow.models.settings import Search, Settings
+
+_MOST_FOR_FULL_LENGTH = 2_000_000
+_SHORTENING = 0.45
+_LEAST_SHARE = 0.17
+_LEAST_WARM_UP = 10
+_LEAST_WINDOW = 3
 
 
 class RatingSettings(Settings):
@@ -37,6 +43,32 @@ class Budget:
     """The share of the squared error that sampling noise may add."""
     most_to_blend: int
     """Up to this many ratings, a scale of levels is also fitted as plain numbers, and the two are blended."""
+    short: bool = False
+    """Whether the sweeps were cut down for the size of the data."""
+
+    @property
+    def before_rejoining(self) -> int:
+        """The sweeps that run without the held-out ratings."""
+        return self.warm_up + self.trial_windows * self.window
+
+    def for_size(self, n_ratings: int) -> "Budget":
+        """The more ratings a sweep sees, the less its draws stray, and the fewer sweeps it takes."""
+        if n_ratings <= _MOST_FOR_FULL_LENGTH:
+            return self
+        share = max(_LEAST_SHARE, (_MOST_FOR_FULL_LENGTH / n_ratings) ** _SHORTENING)
+        window = max(_LEAST_WINDOW, round(self.window * share**0.5))
+
+        def windows(count: int, least: int) -> int:
+            return max(least, round(count * self.window * share / window))
+
+        return replace(
+            self,
+            warm_up=min(self.warm_up, max(_LEAST_WARM_UP, round(self.warm_up * share))),
+            window=window,
+            trial_windows=windows(self.trial_windows, 1),
+            most_windows=windows(self.most_windows, 2),
+            short=True,
+        )
 
 
 BUDGETS: dict[Effort, Budget] = {

@@ -1,11 +1,16 @@
-"""Cutting a sweep's loops into tasks, whose bounds depend on the data alone."""
+"""Spreading a sweep: over threads in tasks whose bounds depend on the data alone, and over shards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import add
+from typing import TypeVar
 
 import numpy as np
 
 from borrow.arrays import Offsets
 from borrow.execution import Executor
+
+Summand = TypeVar("Summand")
 
 
 def balanced(work_before: Offsets, work_in_a_task: int) -> list[slice]:
@@ -19,3 +24,13 @@ def run(executor: Executor, work: Callable[[slice], None], tasks: list[slice]) -
     # Handing a lone task to another thread costs more than a small one takes.
     for _ in (executor.map if len(tasks) > 1 else map)(work, tasks):
         pass
+
+
+def total(answers: Iterable[Summand]) -> Summand:
+    """The sum of the shards' answers. A lone one is not copied."""
+    return reduce(add, answers)
+
+
+def streams(rng: np.random.Generator, n_shards: int) -> list[np.random.Generator]:
+    """A generator for each shard. A lone shard goes on with the fit's own."""
+    return [rng] if n_shards == 1 else rng.spawn(n_shards)
