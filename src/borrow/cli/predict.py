@@ -5,7 +5,7 @@ from typer import Argument
 from borrow.cli import options
 from borrow.cli.console import progress_bars
 from borrow.cli.data_options import History, takes_data
-from borrow.cli.recommend import read_history
+from borrow.cli.questions import Questions
 
 
 @takes_data
@@ -21,10 +21,12 @@ def command(
 ) -> None:
     """Predict the rating of each pair, with an 80% interval."""
     from borrow.cli.output import check_output, write_frames
-    from borrow.recommender import Recommender
+    from borrow.recommender import Recommender, tabular
 
     check_output(output)
     with progress_bars():
         fitted = Recommender.load(model)
-        predictions = fitted.predict(pairs, threads, history=read_history(fitted, data))
+        fitted.engine.require("predict")
+        questions = Questions(fitted, data)
+        predictions = tabular.predictions(fitted.engine, questions.pairs(pairs), questions.history(), threads)
     write_frames([predictions], output)

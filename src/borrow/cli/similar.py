@@ -6,6 +6,8 @@ from typer import Option
 
 from borrow.cli import options
 from borrow.cli.console import progress_bars, say
+from borrow.cli.data_options import History
+from borrow.cli.questions import Questions
 from borrow.errors import SettingError
 
 
@@ -21,6 +23,11 @@ def command(
         Literal["together", "alike"], Option(help="Taken together with it, or described and viewed alike.")
     ] = "together",
     rules: options.ItemRules,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="item=NAME", help="The item column of --allow, --deny and --candidates."),
+    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Their encoding, such as cp1250.")] = None,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
@@ -33,6 +40,7 @@ def command(
     check_output(output)
     listing = Rules.of(**rules.keywords())
     fitted = Recommender.load(model)
+    listing = Questions(fitted, History(column=column, encoding=encoding)).with_lists_read(listing)
     with (
         progress_bars(shown=output is not None or not sys.stdout.isatty()) as progress,
         warnings.catch_warnings(record=True) as notes,

@@ -7,7 +7,7 @@ from typer import Option
 from borrow.cli import options
 from borrow.cli.console import progress_bars, say
 from borrow.cli.data_options import NewData, takes_data
-from borrow.errors import BorrowError, SettingError
+from borrow.errors import SettingError
 
 if TYPE_CHECKING:
     from borrow.recommender import Update
@@ -26,16 +26,14 @@ def command(
     threads: options.Threads = None,
 ) -> None:
     """Add new rows, users and items to a model, or forget users, without fitting it again."""
-    from borrow.files import check_writable, locked
+    from borrow.cli.output import check_model_output
+    from borrow.files import locked
     from borrow.recommender import Recommender
-    from borrow.storage import is_model_file
 
     tables, output = options.by_signal(*data.tables()), output or model
     if not (tables or forget):
         raise SettingError("there is nothing to update with; name a log, another table, or --forget USER")
-    check_writable(output)
-    if output != model and output.is_file() and output.stat().st_size and not is_model_file(output):
-        raise BorrowError(f"{output} exists and is not a model; choose another name, or remove it")
+    check_model_output(output)
     with locked(output), progress_bars():
         updated = Recommender.load(model).update(
             tables or None, forget=forget or (), target=data.target, threads=threads

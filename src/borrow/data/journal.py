@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from borrow.arrays import NONE, Indices, check_shape, require
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids
-from borrow.data.lookup import hashes
 from borrow.data.merging import by_the_order, in_order, lines_of, lines_where, spent_lines
 from borrow.data.orders import net_of_returns, returns_in
 from borrow.data.reading import Reading
@@ -76,8 +75,8 @@ def tables_in(signals: Signals, reading: Reading) -> list[list[str]]:
 
 def table_digests(signals: Signals, ids: Ids, tables: Iterable[list[str]]) -> list[int]:
     """A sum over the rows, so their order, the file's format and the type of the ids make no difference."""
-    users = np.append(hashes(ids.users.ids), np.zeros(signals.n_guests, np.uint32))
-    items = {domain: hashes(items_of(ids, domain).ids) for domain in (None, *ids.domains)}
+    users = np.append(ids.users.hashes(), np.zeros(signals.n_guests, np.uint32))
+    items = {domain: items_of(ids, domain).hashes() for domain in (None, *ids.domains)}
 
     def digest(name: str) -> int:
         rows = by_the_order(signals.interactions[name])

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Indices
 from borrow.data.ids import IdMap, comparable, tidy
@@ -14,11 +13,6 @@ from borrow.data.ids import IdMap, comparable, tidy
 Id = str | int
 
 _ONE_SPELLING = re.compile(r"[\w:/@+#=|-]*", re.ASCII)
-
-
-def hashes(ids: pl.Series) -> NDArray[np.uint32]:
-    """Of each id as it is compared. Unlike Polars's own, they are the same in every release."""
-    return np.fromiter(map(zlib.crc32, comparable(ids).cast(pl.Binary).to_list()), np.uint32, len(ids))
 
 
 def are_plain(ids: object) -> bool:
@@ -31,13 +25,13 @@ class Lookup:
 
     def __init__(self, known: IdMap) -> None:
         self._ids = (known.ids if known.ids.dtype.is_integer() else comparable(known.ids)).rechunk()
-        keys = hashes(self._ids)
+        keys = np.fromiter(map(_key, map(str, self._ids)), np.uint32, len(known))
         self._indices = np.argsort(keys).astype(np.int32)
         self._keys = keys[self._indices]
 
     def index(self, ids: Sequence[Id]) -> Indices:
         texts = compared(ids)
-        keys = np.array([zlib.crc32(text.encode()) for text in texts], np.uint32)
+        keys = np.array(list(map(_key, texts)), np.uint32)
         starts, ends = self._keys.searchsorted(keys).tolist(), self._keys.searchsorted(keys, "right").tolist()
         return np.array(list(map(self._among, texts, starts, ends)), np.int32)
 
@@ -52,3 +46,7 @@ def compared(ids: Sequence[Id]) -> list[str]:
     """As `ids.comparable`, which only unusual spellings need."""
     texts = list(map(str, ids))
     return texts if _ONE_SPELLING.fullmatch("".join(texts)) else comparable(tidy(pl.Series(texts))).to_list()
+
+
+def _key(text: str) -> int:
+    return zlib.crc32(text.encode())

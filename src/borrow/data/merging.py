@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from borrow.arrays import NONE, Floats, Mask, Offsets, found_in, offsets
+from borrow.arrays import NONE, Floats, Mask, Offsets, gather, offsets
 from borrow.data.orders import net_of_returns, once_per_order, returns_in
 from borrow.data.signals import Interactions, Signals
 from borrow.errors import DataError
@@ -114,7 +114,7 @@ def on_top(stored: Interactions, new: Interactions, spent: Interactions | None =
     All have the same users. Only the pairs that `new` names are sorted again.
     """
     new = by_the_order(new)
-    named = found_in(new.pair_key, stored.pair_key)
+    named = _in_pairs(stored, new.pair_key)
     own = stored.keep(named)
     if new.time is not None:
         twin = twins(identities(new), identities(own))
@@ -186,6 +186,15 @@ def together(left: Interactions, right: Interactions) -> Interactions:
     if not len(left) or not len(right):
         return left if len(left) else right
     return in_order(_concatenated(left, right), left.n_users, left.n_items, left.domain)
+
+
+def _in_pairs(rows: Interactions, keys: Offsets) -> Mask:
+    """Searches for the few keys among the many rows, and not the other way round."""
+    first, last = (rows.pair_key.searchsorted(keys, side) for side in ("left", "right"))
+    ends = np.stack([first, last], axis=1).ravel()
+    named = np.zeros(len(rows), np.bool_)
+    named[gather(ends, 2 * np.flatnonzero(np.diff(keys, prepend=NONE)).astype(np.int32))[1]] = True
+    return named
 
 
 def _in_stored_orders(new: Interactions, own: Interactions, twin: Offsets) -> Interactions:

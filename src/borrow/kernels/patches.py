@@ -1,35 +1,67 @@
 """Changing some rows and columns of a matrix whose rows keep only their largest entries."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from borrow.arrays import Mask, SparseRows
+from borrow.arrays import Floats, Indices, Mask, Offsets, SparseRows
 from borrow.kernels import kernel
 
 
-@kernel
-def patched(
-    old: SparseRows, renewed: Mask, rows: SparseRows, dropped: Mask, entries: SparseRows, keep: int
-) -> SparseRows:
+class Patch(NamedTuple):
     """`rows` where `renewed`, and elsewhere `old` without the `dropped` columns and with `entries`.
 
-    An entry takes the place of one in its column, or in a row that has `keep` already, of a smaller one.
+    An entry takes the place of one in its column or, in a row that has `keep` already, of a smaller one.
     `old` may have fewer rows than the others.
     """
-    room = len(old.indices) + len(rows.indices) + len(entries.indices)
-    indptr = np.zeros(len(renewed) + 1, np.int64)
-    indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
-    size = 0
+
+    old: SparseRows
+    renewed: Mask
+    rows: SparseRows
+    dropped: Mask
+    entries: SparseRows
+    keep: int
+
+
+def applied(patches: Sequence[Patch]) -> SparseRows:
+    """The patched matrices, one below another. Each entry is written once."""
+    room = sum(len(matrix.indices) for patch in patches for matrix in (patch.old, patch.rows, patch.entries))
+    indptr = np.zeros(sum(len(patch.renewed) for patch in patches) + 1, np.int64)
+    indices, values, first_row = np.empty(room, np.int32), np.empty(room, np.float32), 0
+    for patch in patches:
+        _apply(*patch, indptr[first_row:], indices, values)
+        first_row += len(patch.renewed)
+    return SparseRows(indptr, indices[: indptr[-1]], values[: indptr[-1]])
+
+
+@kernel
+def _apply(
+    old: SparseRows,
+    renewed: Mask,
+    rows: SparseRows,
+    dropped: Mask,
+    entries: SparseRows,
+    keep: int,
+    indptr: Offsets,
+    indices: Indices,
+    values: Floats,
+) -> None:
+    size, drops = indptr[0], dropped.any()
     for row in range(len(renewed)):
-        first = size
-        if renewed[row]:
-            for entry in range(rows.indptr[row], rows.indptr[row + 1]):
-                indices[size], values[size] = rows.indices[entry], rows.values[entry]
-                size += 1
-        else:
-            if row < len(old.indptr) - 1:
-                for entry in range(old.indptr[row], old.indptr[row + 1]):
-                    indices[size], values[size] = old.indices[entry], old.values[entry]
-                    size += int(not dropped[old.indices[entry]])
+        first, matrix = size, rows if renewed[row] else old
+        if row < len(matrix.indptr) - 1:
+            start, length = np.uint64(matrix.indptr[row]), matrix.indptr[row + 1] - matrix.indptr[row]
+            for step in range(np.uint64(length)):
+                indices[np.uint64(first) + step] = matrix.indices[start + step]
+                values[np.uint64(first) + step] = matrix.values[start + step]
+            size += length
+        if not renewed[row]:
+            if drops:
+                end, size = size, first
+                for entry in range(first, end):
+                    indices[size], values[size] = indices[entry], values[entry]
+                    size += int(not dropped[indices[entry]])
             for entry in range(entries.indptr[row], entries.indptr[row + 1]):
                 column, value = entries.indices[entry], entries.values[entry]
                 place = weakest = size if dropped[column] and size - first < keep else first
@@ -42,4 +74,3 @@ def patched(
                 elif value > values[weakest]:
                     indices[weakest], values[weakest] = column, value
         indptr[row + 1] = size
-    return SparseRows(indptr, indices[:size], values[:size])

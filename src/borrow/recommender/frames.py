@@ -30,7 +30,10 @@ def taken(name: str, values: pl.Series, indices: np.ndarray) -> pl.Series:
     """A few values are quicker to copy one by one than to have Polars gather."""
     if len(indices) > _FEW:
         return values[indices].alias(name)
-    return pl.Series(name, list(map(values.item, indices.tolist())), values.dtype)
+    few = indices.tolist()
+    if len(set(few)) == 1:
+        return values.new_from_index(few[0], len(few)).alias(name)
+    return pl.Series(name, list(map(values.item, few)), values.dtype)
 
 
 def list_frame(users: pl.Series | None, listed: Listed, catalogue: Catalogue) -> pl.DataFrame:

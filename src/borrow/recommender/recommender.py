@@ -11,6 +11,7 @@ from borrow.arrays import Indices
 from borrow.data.batches import Batch, Tables
 from borrow.data.dataset import Dataset
 from borrow.data.journal import Journal
+from borrow.data.questions import read_pairs
 from borrow.data.tables import Source
 from borrow.errors import SettingError
 from borrow.execution import Progress, no_progress
@@ -196,7 +197,8 @@ class Recommender:
         `history` is as in `recommend`.
         """
         self.engine.require("predict")
-        return tabular.predictions(self.engine, pairs, self._read(history), threads)
+        asked = read_pairs(pairs, self.data.reading.roles, self.data.reading.conventions)
+        return tabular.predictions(self.engine, asked, self._read(history), threads)
 
     def similar(
         self,

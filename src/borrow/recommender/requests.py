@@ -74,7 +74,7 @@ class Requests:
         return [answer for block in batches for answer in self._lists(people.some(block), limits, explain)]
 
     def similar(self, items: Sequence[Id], rules: Rules = _USUAL, *, kind: Relation = "together") -> Answer:
-        """For one item or a cart. The source is the kind, or `fallback` if no item shares anything with it."""
+        """For one item or a cart. The source is the kind, or `fallback` if no item has a tie to it."""
         found = self._engine.catalogue.indices(checked_ids(items, "item"))
         lists = self._engine.similar(kind, self._engine.cart(found), self._limits(rules))
         return {

@@ -10,7 +10,7 @@ import polars as pl
 from borrow.arrays import NONE
 from borrow.data.dataset import Dataset
 from borrow.data.lookup import are_plain
-from borrow.data.questions import read_ids, read_pairs
+from borrow.data.questions import read_ids
 from borrow.data.reading import counted
 from borrow.data.signals import Side
 from borrow.data.tables import Source
@@ -113,9 +113,11 @@ def similar_frames(
         progress("Finding similar items", block.stop, len(carts))
 
 
-def predictions(engine: Engine, pairs: Source, history: History | None, threads: int | None) -> pl.DataFrame:
+def predictions(
+    engine: Engine, asked: pl.DataFrame, history: History | None, threads: int | None
+) -> pl.DataFrame:
+    """For the pairs that `read_pairs` gave."""
     data = engine.data
-    asked = read_pairs(pairs, data.reading.roles, data.reading.conventions)
     item, abroad = data.ids.items.index(asked["item"]), {}
     for domain, items in data.ids.domains.items() if "domain" in asked.columns else ():
         if (rows := asked["domain"].eq_missing(domain).to_numpy()).any():

@@ -1,17 +1,16 @@
 """Working out a few rows and columns of a walk again, by the arithmetic that built it."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from borrow.arrays import Floats, Mask, SparseRows, stacked
+from borrow.arrays import Floats, Mask, SparseRows
 from borrow.kernels.columns import rescale, weighted_transpose
-from borrow.kernels.patches import patched
+from borrow.kernels.patches import Patch, applied
 from borrow.kernels.rows import union
 from borrow.kernels.walks import regress_on_neighbours
 from borrow.models.auto.ranking.graphs import RIDGE_PENALTY, SHRINK, Graphs, transposed
-from borrow.models.auto.ranking.spread import Spread, by_blocks, column_sums, quietness, thinned
+from borrow.models.auto.ranking.spread import Spread, column_sums, quietness, thinned
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +21,12 @@ class Patcher:
 
     def product(
         self, old: SparseRows, left: SparseRows, right: SparseRows, rows: Mask, columns: Mask, hollow: bool
-    ) -> SparseRows:
+    ) -> Patch:
         """Of `left.T @ right`."""
-        ones = [np.ones(size, np.float32) for size in (left.n_rows, len(rows), len(columns))]
-        return self._patch(old, left, right, *ones, rows, columns, hollow)
+        weights, row_scale, column_scale = (
+            np.ones(size, np.float32) for size in (left.n_rows, len(rows), len(columns))
+        )
+        return self._patch(old, left, right, weights, row_scale, column_scale, rows, columns, hollow)
 
     def walk(
         self,
@@ -36,7 +37,7 @@ class Patcher:
         columns: Mask,
         hollow: bool,
         scale: float = 1,
-    ) -> SparseRows:
+    ) -> Patch:
         """Of `Graphs.walk`, times `scale`."""
         rarity, damping = self._margins(start, len(rows), end, len(columns))
         weights = quietness(start, end) * np.float32(scale)
@@ -44,35 +45,33 @@ class Patcher:
 
     def walk_and_regression(
         self, walk: SparseRows, regression: SparseRows, taken: SparseRows, stale: Mask
-    ) -> tuple[SparseRows, SparseRows]:
+    ) -> tuple[SparseRows, Patch]:
         """Of `Graphs.walk_and_regression`. The counts among an item's neighbours are read off the walk."""
-        n_items, plan, items = len(stale), self.graphs.plan, np.flatnonzero(stale).astype(np.int32)
-        diagonal, mean_weight = Spread.of(taken, n_items, self.graphs.executor).self_counts()
-        walk = self.walk(walk, taken, taken, stale, stale, True, 1 / mean_weight)
-        counts = walk._replace(values=walk.values.copy())
-        rescale(counts, *(1 / margin for margin in self._margins(taken, n_items, taken, n_items)))
+        graphs, n_items, items = self.graphs, len(stale), np.flatnonzero(stale).astype(np.int32)
+        diagonal, mean_weight = Spread.of(taken, n_items, graphs.executor).self_counts()
+        patch = self.walk(walk, taken, taken, stale, stale, True, 1 / mean_weight)
         # The kernel works on a range of items, so the stale ones are repeated below the rest.
-        gram, diagonal = (
-            stacked([counts, counts.take(items)]),
-            np.append(diagonal, diagonal[items]) / mean_weight,
+        both = applied([patch, self.unchanged(patch.rows.take(items))])
+        listed = np.append(np.arange(n_items), items)
+        rarity, damping = self._margins(taken, n_items, taken, n_items)
+        gram = both._replace(values=both.values.copy())
+        rescale(gram, 1 / rarity[listed], 1 / damping)
+        weights = regress_on_neighbours(
+            gram, diagonal[listed] / mean_weight, RIDGE_PENALTY, graphs.plan.regressors, n_items, len(listed)
+        )
+        entries = transposed(weights, n_items)
+        entries = entries._replace(indices=items[entries.indices])
+        nothing = union([], n_items)
+        return part(both, 0, n_items), Patch(
+            regression, np.zeros_like(stale), nothing, stale, entries, n_items
         )
 
-        def regress(start: int, stop: int) -> SparseRows:
-            return regress_on_neighbours(
-                gram, diagonal, RIDGE_PENALTY, plan.regressors, n_items + start, n_items + stop
-            )
-
-        entries = union([], n_items)
-        if len(items):
-            entries = transposed(
-                by_blocks(partial(regress), len(items), n_items, self.graphs.executor), n_items
-            )
-            entries = entries._replace(indices=items[entries.indices])
-        return walk, patched(regression, np.zeros_like(stale), union([], n_items), stale, entries, n_items)
-
-    def with_rows(self, old: SparseRows, new: SparseRows, rows: Mask) -> SparseRows:
+    def with_rows(self, old: SparseRows, new: SparseRows, rows: Mask) -> Patch:
         kept = np.zeros(self.graphs.n_items, np.bool_)
-        return patched(old, rows, new, kept, union([], len(rows)), self.graphs.plan.neighbours)
+        return Patch(old, rows, new, kept, union([], len(rows)), self.graphs.plan.neighbours)
+
+    def unchanged(self, matrix: SparseRows) -> Patch:
+        return self.with_rows(matrix, union([], 0), np.zeros(matrix.n_rows, np.bool_))
 
     def _patch(
         self,
@@ -85,14 +84,14 @@ class Patcher:
         rows: Mask,
         columns: Mask,
         hollow: bool,
-    ) -> SparseRows:
+    ) -> Patch:
         forward = self._sums(left, right, weights, rows, column_scale, hollow)
         symmetric = left is right and rows is columns
         backward = forward if symmetric else self._sums(right, left, weights, columns, row_scale, hollow)
         backward = transposed(backward, len(rows))
         rescale(forward, row_scale, column_scale)
         rescale(backward, row_scale, column_scale)
-        return patched(old, rows, forward, np.zeros_like(columns), backward, self.graphs.plan.neighbours)
+        return Patch(old, rows, forward, np.zeros_like(columns), backward, self.graphs.plan.neighbours)
 
     def _sums(
         self, left: SparseRows, right: SparseRows, weights: Floats, chosen: Mask, merit: Floats, hollow: bool
@@ -112,3 +111,10 @@ class Patcher:
         starts = column_sums(start, n_starts) + SHRINK
         ends = starts if start is end else column_sums(end, n_ends) + SHRINK
         return starts**-0.5, ends ** -np.float32(self.graphs.plan.damping)
+
+
+def part(matrix: SparseRows, start: int, stop: int) -> SparseRows:
+    """A range of rows, without a copy."""
+    indptr = matrix.indptr[start : stop + 1]
+    entries = slice(indptr[0], indptr[-1])
+    return SparseRows(indptr - indptr[0], matrix.indices[entries], matrix.values[entries])

@@ -6,22 +6,23 @@ change, without any record of when a row was last built.
 """
 
 from dataclasses import replace
-from functools import cached_property
-from itertools import groupby
+from functools import partial
+from itertools import groupby, pairwise
 
 import numpy as np
 
-from borrow.arrays import Floats, Mask, SparseRows, stacked
+from borrow.arrays import NONE, Floats, Mask, SparseRows, offsets
 from borrow.data.codes import present
 from borrow.data.signals import Signals
-from borrow.execution import Executor
+from borrow.execution import Executor, Serial
+from borrow.kernels.patches import Patch, applied
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.building import FIRST_STEPS, best_sellers
 from borrow.models.auto.ranking.descriptions import count_items, item_features, trend
 from borrow.models.auto.ranking.graphs import Graphs, identity, transposed
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.index import Channel, Index, Space, Walk
-from borrow.models.auto.ranking.patching import Patcher
+from borrow.models.auto.ranking.patching import Patcher, part
 from borrow.models.auto.ranking.ranker import Ranking
 from borrow.models.auto.ranking.redescribing import described_items, updated_profiles
 from borrow.models.auto.ranking.settings import Plan
@@ -30,12 +31,17 @@ from borrow.models.live import Change
 
 _STEP = 1.2
 
+Matrix = tuple[Walk, int]
+"""Its kind, and the source that it starts from."""
+
+_FROM_OTHERS: tuple[Walk, ...] = ("regression", "two steps", "bridge", "trending")
+
 
 def updated_ranking(
     ranking: Ranking, before: Signals, data: Signals, change: Change, plan: Plan, executor: Executor
 ) -> Ranking:
-    updater = _Updater(ranking, before, data, change, Graphs(data.n_items, plan, executor))
-    return replace(ranking, ranker=replace(ranking.ranker, index=updater.index()))
+    updater = _Updater(ranking, before, data, change, Graphs(data.n_items, plan, Serial()))
+    return replace(ranking, ranker=replace(ranking.ranker, index=updater.index(executor)))
 
 
 class _Updater:
@@ -48,34 +54,42 @@ class _Updater:
         self.history = History(self.old.sources, data.interactions, data.end)
         self.taken = [rows.pairs.matrix() for rows in self.history.rows]
         self.describers, self.profiles = dict(self.old.describers), self.old.profiles
+        self.readers = _readers(self.old)
         self.counts = {source.signal: self._counts(source.signal) for source in self.old.sources}
         at_home = {source.signal for source in self.old.sources if source.in_catalogue}
-        self.pooled_counts = np.sum([self.counts[signal] for signal in at_home], axis=0)
-        self.stale = _is_stale(self.pooled_counts)
+        pooled = np.sum([self.counts[signal] for signal in at_home], axis=0)
+        self.stale, self.young = _is_stale(pooled), pooled[1] > 2 * pooled[0]
         self.redescribed = (
             change.changed_items if change.redescribed_items is None else change.redescribed_items
         )
-        self.walks: dict[tuple[Walk, int], SparseRows] = {}
+        self.patches: dict[Matrix, Patch] = {}
 
-    def index(self) -> Index:
-        counts = [count_items(self.history, source) for source in range(len(self.old.sources))]
+    def index(self, executor: Executor) -> Index:
+        first = [matrix for matrix in self.readers if matrix[0] not in _FROM_OTHERS]
+        self.patches.update(zip(first, list(executor.map(self._patch, first)), strict=True))
+        counts = list(executor.map(partial(count_items, self.history), range(len(self.old.sources))))
         trending = trend(counts[0])
         order = np.argsort(-trending, kind="stable").astype(np.int32)
-        self.walks["trending", 0], self.walks["own", 0] = best_sellers(trending, order), identity(len(order))
-        self._walk_within()
-        walks, channels = list[SparseRows](), list[Channel]()
-        for key, readers in self._readers.items():
-            first_row = sum(walk.n_rows for walk in walks)
-            channels += [replace(channel, first_row=first_row, kind=key[0]) for channel in readers]
-            if key not in self.walks:
-                self.walks[key] = self._walk(*key)
-            walks.append(self.walks[key])
+        self.patches["trending", 0] = self.patcher.unchanged(best_sellers(trending, order))
+        patches = {matrix: self.patches.get(matrix) or self._patch(matrix) for matrix in self.readers}
+
+        walks, starts = (
+            applied(list(patches.values())),
+            offsets(np.array([len(each.renewed) for each in patches.values()])),
+        )
+        bounds = dict(zip(patches, pairwise(starts.tolist()), strict=True))
+        channels = (
+            replace(channel, first_row=bounds[matrix][0], kind=matrix[0])
+            for matrix, readers in self.readers.items()
+            for channel in readers
+        )
+        matrices = {matrix: part(walks, *rows) for matrix, rows in bounds.items()}
         return replace(
             self.old,
             profiles=self.profiles,
-            walks=stacked(walks),
+            walks=walks,
             channels=tuple(channels),
-            spaces=tuple(map(self._space, self.old.spaces)),
+            spaces=tuple(self._space(space, matrices) for space in self.old.spaces),
             item_features=item_features(counts),
             order=order,
             describers=self.describers,
@@ -88,96 +102,104 @@ class _Updater:
         items = (before.item, rows.item, before.of_users(forgotten).item)
         return np.array([np.bincount(each, minlength=rows.n_items) for each in items])
 
-    @cached_property
-    def _readers(self) -> dict[tuple[Walk, int], list[Channel]]:
-        """The channels of each matrix, by its kind and the source that it starts from."""
-        readers = {}
-        for _, group in groupby(
-            zip(self.old.channels, self.old.kinds, strict=True), lambda each: each[0].first_row
-        ):
-            channels, kinds = zip(*group, strict=True)
-            readers[kinds[0], channels[0].seeding.source] = list(channels)
-        return readers
+    def _stored(self, matrix: Matrix) -> SparseRows:
+        first = self.readers[matrix][0].first_row
+        later = (each.first_row for each in self.old.channels if each.first_row > first)
+        return part(self.old.walks, first, min(later, default=self.old.walks.n_rows))
 
-    def _stored(self, kind: Walk, source: int = 0) -> SparseRows:
-        walks, first = self.old.walks, self._readers[kind, source][0].first_row
-        last = min(
-            (each.first_row for each in self.old.channels if each.first_row > first), default=walks.n_rows
-        )
-        indptr = walks.indptr[first : last + 1]
-        entries = slice(indptr[0], indptr[-1])
-        return SparseRows(indptr - indptr[0], walks.indices[entries], walks.values[entries])
-
-    def _walk_within(self) -> None:
-        within, pooled = self._stored("within"), self.history.pooled
-        if ("regression", 0) in self._readers:
-            both = self.patcher.walk_and_regression(within, self._stored("regression"), pooled, self.stale)
-            self.walks["within", 0], self.walks["regression", 0] = both
-        else:
-            self.walks["within", 0] = self.patcher.walk(within, pooled, pooled, self.stale, self.stale, True)
-
-    def _walk(self, kind: Walk, at: int) -> SparseRows:
-        old, patcher, graphs, stale = self._stored(kind, at), self.patcher, self.graphs, self.stale
-        source, within = self.old.sources[at], self.walks["within", 0]
+    def _patch(self, matrix: Matrix) -> Patch:
+        (kind, at), old, patcher, stale = matrix, self._stored(matrix), self.patcher, self.stale
+        source = self.old.sources[at]
         rows, sold = (_is_stale(self.counts[signal]) for signal in (source.signal, self.data.target_name))
-        if kind == "across":
-            return patcher.walk(old, self.taken[at], self.taken[0], rows, sold, source.in_catalogue)
-        if kind == "two steps":
-            first = transposed(graphs.strongest(within, FIRST_STEPS), len(stale))
-            return patcher.product(old, first, within, stale, stale, True)
-        if kind == "bridge":
-            taken, nothing = self.taken[at], union([], 0)
-            abroad = patcher.walk(nothing, taken, taken, rows, np.zeros_like(rows), False)
-            across = graphs.product(abroad, self.walks["across", at], hollow=False)
-            return patcher.with_rows(old, graphs.product(across, within, hollow=False), rows)
-        if kind == "visits":
-            visits = visit_stretches(self.history) if stale.any() else union([], 0)
-            return patcher.walk(old, visits, visits, stale, stale, True)
-        return self._walk_alike(old) if kind == "alike" else self._walk_from_profiles(old, sold)
+        match kind:
+            case "within":
+                return self._within(old)
+            case "two steps":
+                return self._two_steps(old)
+            case "across":
+                return patcher.walk(old, self.taken[at], self.taken[0], rows, sold, source.in_catalogue)
+            case "bridge":
+                return self._bridge(old, at, rows)
+            case "visits":
+                visits = visit_stretches(self.history) if stale.any() else union([], 0)
+                return patcher.walk(old, visits, visits, stale, stale, True)
+            case "alike":
+                return self._alike(old)
+            case "profile":
+                return self._from_profiles(old, sold)
+        return patcher.unchanged(identity(self.data.n_items))
 
-    def _walk_alike(self, old: SparseRows) -> SparseRows:
+    def _within(self, old: SparseRows) -> Patch:
+        """With a regression, which the two steps come with, the walk is patched at once: they need it."""
+        pooled = self.history.pooled
+        if ("regression", 0) not in self.readers:
+            return self.patcher.walk(old, pooled, pooled, self.stale, self.stale, True)
+        within, self.patches["regression", 0] = self.patcher.walk_and_regression(
+            old, self._stored(("regression", 0)), pooled, self.stale
+        )
+        return self.patcher.unchanged(within)
+
+    def _two_steps(self, old: SparseRows) -> Patch:
+        """Only a young item is worth finding the ways to, which takes the first step from every item."""
+        within, n_items = self.patches["within", 0].old, self.data.n_items
+        starts = np.arange(n_items, dtype=np.int32)
+        first = within if self.young.any() else within.take(np.where(self.stale, starts, NONE))
+        by_step = transposed(self.graphs.strongest(first, FIRST_STEPS), n_items)
+        return self.patcher.product(old, by_step, within, self.stale, self.young, True)
+
+    def _bridge(self, old: SparseRows, at: int, rows: Mask) -> Patch:
+        taken = self.taken[at]
+        steps = self.patcher.walk(union([], 0), taken, taken, rows, np.zeros_like(rows), False).rows
+        for onward in (("across", at), ("within", 0)):
+            steps = self.graphs.product(steps, applied([self.patches[onward]]), hollow=False)
+        return self.patcher.with_rows(old, steps, rows)
+
+    def _alike(self, old: SparseRows) -> Patch:
         fresh = self.redescribed.copy()
         fresh[self.before.n_items :] = True
         if not fresh.any():
-            return old
+            return self.patcher.unchanged(old)
         describer, described = described_items(self.describers.get("item"), self.data, self.weights)
         self.describers["item"] = describer
         by_feature = transposed(described, describer.n_columns)
         # What resembled an item's former description must not go on resembling it.
-        return self.patcher.product(old.keep(~fresh[old.indices]), by_feature, by_feature, fresh, fresh, True)
+        return self.patcher.product(old, by_feature, by_feature, fresh, fresh, True)._replace(dropped=fresh)
 
-    def _walk_from_profiles(self, old: SparseRows, sold: Mask) -> SparseRows:
+    def _from_profiles(self, old: SparseRows, sold: Mask) -> Patch:
+        (stored,) = self.profiles
         if "user" in self.describers:
-            self.describers["user"], profiles, former = updated_profiles(
-                self.describers["user"], self.profiles[0], self.data, self.change
+            describer, profiles, former = updated_profiles(
+                self.describers["user"], stored, self.data, self.change
             )
+            self.describers["user"] = describer
         else:
-            profiles, former = (
-                self.profiles[0].take(self.change.former_user),
-                np.arange(old.n_rows, dtype=np.int32),
-            )
-        earlier = np.append(np.bincount(self.profiles[0].indices, minlength=old.n_rows), 0)[former]
-        now = np.bincount(profiles.indices, minlength=len(former))
+            profiles, former = stored.take(self.change.former_user), np.arange(old.n_rows, dtype=np.int32)
         self.profiles = (profiles,)
+        earlier = np.append(np.bincount(stored.indices, minlength=old.n_rows), 0)[former]
+        now = np.bincount(profiles.indices, minlength=len(former))
         rows = _is_stale(np.array([earlier, now, np.zeros_like(now)]))
         return self.patcher.walk(old.take(former), profiles, self.taken[0], rows, sold, False)
 
-    def _space(self, space: Space) -> Space:
+    def _space(self, space: Space, walks: dict[Matrix, SparseRows]) -> Space:
         """An item that is new, or far better known, is placed among its neighbours."""
-        if space is self.old.spaces[-1] and "alike" in self.old.kinds:
+        if space is self.old.spaces[-1] and ("alike", 0) in walks:
             return replace(
-                space, items=_placed(space.items, self.redescribed, self.walks["alike", 0], space.items)
+                space, items=_placed(space.items, self.redescribed, walks["alike", 0], space.items)
             )
-        earlier, now, _ = self.pooled_counts
-        items = _placed(space.items, now > 2 * earlier, self.walks["within", 0], space.items)
-        others = {}
-        for at, source in reversed(list(enumerate(self.old.sources))):
-            if source.signal in space.others:
-                earlier, now, _ = self.counts[source.signal]
-                others[source.signal] = _placed(
-                    space.others[source.signal], (earlier == 0) & (now > 0), self.walks["across", at], items
-                )
-        return Space(items, {signal: others[signal] for signal in space.others}, space.seedings)
+        items, others = _placed(space.items, self.young, walks["within", 0], space.items), {}
+        for signal, vectors in space.others.items():
+            at = [source.signal for source in self.old.sources].index(signal)
+            earlier, now, _ = self.counts[signal]
+            others[signal] = _placed(vectors, (earlier == 0) & (now > 0), walks["across", at], items)
+        return Space(items, others, space.seedings)
+
+
+def _readers(index: Index) -> dict[Matrix, list[Channel]]:
+    readers = {}
+    for _, group in groupby(zip(index.channels, index.kinds, strict=True), lambda each: each[0].first_row):
+        channels, kinds = zip(*group, strict=True)
+        readers[kinds[0], channels[0].seeding.source] = list(channels)
+    return readers
 
 
 def _is_stale(counts: np.ndarray) -> Mask:
