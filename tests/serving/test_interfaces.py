@@ -1,8 +1,10 @@
 """Python, the command line and HTTP give the same answers."""
 
+import asyncio
 import shlex
 import shutil
 
+import httpx
 import polars as pl
 import pytest
 from planted import tastes
@@ -11,6 +13,9 @@ from served import client_of, items_in
 
 import borrow
 from borrow.cli import main
+from borrow.recommender.requests import Requests
+from borrow.serving import Service
+from borrow.serving.app import create_app
 
 
 @pytest.fixture(scope="module")
@@ -186,3 +191,26 @@ def test_no_text_in_a_request_names_a_file(shop, users, items, tmp_path):
         "length(repeat(title, 1000)) > 0",
     ):
         assert "holds more than columns" in shop.get("/recommend", params={"item_where": condition}).text
+
+
+def test_requests_that_come_together_are_batched_and_each_gets_its_own_answer(model, shop_file, monkeypatch):
+    batches, many = [], Requests.recommend_many
+    transport = httpx.ASGITransport(create_app(Service(shop_file)))
+    users = [*model.data.ids.users.ids[:18], "nobody", model.data.ids.users.ids[0]]
+    asked = [(user, rules) for user in users for rules in ({"k": 3}, {"k": 3, "item_where": "stock > 2"})]
+
+    def noted(self, users, rules):
+        batches.append(len(users))
+        return many(self, users, rules)
+
+    async def at_once(questions):
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+            calls = (client.get("/recommend", params={"user": user, **rules}) for user, rules in questions)
+            return await asyncio.gather(*calls)
+
+    monkeypatch.setattr(Requests, "recommend_many", noted)
+    answers = asyncio.run(at_once(asked + [(user, {"item_where": "stok > 2"}) for user in users]))
+    expected = [model.requests.recommend(user, borrow.Rules(**rules)) for user, rules in asked]
+    assert [answer.json() for answer in answers[:40]] == expected
+    assert [answer.status_code for answer in answers[40:]] == [422] * 20
+    assert sorted(batches) == [4, 4, 4, 16, 16, 16]

@@ -48,10 +48,19 @@ def create_app(service: Service) -> ASGIApp:
     pages = page_routes()
     app.router.routes.extend(pages)
     schema = app.openapi()
+    _drop_nulls_from_addresses(schema)
     if service.token is not None:
         _require_token(schema)
     public = frozenset({"/health", "/openapi.json", *(page.path for page in pages)})
     return Measured(Guard(app, service.token, public), metrics, frozenset(schema["paths"]))
+
+
+def _drop_nulls_from_addresses(schema: dict[str, Any]) -> None:
+    """An address can leave a field out, but cannot spell null."""
+    for path in schema["paths"].values():
+        for parameter in path.get("get", {}).get("parameters", ()):
+            if {"type": "null"} in parameter["schema"].get("anyOf", ()):
+                parameter["schema"] = parameter["schema"]["anyOf"][0]
 
 
 def _require_token(schema: dict[str, Any]) -> None:

@@ -10,10 +10,12 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 from starlette.responses import PlainTextResponse
 
+from borrow.execution import Result
 from borrow.recommender import Update
 from borrow.recommender.requests import Answer, Requests
 from borrow.serving import answers, questions
 from borrow.serving.current import Current
+from borrow.serving.gathering import Gatherer
 from borrow.serving.metrics import Metrics
 
 _THREADS = 4
@@ -24,16 +26,25 @@ class Endpoints:
         self._current = current
         self._metrics = metrics
         self._allow_updates = allow_updates
+        self._gatherer = Gatherer()
         self._readers = ThreadPoolExecutor(_THREADS, "borrow-request")
         self._writer = ThreadPoolExecutor(1, "borrow-update")  # waiting for the lock must not hold up a list
 
     async def recommend(self, asked: Annotated[questions.UserQuery, Query()]) -> Response:
         """A user's list, or the one for a home page. An unknown user gets what is trending."""
-        return await self._ask(
-            lambda model: self._counted(
-                model.recommend(asked.user, asked.rules(), explain=asked.explain, **asked.about())
+        rules, about = asked.rules(), asked.about()
+        if asked.user is None or asked.explain or any(about.values()):
+            return await self._ask(
+                lambda model: self._counted(
+                    model.recommend(asked.user, rules, explain=asked.explain, **about)
+                )
             )
+        answer = await self._gatherer.list_for(
+            asked.user,
+            asked.model_dump_json(exclude={"user"}),
+            lambda users: self._on_thread(lambda model: model.recommend_many(users, rules)),
         )
+        return _json(self._counted(answer))
 
     async def recommend_from_history(self, asked: questions.UserBody) -> Response:
         """The same for a new user known by their history, or for a stored user with fresh events."""
@@ -122,10 +133,11 @@ class Endpoints:
         )
 
     async def _ask(self, question: Callable[[Requests], Answer]) -> Response:
-        def answer() -> Response:
-            return _json(question(self._current.model.requests))
+        return await self._on_thread(lambda model: _json(question(model)))
 
-        return await asyncio.get_running_loop().run_in_executor(self._readers, answer)
+    async def _on_thread(self, work: Callable[[Requests], Result]) -> Result:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._readers, lambda: work(self._current.model.requests))
 
     def _counted(self, answer: Answer) -> Answer:
         if "source" in answer:

@@ -115,12 +115,14 @@ class Explainable(QueryRules):
             )
 
 
-class UserQuery(Explainable):
-    user: Text | None = None
+class Who(Question):
+    user: Id | None = None
     """Without a user or a history, the list is the one for a home page."""
     anonymous: bool = False
     """Ask for the home page's list outright."""
 
+
+class UserQuery(Explainable, Who):  # the last base's fields come first in the docs
     def about(self) -> dict[str, Any]:
         """What the request says of the user."""
         return {}
@@ -152,8 +154,6 @@ class Described(Question):
 class UserBody(Described, BodyRules, UserQuery):
     model_config = _examples({"history": [{"item": "sku-1"}], "k": 5, "explain": True})
 
-    user: Id | None = None  # type: ignore[assignment]
-    """Without a user or a history, the list is the one for a home page."""
     history: list[Event] = Field([], max_length=limits.HISTORY_ROWS, fail_fast=True)
     """A new user's events, or a known user's fresh ones. The model does not keep them."""
 
@@ -182,9 +182,13 @@ class Likeness(QueryRules):
     """What is taken `together` with the items, or what is described and viewed `alike`."""
 
 
-class ItemQuery(Likeness):
-    item: list[Text] = Field(min_length=1, max_length=limits.CART_ITEMS)
+class Which(Question):
+    item: list[Id] = Field(min_length=1, max_length=limits.CART_ITEMS)
     """Repeat it for a cart."""
+
+
+class ItemQuery(Likeness, Which):
+    pass
 
 
 class CartBody(BodyRules, Likeness):

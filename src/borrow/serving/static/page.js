@@ -1,7 +1,6 @@
 // Titles and ids are other people's text: they reach the page only as text nodes.
 
 const $ = id => document.getElementById(id);
-const TONES = 6;
 const state = { model: null, token: null, user: null, added: [] };
 
 function element(tag, properties, ...children) {
@@ -49,8 +48,8 @@ const can = ability => state.model.abilities.includes(ability);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 function toned(node, signal) {
-  const place = state.model.events.indexOf(signal);
-  if (place >= 0) node.dataset.tone = place % TONES;
+  const place = state.model.names.indexOf(signal);
+  node.dataset.tone = place; // the style sheet leaves grey any that it has no colour for
   return node;
 }
 
@@ -65,14 +64,15 @@ function eventRow(event, ...rest) {
 
 function parts(signals) {
   const raising = Object.entries(signals ?? {}).filter(([, part]) => part > 0).sort((a, b) => b[1] - a[1]);
-  const total = raising.reduce((sum, [, part]) => sum + part, 0);
-  if (!total) return null;
-  const bar = element("div", { className: "bar" });
-  for (const [signal, part] of raising) {
-    bar.appendChild(toned(element("i", { title: `${signal} ${part.toPrecision(2)}` }), signal)).style.flexGrow = part / total;
-  }
-  const shares = raising.slice(0, 2).map(([signal, part]) => `${signal} ${Math.round((100 * part) / total)}%`);
-  return element("div", { className: "parts" }, bar, element("small", {}, shares.join(" · ")));
+  if (!raising.length) return null;
+  const labels = raising.map(([signal, part]) => `${signal} +${part.toPrecision(2)}`);
+  const pieces = raising.map(([signal, part], place) => {
+    const piece = toned(element("i", { title: labels[place] }), signal);
+    piece.style.flexGrow = part / raising[0][1];
+    return piece;
+  });
+  const bar = element("div", { className: "bar" }, ...pieces);
+  return element("div", { className: "parts" }, bar, element("small", {}, labels.slice(0, 2).join(" · ")));
 }
 
 function listRow(entry) {
@@ -148,7 +148,8 @@ function suggest(input, kind, { row, pick, typed }) {
     const found = (await ask(kind, { query: { q: input.value, limit: 8 }, signal }))[kind];
     const choices = found.map(entry => element("button", { onclick: () => choose(entry) }, ...row(entry)));
     menu.replaceChildren(...choices.map(choice => element("li", {}, choice)));
-    menu.hidden = !found.length || !box.contains(document.activeElement);
+    if (!found.length) menu.append(element("li", { className: "hint" }, "Nothing matches."));
+    menu.hidden = !box.contains(document.activeElement);
   });
   const choose = entry => {
     pick(entry);
@@ -182,10 +183,10 @@ const start = latest(async signal => {
   const model = await ask("model", { signal });
   const others = Object.keys(model.signals).filter(name => name !== model.target);
   const onCatalogue = others.filter(name => ["events", "ratings"].includes(model.signals[name]));
-  state.model = { ...model, events: [model.target, ...others] };
-  const from = others.length ? `, borrowing from ${others.join(", ")}` : "";
+  state.model = { ...model, names: [model.target, ...others] };
+  const from = others.length ? ` Other signals: ${others.join(", ")}.` : "";
   const size = `${counted(model.users, "user")} and ${counted(model.items, "item")}`;
-  $("about").textContent = `${model.model}, on ${size}. It predicts ${model.target}${from}.`;
+  $("about").textContent = `The model ${model.model}, on ${size}. Target: ${model.target}.${from}`;
   $("login").hidden = true;
   if (!can("recommend")) throw new Error("This model predicts ratings and makes no lists. See the API docs.");
   $("signal").replaceChildren(...[model.target, ...onCatalogue].map(name => new Option(name, name)));
