@@ -12,12 +12,20 @@ from threadpoolctl import threadpool_info
 
 import borrow
 from borrow.models.base import GivesIntervals
+from borrow.models.live import abilities
 from borrow.models.queries import Eligible, Queries, QueryPairs
 from borrow.models.registry import model_names, model_type
 
 ALL = model_names()
 RANKERS = [name for name in ALL if "rank" in model_type(name).tasks]
 RATERS = [name for name in ALL if "rate" in model_type(name).tasks]
+QUICK = {
+    **{name: {"epochs": 5} for name in ["bpr", "logistic-mf", "rotor", "multvae", "svae"]},
+    **{name: {"epochs": 3} for name in ["dml", "dml-a"]},
+    "cmf": {"rank": 4, "rounds": 3},
+    "emcdr": {"rank": 4, "rounds": 3, "mapping_epochs": 5},
+    "rdfm": {"rank": 4, "rounds": 3, "mapping_epochs": 5, "fusion_width": 8},
+}
 RULES = ["target", "all", "none"]
 ITEMS = [f"i{number}" for number in range(120)]
 
@@ -33,6 +41,7 @@ TARGET = stamped(
     pl.concat([starred(tastes(12, loyalty=0.6)), EXTREMES.with_columns(rating=pl.lit(4, pl.Int64))]), 1
 )
 VIEWS = stamped(tastes(8, users=320, seed=2), 3)
+BOOKS = tastes(4, users=340, seed=4)
 CATALOGUE = pl.DataFrame({"item": [*ITEMS, "new"], "shelf": [f"s{number % 6}" for number in range(121)]})
 N_ITEMS = 122
 
@@ -41,14 +50,21 @@ def dataset(arrange=lambda rows: rows):
     return borrow.Dataset(
         borrow.Ratings(arrange(TARGET)),
         views=borrow.Events(arrange(VIEWS)),
-        books=borrow.Events(arrange(tastes(4, users=340, seed=4)), domain="books"),
+        books=borrow.Events(arrange(BOOKS), domain="books"),
         items=borrow.ItemAttributes(arrange(CATALOGUE)),
     )
 
 
+DATA = dataset()
+
+
+def fit(data, name, **options):
+    return borrow.fit(data, name, effort="quick", **QUICK.get(name, {}), **options)
+
+
 @cache
 def fitted(name):
-    return borrow.fit(dataset(), name, threads=1)
+    return fit(DATA, name, threads=1)
 
 
 def answers(model):
@@ -72,7 +88,7 @@ class TestEveryModel:
 
     def test_refuses_an_unknown_setting(self, name):
         with pytest.raises(borrow.SettingError, match=f"{name} has no setting 'nonsense'"):
-            borrow.fit(dataset(), name, nonsense=1)
+            fit(DATA, name, nonsense=1)
 
     def test_answers_the_same_after_saving(self, name, tmp_path):
         fitted(name).save(tmp_path / "model.borrow")
@@ -82,17 +98,17 @@ class TestEveryModel:
 
     def test_ignores_row_order_and_thread_count(self, name):
         shuffled = dataset(lambda rows: rows.sample(fraction=1, shuffle=True, seed=5))
-        assert_same_answers(borrow.fit(shuffled, name, threads=4), fitted(name))
+        assert_same_answers(fit(shuffled, name, threads=4), fitted(name))
 
     def test_holds_blas_to_one_thread_and_lets_go(self, name, monkeypatch):
         def limits():
             return {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
 
         kind, inside = model_type(name), []
-        fitted(name)
-        before, fit = limits(), kind.fit
-        monkeypatch.setattr(kind, "fit", lambda *arguments: inside.append(limits()) or fit(*arguments))
-        borrow.fit(dataset(), name, effort="quick", threads=2)
+        fitted(name)  # loads its libraries
+        before, model = limits(), fitted(name).model
+        monkeypatch.setattr(kind, "fit", lambda *arguments: inside.append(limits()) or model)
+        borrow.Recommender.fit(DATA, name, threads=2, validate=False)
         assert set(inside[0].values()) == {1}
         assert limits() == before
 
@@ -121,12 +137,12 @@ class TestEveryModel:
     def test_gives_finite_answers_on_degenerate_data(self, name, rows):
         rows = pl.DataFrame(rows)
         if name in RANKERS:
-            lists = borrow.fit(borrow.Dataset.from_log(rows), name).recommend(exclude="none")
+            lists = fit(borrow.Dataset.from_log(rows), name).recommend(exclude="none")
             assert len(lists) == rows["user"].drop_nulls().n_unique() * rows["item"].n_unique()
             assert lists["score"].is_finite().all()
         if name in RATERS:
             rated = rows.drop("weight", strict=False).drop_nulls().with_columns(rating=3.0)
-            assert (borrow.fit(borrow.Dataset.from_log(rated), name).predict(rated)["prediction"] == 3).all()
+            assert (fit(borrow.Dataset.from_log(rated), name).predict(rated)["prediction"] == 3).all()
 
 
 @pytest.mark.parametrize("name", RANKERS)
@@ -176,7 +192,7 @@ class TestEveryRanker:
         assert lists["source"].to_list() == ["fallback"] * 4
 
     def test_top_k_is_the_top_of_its_own_scores(self, name):
-        model = borrow.fit(borrow.Dataset.from_log(log_of(buy=tastes(6, items=90))), name).model
+        model = fit(borrow.Dataset.from_log(log_of(buy=tastes(6, items=90))), name).model
         queries = Queries.of(model.data, np.arange(20, dtype=np.int32))
         lists = model.top_k(queries, Eligible.under("none", queries), 10)
         np.testing.assert_allclose(lists.scores, -np.sort(-model.score_items(queries))[:, :10], rtol=1e-6)
@@ -197,3 +213,101 @@ class TestEveryRater:
     def test_a_pair_alone_gets_its_answer_from_the_batch(self, name):
         pairs = VIEWS.select("user", "item")
         assert_frame_equal(fitted(name).predict(pairs[5:6]), fitted(name).predict(pairs)[5:6])
+
+
+def able(ability):
+    return [name for name in ALL if ability in abilities(model_type(name), model_type(name).tasks)]
+
+
+def rows_of(user, called):
+    """All that the data holds of a user, under another id."""
+    tables = {None: TARGET, "views": VIEWS, "books": BOOKS}
+    return {name: rows.filter(user=user).with_columns(user=pl.lit(called)) for name, rows in tables.items()}
+
+
+def scores_for(model, user, **options):
+    """For each of `ITEMS`, its place in a list, and then its predicted rating."""
+    found = []
+    if "recommend" in model.abilities:
+        lists = model.recommend(user, candidates=ITEMS, **options)
+        found.append(-lists.sort("item")["rank"].to_numpy())
+    if "predict" in model.abilities:
+        found.append(
+            model.predict(pl.DataFrame({"user": user, "item": ITEMS}), **options)["prediction"].to_numpy()
+        )
+    return found
+
+
+def assert_close(ours, theirs):
+    for left, right in zip(ours, theirs, strict=True):
+        assert np.abs(left - right).max() < 0.25 or np.corrcoef(left, right)[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("name", ALL)
+class TestEveryAbility:
+    def test_what_it_cannot_do_it_says_in_one_line(self, name):
+        model, pairs = fitted(name), TARGET.head(1)
+        calls = {
+            "recommend": lambda: model.recommend("u1"),
+            "predict": lambda: model.predict(pairs),
+            "history": lambda: model.read_history(pairs),
+            "update": lambda: model.update(pairs),
+            "explain": lambda: model.recommend("u1", explain=True),
+        }
+        for ability in calls.keys() - set(model.abilities):
+            with pytest.raises(borrow.SettingError, match=r"^[^\n]* cannot [^\n]*; [^\n]*$"):
+                calls[ability]()
+
+    def test_requests_give_what_frames_give(self, name):
+        model = fitted(name)
+        model.requests.warm()
+        frames = [(model.similar("i1"), model.requests.similar(["i1"])["items"])]
+        if "recommend" in model.abilities:
+            frames.append((model.recommend("u1"), model.requests.recommend("u1")["items"]))
+        for frame, entries in frames:
+            assert [(each["item"], each["score"]) for each in entries] == frame.select("item", "score").rows()
+        if "predict" in model.abilities:
+            pairs = pl.DataFrame({"user": ["u1", "who"], "item": ["i3", "i4"]})
+            assert model.requests.predict(pairs.to_dicts())["predictions"] == model.predict(pairs).to_dicts()
+
+
+@pytest.mark.parametrize("name", able("history"))
+def test_a_stored_history_under_a_new_id_gets_about_the_same_answers(name):
+    model = fitted(name)
+    stored = scores_for(model, "u1")
+    assert_close(scores_for(model, "twin", history=rows_of("u1", "twin")), stored)
+    np.testing.assert_array_equal(scores_for(model, "u1"), stored)
+
+
+@pytest.mark.parametrize("name", able("update"))
+def test_three_rounds_of_updates_bring_users_and_items_and_forget_others(name, tmp_path):
+    model, path = fitted(name), tmp_path / "model.borrow"
+    for number in range(3):
+        tables = rows_of(f"u{number}", f"twin{number}")
+        for signal, rows in tables.items():
+            tables[signal] = pl.concat([rows, rows.head(1).with_columns(item=pl.lit(f"novel{number}"))])
+        model.update(tables, forget=f"u{10 + number}").save(path)
+        model = borrow.load(path)
+    assert not {"u10", "u11", "u12"} & set(model.data.ids.users.ids)
+    assert_close(scores_for(model, "u5"), scores_for(fitted(name), "u5"))
+    assert_close(scores_for(model, "twin1"), scores_for(model, "u1"))
+    if "recommend" in model.abilities:
+        assert model.recommend("u5", allow=["novel2"])["score"].is_finite().to_list() == [True]
+    if "predict" in model.abilities:
+        predicted = model.predict(pl.DataFrame({"user": ["twin2"], "item": "novel0"}))
+        assert 1 <= predicted["prediction"].item() <= 5
+        assert predicted["source"].item() == "personal"
+
+
+@pytest.mark.parametrize("name", able("explain"))
+def test_explaining_changes_no_list_and_names_only_the_users_own_items(name):
+    users = ["u1", "u310", "u330", "stranger"]
+    plain, explained = (
+        fitted(name).recommend(users, 3, exclude="none", explain=flag) for flag in (False, True)
+    )
+    assert_frame_equal(explained.select(plain.columns), plain)
+    assert (explained["reason"] != "").all()
+    own = lists_by_user(pl.concat([TARGET, VIEWS, BOOKS], how="diagonal"))
+    assert all(
+        set(named) <= set(own.get(user, [])) for user, named in explained.select("user", "because").rows()
+    )

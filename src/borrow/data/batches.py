@@ -74,6 +74,8 @@ class Batch:
                 strangers.append(name)
             else:
                 names[name] = known
+        if not names and any(name.endswith("unrated") for name in strangers):
+            raise DataError("the rows have no rating, and the model has none without; give each of them one")
         if strangers and not names:
             fix = choices(strangers[0], [stored.target_name, *stored.kinds])
             raise DataError(f"the model has no signal {strangers[0]!r}; {fix}")

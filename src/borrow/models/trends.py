@@ -14,7 +14,9 @@ _CUTS = np.linspace(0.9, 1, 6)
 
 
 def validated_days(data: Signals) -> int | None:
-    """The window whose best sellers best foretold the log's last stretches. `None` stands for all time."""
+    """The longest window whose best sellers foretold the log's last stretches within a standard error of the
+    best. `None` stands for all time.
+    """
     rows = data.target.liked(data.target.high_rating)
     if rows.time is None or not len(rows):
         return None
@@ -28,4 +30,5 @@ def validated_days(data: Signals) -> int | None:
             start = 0 if days is None else np.searchsorted(time, time[cut] - days * DAY)
             recent = np.bincount(item[start:cut], minlength=rows.n_items)
             hits[days] += later[np.argsort(-recent * (cut + 1) - ever, kind="stable")[:_LISTED]].sum()
-    return max(hits, key=hits.__getitem__)  # of equals, the longest
+    best = max(hits.values())
+    return next(days for days, count in hits.items() if count >= best - np.sqrt(best))

@@ -8,7 +8,7 @@ import polars as pl
 
 from borrow.arrays import Mask
 from borrow.data.where import parsed
-from borrow.errors import BorrowError, SettingError
+from borrow.errors import DataError, SettingError
 
 _LONGEST = 2_000
 _QUOTED = re.compile(r"""(?<![\w&])(?:'(?:[^'\\]|'')*'|"[^"\\]*")""")
@@ -25,8 +25,10 @@ def meeting(condition: str, column: Callable[[str], pl.Series], n_items: int) ->
         expression, _ = parsed(condition)
         operands = pl.DataFrame({name: column(name) for name in expression.meta.root_names()})
         met = operands.select(expression).to_series()
-    except BorrowError:
+    except SettingError:
         raise
+    except DataError as error:  # in the words of a log's --where
+        raise _unusable(condition, "it is not SQL") from error
     except (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise _unusable(condition, str(error).strip().partition("\n")[0][:200]) from error
     if not operands.width or met.dtype != pl.Boolean or len(met) != n_items:

@@ -18,8 +18,6 @@ from borrow.models.settings import Search, Settings
 REACH_OF_80_PERCENT = NormalDist().inv_cdf(0.9)
 """Standard deviations from the middle of an 80% interval to its end."""
 
-_ROUNDS = 10
-
 
 class BiasSettings(Settings):
     user_shrinkage: Annotated[float, Field(gt=0), Search(0.5, 50, log=True)] = 5
@@ -57,31 +55,9 @@ class Biases(SolvedAfresh[BiasSettings, BiasState]):
 
     @classmethod
     def learn(cls, data: Signals, settings: BiasSettings, context: Context) -> BiasState:
-        pairs = data.target.pairs
-        assert pairs.rating is not None
-        mean = float(pairs.rating.mean(dtype=np.float64))
-        centred = pairs.rating.astype(np.float64) - mean
-        rated = pairs.matrix().to_scipy(data.n_items).astype(np.float64)
-        user_count, item_count = rated.sum(axis=1), rated.sum(axis=0)
-        user_total = np.bincount(pairs.user, centred, data.n_users)
-        item_total = np.bincount(pairs.item, centred, data.n_items)
-        user_weight, item_weight = user_count + settings.user_shrinkage, item_count + settings.item_shrinkage
-        user_offset = np.zeros(data.n_users)
-        for _ in range(_ROUNDS):
-            item_offset = (item_total - user_offset @ rated) / item_weight
-            user_offset = (user_total - rated @ item_offset) / user_weight
-        errors = centred - user_offset.take(pairs.user) - item_offset.take(pairs.item)
-        fitted = (user_count / user_weight).sum() + (item_count / item_weight).sum()
-        lowest, highest = float(pairs.rating.min()), float(pairs.rating.max())
-        return BiasState(
-            mean,
-            item_offset.astype(np.float32),
-            item_count.astype(np.float32),
-            noise=float(errors @ errors / max(len(pairs) - fitted, 1)),
-            lowest=lowest,
-            highest=highest,
-            two_valued=bool(((pairs.rating == lowest) | (pairs.rating == highest)).all()),
-        )
+        from borrow.models.classic.offsets import learn_offsets  # it needs this module's types
+
+        return learn_offsets(data, settings)
 
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
         item_offset = np.where(pairs.item == NONE, 0, self.state.item_offset[pairs.item])

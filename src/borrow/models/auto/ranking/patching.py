@@ -66,12 +66,9 @@ class Patcher:
             regression, np.zeros_like(stale), nothing, stale, entries, n_items
         )
 
-    def with_rows(self, old: SparseRows, new: SparseRows, rows: Mask) -> Patch:
-        kept = np.zeros(self.graphs.n_items, np.bool_)
-        return Patch(old, rows, new, kept, union([], len(rows)), self.graphs.plan.neighbours)
-
     def unchanged(self, matrix: SparseRows) -> Patch:
-        return self.with_rows(matrix, union([], 0), np.zeros(matrix.n_rows, np.bool_))
+        no_rows, no_columns = (np.zeros(size, np.bool_) for size in (matrix.n_rows, self.graphs.n_items))
+        return Patch(matrix, no_rows, union([], 0), no_columns, union([], matrix.n_rows), 0)
 
     def _patch(
         self,

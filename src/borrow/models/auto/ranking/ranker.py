@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from borrow.arrays import NONE, Floats, Indices, SparseRows, require
+from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, require
 from borrow.data.signals import Side, Signals
 from borrow.execution import blocks
 from borrow.kernels.rows import union
@@ -12,6 +12,9 @@ from borrow.models.auto.ranking.blend import Blend
 from borrow.models.auto.ranking.index import Index
 from borrow.models.base import Validation
 from borrow.models.queries import Eligible, Exclude, Lists, Queries
+
+_PROFILE_WEIGHT = np.float32(8)
+"""Few logs hold users without rows for the blend to learn from, so for those the profile's walk leads."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,19 +38,32 @@ class Ranker:
         return lists
 
     def _round(self, queries: Queries, eligible: Eligible, count: int, k: int) -> Lists:
-        return self._scored(*self.index.candidates(queries, eligible, count)).best(k)
+        return self._scored(*self.index.candidates(queries, eligible, count), self._rowless(queries)).best(k)
 
     def score_among(
         self, queries: Queries, items: Indices, exclude: Exclude, undescribed: Side | None = None
     ) -> Floats:
+        """The queries are versions of one history, so all are scored on the scale of the first."""
         eligible = Eligible.among(items, exclude, queries)
         found = self.index.candidates(queries, eligible, len(items), items, undescribed)
-        return self._scored(*found).scores_of(items)
+        rowless = self._rowless(queries)
+        return self._scored(*found, None if rowless is None else rowless[:1]).scores_of(items)
 
-    def _scored(self, items: Indices, features: Floats) -> Lists:
+    def _scored(self, items: Indices, features: Floats, rowless: Mask | None) -> Lists:
         scores = np.concatenate([self.blend.scores(features[block]) for block in blocks(len(items), 32)])
+        if rowless is not None:
+            scores += (
+                _PROFILE_WEIGHT * rowless[:, None] * features[..., 1 + self.index.kinds.index("profile")]
+            )
         scores[items == NONE] = -np.inf
         return Lists(items, scores)
+
+    def _rowless(self, queries: Queries) -> Mask | None:
+        """The users who may have a profile and have nothing else."""
+        if "user" not in self.index.describers or "profile" not in self.index.kinds:
+            return None
+        ends = sum(queries.history[source.signal].indptr for source in self.index.sources)
+        return np.asarray(np.diff(ends) == 0)
 
     def check(self, data: Signals) -> None:
         require(self.candidates > 0, "there are no candidates")

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from borrow.arrays import NONE, Floats, Mask, SparseRows, offsets
+from borrow.arrays import NONE, Floats, Mask, SparseRows, offsets, owners
 from borrow.data.codes import present
 from borrow.data.signals import Signals
 from borrow.execution import Executor, Serial
@@ -148,11 +148,17 @@ class _Updater:
         return self.patcher.product(old, by_step, within, self.stale, self.young, True)
 
     def _bridge(self, old: SparseRows, at: int, rows: Mask) -> Patch:
-        taken = self.taken[at]
+        """Its first step is not stored, so a young item is reached as much as its neighbours are."""
+        taken, n_items = self.taken[at], self.data.n_items
         steps = self.patcher.walk(union([], 0), taken, taken, rows, np.zeros_like(rows), False).rows
-        for onward in (("across", at), ("within", 0)):
-            steps = self.graphs.product(steps, applied([self.patches[onward]]), hollow=False)
-        return self.patcher.with_rows(old, steps, rows)
+        across, within = (applied([self.patches[onward]]) for onward in (("across", at), ("within", 0)))
+        steps = self.graphs.product(self.graphs.product(steps, across, hollow=False), within, hollow=False)
+        near = within.take(np.where(self.young, np.arange(n_items, dtype=np.int32), NONE))
+        item = owners(near.indptr)
+        shares = near._replace(values=(near.values / np.bincount(item, near.values)[item]).astype(np.float32))
+        by_neighbour = transposed(old, n_items), transposed(shares, n_items)
+        patch = self.patcher.product(old, *by_neighbour, np.zeros_like(rows), self.young, False)
+        return patch._replace(renewed=rows, rows=steps)
 
     def _alike(self, old: SparseRows) -> Patch:
         fresh = self.redescribed.copy()

@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from live_shop import shop
+from scipy.sparse import csr_array, random_array
+
+from borrow.arrays import SparseRows
+from borrow.execution import Serial
+from borrow.kernels.patches import Patch, applied
+from borrow.kernels.rows import union
+from borrow.models.auto.ranking.graphs import Graphs
+from borrow.models.auto.ranking.patching import Patcher
+from borrow.models.auto.ranking.settings import RankingSettings, plan_for
+from borrow.models.auto.ranking.spread import Spread
+
+N_ITEMS = 30
+GRAPHS = Graphs(N_ITEMS, plan_for("normal", RankingSettings()), Serial())
+STALE = np.arange(N_ITEMS) % 4 == 0
+NOTHING = union([], 0)
+
+
+def taken(seed, n_items=N_ITEMS):
+    return SparseRows.from_scipy(random_array((80, n_items), density=0.2, rng=seed))
+
+
+def dense(matrix, n_columns=N_ITEMS):
+    return matrix.to_scipy(n_columns).toarray()
+
+
+def test_patched_rows_and_columns_are_those_of_a_new_walk():
+    start, end, rows = taken(0, 20), taken(1), STALE[:20]
+    built = GRAPHS.walk(Spread.of(start, 20, Serial()), Spread.of(end, N_ITEMS, Serial()), hollow=False)
+    patched = applied([Patcher(GRAPHS).walk(NOTHING, start, end, rows, STALE, False)])
+    np.testing.assert_allclose(dense(patched), dense(built) * (rows[:, None] | STALE), rtol=1e-5)
+
+
+def test_patching_a_current_walk_and_regression_changes_neither():
+    rows = taken(2)
+    walk, regression = GRAPHS.walk_and_regression(Spread.of(rows, N_ITEMS, Serial()))
+    again, patch = Patcher(GRAPHS).walk_and_regression(walk, regression, rows, STALE)
+    np.testing.assert_allclose(dense(again), dense(walk), rtol=1e-5)
+    np.testing.assert_allclose(dense(applied([patch])), dense(regression), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("entries", "dropped", "expected"),
+    [
+        ([0, 0, 2], 3, [0, 5, 2]),
+        ([0, 0, 0.5], 3, [1, 5, 0]),
+        ([0, 3, 0], 3, [1, 3, 0]),
+        ([0, 0, 0.5], 1, [1, 0, 0.5]),
+    ],
+)
+def test_an_entry_gets_into_a_full_row_only_in_place_of_its_own_or_a_weaker_one(entries, dropped, expected):
+    def row(values):
+        return SparseRows.from_scipy(csr_array(np.array([values])))
+
+    patch = Patch(row([1, 5, 0]), np.zeros(1, bool), NOTHING, np.arange(3) == dropped, row(entries), 2)
+    assert dense(applied([patch]), 3).tolist() == [expected]
+
+
+def test_the_kinds_of_channels_are_recovered_where_a_file_lacks_them():
+    index = shop().model.state.ranking.ranker.index
+    unnamed = replace(index, channels=tuple(replace(channel, kind=None) for channel in index.channels))
+    assert len(set(index.kinds)) == 10
+    assert unnamed.kinds == index.kinds

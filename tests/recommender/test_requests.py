@@ -1,0 +1,91 @@
+import gc
+import json
+import weakref
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from live_shop import LOG, shop
+from planted import tastes
+
+import borrow
+from borrow.data.ids import IdMap
+from borrow.data.lookup import Lookup
+from borrow.recommender.plain_rows import seconds
+
+
+def test_requests_give_the_frames_lists_in_plain_values():
+    rules = {"k": 5, "exclude": "none", "max_per": {"shelf": 3}}
+    answers = shop().requests.recommend_many(["u1", "stranger", "u1"], borrow.Rules(**rules))
+    for user, answer in zip(["u1", "stranger", "u1"], answers, strict=True):
+        lists = shop().recommend(user, **rules)
+        assert (
+            json.loads(json.dumps(answer))["items"]
+            == lists.select("item", "title", "score", "is_repeat").to_dicts()
+        )
+        assert answer == shop().requests.recommend(user, borrow.Rules(**rules))
+    assert [each["item"] for each in shop().requests.recommend()["items"]] == shop().recommend(
+        anonymous=True
+    )["item"].to_list()
+
+
+@settings(max_examples=30, deadline=None)
+@given(st.lists(st.text("017.,e\u0301é ", max_size=5) | st.integers(0, 1_100), max_size=5), st.booleans())
+def test_a_lookup_answers_as_the_id_map_does(asked, as_text):
+    known = IdMap.of(pl.Series(["7", "007", "1,000", "é", "1.7", ""] if as_text else [7, 0, 1_000]))
+    expected = known.index(pl.Series(list(map(str, asked)), dtype=pl.String))
+    assert Lookup(known).index(asked).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "when",
+    [1_700_000_000, 1.7e12, "1700000000", "2023-11-14T23:13:20+01:00", datetime.fromtimestamp(1.7e9, UTC)],
+)
+def test_a_time_may_be_written_in_several_ways(when):
+    assert seconds(when) == 1_700_000_000
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"user": 1.5}, "give an id"),
+        ({"user": "\ud800"}, "valid text"),
+        ({"history": "events.csv"}, "list of dicts"),
+        ({"history": [{}]}, "the item is None"),
+        ({"history": [{"item": "i1", "itme": 1}]}, "no field 'itme'"),
+        ({"history": [{"item": "i1", "signal": "wish"}]}, "no signal 'wish'"),
+        ({"history": [{"item": "i1", "timestamp": "soon"}]}, "cannot be read"),
+        ({"history": [{"item": "i1", "weight": float("nan")}]}, "finite"),
+        ({"attributes": {"age": 3}}, "no attribute 'age'"),
+        ({"rules": borrow.Rules(allow="items.csv")}, "list of ids"),
+    ],
+)
+def test_a_bad_request_names_its_fix(request_, message):
+    with pytest.raises(borrow.BorrowError, match=message):
+        shop().requests.recommend(**request_)
+
+
+def test_a_page_can_find_users_items_and_histories():
+    requests = shop().requests
+    assert requests.describe()["signals"]["books"] == "domains"
+    assert requests.find_items("thing12", 20)[0].keys() == {"item", "title"}
+    assert len(requests.find_items("thing12", 20)) == 7
+    assert requests.find_users("u2", 3)[0] == "u2"
+    latest = LOG.filter(user="u1").sort("timestamp").row(-1, named=True)
+    assert [(row["item"], row["signal"]) for row in requests.history("u1", 1)] == [
+        (latest["item"], latest["behaviour"])
+    ]
+
+
+def test_a_model_that_has_served_is_freed_without_the_collector():
+    model = borrow.fit(borrow.Dataset.from_log(tastes(3)), "ease")
+    model.requests.warm()
+    engine = weakref.ref(model.engine)
+    gc.disable()
+    try:
+        del model
+        assert engine() is None
+    finally:
+        gc.enable()

@@ -1,0 +1,182 @@
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from live_shop import DAY, ITEMS, LOG, START, events, share_on_shelf, shop
+from planted import starred, tastes
+from polars.testing import assert_frame_equal
+
+import borrow
+
+
+def counted(rows, **options):
+    return borrow.fit(borrow.Dataset.from_log(rows, **options), "popular")
+
+
+def contents(model):
+    """The target's rows under their ids, with the size of each row's order."""
+    rows, ids = model.data.signals.target, model.data.ids
+    users = [*ids.users.ids, *[None] * model.data.signals.n_guests]
+    columns = {"user": [users[user] for user in rows.user], "item": ids.items[rows.item]}
+    columns |= {
+        name: column
+        for name in ("time", "weight", "rating", "order")
+        if (column := getattr(rows, name)) is not None
+    }
+    frame = pl.DataFrame(columns)
+    return frame.with_columns(pl.col("^order$").len().over("user", "order") if "order" in frame else []).sort(
+        pl.all()
+    )
+
+
+def till_roll(seed):
+    """Orders with repeated lines, guests and returns."""
+    random, size = np.random.default_rng(seed), 400
+    order = np.sort(random.integers(150, size=size))
+    user = random.integers(9, size=150)[order]
+    quantity = random.integers(1, 4, size=size) * np.where(random.random(150)[order] < 0.25, -1, 1)
+    rows = pl.DataFrame(
+        {"user": user, "item": random.integers(12, size=size), "order": order, "quantity": quantity}
+    )
+    return rows.with_columns(pl.col("user").replace(0, None), timestamp=START + 3_600 * order)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_overlapping_exports_add_up_to_one_reading_of_the_whole_log(seed, tmp_path):
+    rows = till_roll(seed)
+    model = counted(rows.filter(pl.col("order") < 60))
+    for first, last in [(40, 90), (70, 120), (0, 100), (110, 150)]:
+        model.save(tmp_path / "model")
+        model = borrow.load(tmp_path / "model").update(rows.filter(pl.col("order").is_between(first, last)))
+    assert_frame_equal(contents(model), contents(counted(rows)))
+
+
+def test_without_timestamps_the_same_file_counts_once_in_any_order_or_format(tmp_path):
+    fitted, batch = tastes(3), tastes(2, seed=1)
+    once = counted(fitted).update(batch)
+    assert once.last_update.rows == {"target": len(batch)}
+    batch.reverse().write_csv(tmp_path / "again.csv")
+    for again in (tmp_path / "again.csv", fitted):
+        twice = once.update(again)
+        assert not twice.last_update.changed
+        assert twice.last_update.repeated_rows in (len(batch), len(fitted))
+        assert_frame_equal(contents(twice), contents(counted(pl.concat([fitted, batch]))))
+
+
+def test_a_new_rating_replaces_the_old_and_two_equal_events_at_one_instant_stay_two():
+    rows = starred(tastes(3, loyalty=0.5))
+    rated = borrow.fit(borrow.Dataset.from_log(rows), "biases")
+    changed = rated.update(rows.head(1).with_columns(rating=3))
+    assert contents(changed).filter(rating=3).select("user", "item").rows() == [rows.row(0)[:2]]
+    assert len(contents(changed)) == len(contents(rated))
+    once = events("ann", ["tea"])
+    assert len(contents(counted(once).update(pl.concat([once] * 2)))) == 2
+
+
+def test_ids_keep_their_type_until_one_does_not_fit_it():
+    model = counted(pl.DataFrame({"user": [1, 2], "item": [7, 8]}))
+    assert model.update(pl.DataFrame({"user": ["3"], "item": ["7"]})).recommend().schema["user"] == pl.Int64
+    mixed = model.update(pl.DataFrame({"user": ["3"], "item": ["007"]}))
+    assert set(mixed.recommend(1)["item"]) == {"8", "007"}
+
+
+def test_the_columns_of_the_fit_are_found_again():
+    rows = pl.DataFrame({"Kunde": ["a", "b"], "Ware": ["x", "y"], "quantity": [-1, 2]})
+    model = counted(rows, columns={"user": "Kunde", "item": "Ware", "weight": None})
+    assert len(contents(model.update(rows.head(1)))) == 3
+
+
+def test_new_users_and_items_are_served_and_trends_move():
+    fans = pl.concat(events(f"u{user}", ["hit"], day=100) for user in range(2, 200, 6))
+    model = shop().update(pl.concat([fans, events("new", ["i3", "i9"])]))
+    assert (model.last_update.new_users, model.last_update.new_items) == (1, 1)
+    assert share_on_shelf(model.recommend("new", deny=["hit"]), 3) >= 0.8
+    others = model.recommend([f"u{user}" for user in range(200, 300, 6)], k=20)
+    assert others.filter(item="hit").height >= 15
+    assert "hit" not in model.recommend("u1", k=5)["item"]
+    assert model.recommend(anonymous=True)["item"][0] == model.recommend("stranger")["item"][0] == "hit"
+    assert share_on_shelf(model.recommend(history=events("newer", ["hit"])), 2) >= 0.8
+    assert "hit" not in shop().data.ids.items.ids
+
+
+def test_an_item_with_only_attributes_is_ranked_for_those_who_like_its_kind():
+    new = pl.DataFrame({"item": ["n1", "n4"], "shelf": ["s1", "s4"]})
+    model = shop().update(borrow.ItemAttributes(new))
+    assert model.recommend(["u1", "u4"], k=1, allow=["n1", "n4"])["item"].to_list() == ["n1", "n4"]
+    assert share_on_shelf(model.similar("n4", kind="alike"), 4) == 1
+
+
+def test_changed_attributes_replace_only_the_values_that_are_given():
+    model = shop().update(
+        {"items": pl.DataFrame({"item": ["i1", "i2"], "stock": [0, 2], "colour": ["red", None]})}
+    )
+    assert model.last_update.redescribed_items == 1
+    assert model.recommend(anonymous=True, item_where="stock = 0 AND colour = 'red'")["title"].to_list() == [
+        "Thing1"
+    ]
+    assert not shop().update(borrow.ItemAttributes(ITEMS)).last_update.changed
+    with pytest.raises(borrow.DataError, match="'stock' holds numbers, not 'plenty'"):
+        shop().requests.update(items=[{"item": "i1", "stock": "plenty"}])
+
+
+def test_new_users_attributes_links_and_other_domains_are_kept(tmp_path):
+    tables = {
+        "people": pl.DataFrame({"user": ["joiner"], "club": ["c4"]}),
+        "friends": pl.DataFrame({"user": "friend", "neighbour": ["u5", "u11"]}),
+        "books": pl.DataFrame({"user": ["reader", "u3", "u9", "u15"], "item": "sequel"}),
+    }
+    shop().update(tables).save(tmp_path / "model")
+    model = borrow.load(tmp_path / "model")
+    for user, group in (("joiner", 4), ("friend", 5), ("reader", 3)):
+        assert share_on_shelf(model.recommend(user), group) >= 0.8
+
+
+def test_a_forgotten_user_leaves_nothing_behind_and_the_others_keep_their_lists(tmp_path):
+    shop().update(events("u7", ["i1"]), forget=["u7", "nobody"]).save(tmp_path / "model")
+    model = borrow.load(tmp_path / "model")
+    before, after = shop().data.signals, model.data.signals
+    assert "u7" not in model.data.ids.users.ids
+    assert len(after.interactions["view"]) == len(LOG.filter(pl.col("user") != "u7", behaviour="view"))
+    assert len(after.attributes["people"].table) == 299
+    assert (
+        len(after.links["friends"].neighbours.indices) == len(before.links["friends"].neighbours.indices) - 6
+    )
+    assert set(model.recommend("u7")["source"]) == {"fallback"}
+    kept = model.recommend().join(shop().recommend(), on=["user", "item"], how="semi")
+    assert len(kept) > 0.95 * 2_990
+    friends = {"friends": pl.DataFrame({"user": "new", "neighbour": ["u2", "u8"]})}
+    assert share_on_shelf(model.recommend(history=friends), 2) >= 0.8
+
+
+def test_it_says_when_a_refit_is_due(tmp_path):
+    model = counted(tastes(10))
+    for seed, is_due in [(1, False), (2, True)]:
+        model.update(tastes(1, seed=seed)).save(tmp_path / "model")
+        model = borrow.load(tmp_path / "model")
+        assert (model.refit_due is not None) == is_due
+    assert "rows have changed by 2" in model.refit_due
+
+
+def test_an_update_may_not_empty_the_target():
+    with pytest.raises(borrow.DataError, match="no row of the target"):
+        counted(events("ann", ["tea"])).update(forget="ann")
+
+
+def test_a_request_updates_as_a_table_does():
+    row = {"user": "new", "item": "i3", "signal": "view", "timestamp": START + 101 * DAY}
+    by_request = shop().requests.update([row], users=[{"user": "new", "club": "c3"}], forget=["u1"])
+    tables = [
+        events("new", ["i3"], "view"),
+        borrow.UserAttributes(pl.DataFrame({"user": ["new"], "club": "c3"})),
+    ]
+    assert_frame_equal(by_request.recommend(), shop().update(tables, forget="u1").recommend())
+
+
+def test_a_model_of_format_1_takes_an_update(tmp_path):
+    old = borrow.load(Path(__file__).parents[1] / "formats/1/auto.borrow")
+    item, target = old.data.ids.items.ids[0], old.data.signals.target_name
+    rating = {"rating": float(old.data.signals.target.rating.max())}
+    rows = [{"user": "new", "item": each, "signal": target, **rating} for each in (item, "novelty")]
+    old.requests.update(rows).save(tmp_path / "model")
+    assert set(borrow.load(tmp_path / "model").recommend("new")["source"]) == {"personal"}
