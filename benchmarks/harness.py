@@ -2,7 +2,9 @@
 
 import os
 import resource
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -51,8 +53,47 @@ def in_own_process(work: Callable[..., object], *arguments: object) -> tuple[obj
 
 def _with_peak(work: Callable[..., object], *arguments: object) -> tuple[object, float]:
     result = work(*arguments)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
+    return result, own_peak()
+
+
+def own_peak() -> float:
+    return _peak_gib(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def _peak_gib(use: resource.struct_rusage) -> float:
+    return use.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 2**30
+
+
+def run_python(*words: object) -> Timing:
+    """A new interpreter's times, with its peak memory in GiB as the result."""
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as said:
+        process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL, stderr=said)
+        _, status, use = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            said.seek(0)
+            sys.exit(f"{process.args} failed:\n{said.read()}")
+    return Timing(time.perf_counter() - started, use.ru_utime + use.ru_stime, _peak_gib(use))
+
+
+def run_command(*words: object) -> Timing:
+    return run_python("-m", "borrow", *words)
+
+
+def scratch(name: str) -> Path:
+    """A place for generated inputs, which the next run finds again."""
+    folder = Path(os.environ.get("BORROW_SCRATCH", Path(__file__).parents[1] / "build" / "benchmarks"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+def hit_rate(lists: pl.DataFrame | pl.LazyFrame, test: pl.DataFrame) -> float:
+    """The share of the test's pairs that are in the lists."""
+    pairs = lists.lazy().select(pl.col(role).cast(test[role].dtype) for role in ("user", "item"))
+    return len(pairs.join(test.lazy(), on=["user", "item"], how="semi").collect(engine="streaming")) / len(
+        test
+    )
 
 
 def chosen(names: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-from harness import best_time, chosen, in_own_process, print_table, read_data
+from harness import best_time, chosen, hit_rate, in_own_process, print_table, read_data
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
@@ -63,17 +63,20 @@ def with_ease(contiguous, train, k):
     return work
 
 
-def with_als(train, k, weights=POOLED, alpha=20):
+def fit_als(pooled, alpha=20):
     from implicit.als import AlternatingLeastSquares
 
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(128, 30, alpha, iterations=15, num_threads=THREADS, random_state=0)
+        model.fit(pooled, show_progress=False)
+    return model
+
+
+def with_als(train, k, weights=POOLED, alpha=20):
     pooled, bought = matrices(train, weights)
 
     def work():
-        with threadpool_limits(1, "blas"):
-            model = AlternatingLeastSquares(
-                128, 30, alpha, iterations=15, num_threads=THREADS, random_state=0
-            )
-            model.fit(pooled, show_progress=False)
+        model = fit_als(pooled, alpha)
         return as_frame(model.recommend(np.arange(pooled.shape[0]), bought, N=k)[0])
 
     return work
@@ -93,15 +96,13 @@ def measure(name, contender):
     rows = read_data(name, "interactions")
     work = CONTENDERS[contender](rows.filter(split="train").drop("split"), LIST_LENGTHS[name])
     seconds, _, lists = best_time(work, repeats=2)
-    test = rows.filter(split="test")
-    lists = lists.select(pl.col("user", "item").cast(test["user"].dtype))
-    return len(test.join(lists, on=["user", "item"], how="semi")) / len(test), seconds
+    return hit_rate(lists, rows.filter(split="test")), seconds
 
 
 def results(name):
     for contender in chosen(CONTENDERS):
-        (hit_rate, seconds), peak = in_own_process(measure, name, contender)
-        yield contender, f"{hit_rate:.3f}", f"{seconds:.1f}", f"{peak:.2f}"
+        (hits, seconds), peak = in_own_process(measure, name, contender)
+        yield contender, f"{hits:.3f}", f"{seconds:.1f}", f"{peak:.2f}"
 
 
 if __name__ == "__main__":
