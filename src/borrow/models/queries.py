@@ -118,7 +118,7 @@ class Lists(NamedTuple):
 
     def best(self, k: int) -> "Lists":
         """Of rows in any order, the best `k`. Equal scores keep their order."""
-        places = np.arange(len(self.items))[:, None], np.argsort(-self.scores, axis=1, kind="stable")[:, :k]
+        places = np.arange(len(self.items))[:, None], (-self.scores).argsort(axis=1, kind="stable")[:, :k]
         return Lists(self.items[places], self.scores[places])
 
     def scores_of(self, items: Indices) -> Floats:

@@ -16,6 +16,7 @@ from borrow.recommender.predicting import Predicted
 SOURCES = ("fallback", "personal")
 _SOURCES = pl.Series(SOURCES)
 _FEW = 64
+_RANKS = pl.Series("rank", np.arange(1, _FEW + 1, dtype=np.int32))
 
 
 def as_known(asked: pl.Series, known: IdMap) -> pl.Series:
@@ -37,13 +38,12 @@ def taken(name: str, values: pl.Series, indices: np.ndarray) -> pl.Series:
 
 
 def list_frame(users: pl.Series | None, listed: Listed, catalogue: Catalogue) -> pl.DataFrame:
-    filled = listed.lists.items != NONE
-    row = filled.nonzero()[0]
-    columns = [] if users is None else [taken("user", users, row)]
-    columns += _places(listed.lists, _sources(listed.personal[row]), catalogue)
+    filled = (listed.lists.items != NONE).nonzero()
+    columns = [] if users is None else [taken("user", users, filled[0])]
+    columns += _places(listed.lists, filled, _sources(listed.personal[filled[0]]), catalogue)
     if listed.repeats is not None:
         columns.append(pl.Series("is_repeat", listed.repeats[filled]))
-    return pl.DataFrame(columns)
+    return _frame(columns)
 
 
 def with_reasons(frame: pl.DataFrame, reasons: Sequence[Reason], signals: Sequence[str]) -> pl.DataFrame:
@@ -72,10 +72,10 @@ def widened(frame: pl.DataFrame, users: pl.Series | None, listed: Listed) -> pl.
 
 
 def similar_frame(seeds: pl.Series | None, lists: Lists, kind: str, catalogue: Catalogue) -> pl.DataFrame:
-    filled = lists.items != NONE
+    filled = (lists.items != NONE).nonzero()
     sources = taken("source", pl.Series([SOURCES[0], kind]), (lists.scores[filled] > 0).astype(np.uint32))
-    columns = [] if seeds is None else [taken("similar_to", seeds, filled.nonzero()[0])]
-    return pl.DataFrame(columns + _places(lists, sources, catalogue))
+    columns = [] if seeds is None else [taken("similar_to", seeds, filled[0])]
+    return _frame(columns + _places(lists, filled, sources, catalogue))
 
 
 def prediction_frame(pairs: pl.DataFrame, predicted: Predicted) -> pl.DataFrame:
@@ -85,12 +85,19 @@ def prediction_frame(pairs: pl.DataFrame, predicted: Predicted) -> pl.DataFrame:
     return pairs.with_columns(*named, _sources(predicted.personal))
 
 
-def _places(lists: Lists, sources: pl.Series, catalogue: Catalogue) -> list[pl.Series]:
-    filled = lists.items != NONE
-    items = lists.items[filled]
+def _frame(columns: list[pl.Series]) -> pl.DataFrame:
+    return columns[0].to_frame().hstack(columns[1:], in_place=True)  # twice as quick as the constructor
+
+
+def _places(
+    lists: Lists, filled: tuple[np.ndarray, ...], sources: pl.Series, catalogue: Catalogue
+) -> list[pl.Series]:
+    items, is_one_short_list = lists.items[filled], len(lists.items) == 1 and len(filled[1]) <= _FEW
     columns = [
         taken("item", catalogue.data.ids.items.ids, items),
-        pl.Series("rank", (filled.nonzero()[1] + 1).astype(np.int32)),
+        _RANKS.slice(0, len(items))
+        if is_one_short_list
+        else pl.Series("rank", filled[1].astype(np.int32) + 1),
         pl.Series("score", lists.scores[filled]),
         sources,
     ]

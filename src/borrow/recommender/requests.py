@@ -229,8 +229,15 @@ class Requests:
             yield {"items": entries, "source": SOURCES[personal], "unknown_items": unknown}
 
     def _entries(self, lists: Lists, row: int) -> list[Answer]:
+        id_of, titles = self._data.ids.items.ids.item, self._engine.catalogue.titles
         places = zip(lists.items[row].tolist(), lists.scores[row].tolist(), strict=True)
-        return [self._item(item) | {"score": score} for item, score in places if item != NONE]
+        if titles is None:
+            return [{"item": id_of(item), "score": score} for item, score in places if item != NONE]
+        return [
+            {"item": id_of(item), "title": titles.item(item), "score": score}
+            for item, score in places
+            if item != NONE
+        ]
 
     def _item(self, item: int, domain: str | None = None) -> Answer:
         entry, titles = (

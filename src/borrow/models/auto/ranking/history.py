@@ -9,6 +9,7 @@ import numpy as np
 from borrow.arrays import Floats, Indices, Offsets, SparseRows, Times, offsets
 from borrow.data.signals import Interactions, Signals
 from borrow.durations import DAY
+from borrow.kernels.histories import size_up
 from borrow.kernels.rows import union
 
 Reading = Literal["items", "fresh", "recent", "amount", "rating", "pooled", "latest", "profile", "everyone"]
@@ -30,6 +31,8 @@ class Source:
 
     def rows(self, history: dict[str, Interactions]) -> Interactions:
         rows = history[self.signal]
+        if self.liked and rows.rating is None:
+            return rows
         return rows.liked(self.high_rating) if self.liked else rows.disliked(self.high_rating)
 
 
@@ -75,6 +78,7 @@ class History:
     ) -> None:
         self.sources = sources
         self.rows = [source.rows(history) for source in sources]
+        self.in_catalogue = [entry for entry in zip(sources, self.rows, strict=True) if entry[0].in_catalogue]
         self.time = time
         self.n_users = self.rows[0].n_users
 
@@ -87,8 +91,8 @@ class History:
         if reading == "latest":
             return self.latest
         if reading == "everyone":
-            ones = np.ones(self.n_users, np.int32)
-            return SparseRows(offsets(ones), np.zeros_like(ones), ones.astype(np.float32))
+            count = self.n_users
+            return SparseRows(np.arange(count + 1), np.zeros(count, np.int32), np.full(count, 1, np.float32))
         rows = self.rows[source]
         pairs = rows.pairs
         if reading == "fresh" and pairs.time is not None:
@@ -99,14 +103,26 @@ class History:
             return pairs.matrix(np.log1p(pairs.total(np.clip(rows.weight, 0, 1e9))))
         if reading == "rating" and pairs.rating is not None:
             return pairs.matrix(np.abs(pairs.rating - np.float32(self.sources[source].high_rating or 0)))
-        return pairs.matrix(np.sqrt(pairs.count))
+        return pairs.matrix(None if len(pairs) == len(rows) else np.sqrt(pairs.count))
+
+    def described(self) -> Floats:
+        """The size of each history, how much of it led to the target, and how long ago it ends."""
+        target, in_catalogue = self.rows[0], [source.in_catalogue for source in self.sources]
+        width = 1 + len(in_catalogue) + sum(in_catalogue) + (target.time is not None)
+        described, pairs = np.zeros((self.n_users, width), np.float32), [rows.pairs for rows in self.rows]
+        indptrs, items = (
+            np.array([each.indptr for each in pairs]),
+            np.concatenate([each.item for each in pairs]),
+        )
+        size_up(indptrs, items, np.array(in_catalogue), target.indptr, described)
+        if target.time is not None:
+            ends = self.timeline.indptr
+            active = ends[1:] > ends[:-1]
+            described[active, -1] = 1 / (1 + self.days_since(self.timeline.time[ends[1:][active] - 1]) / 7)
+        return described
 
     def days_since(self, time: Times) -> Floats:
         return (np.maximum((self.time or 0) - time, 0) / DAY).astype(np.float32)
-
-    @cached_property
-    def in_catalogue(self) -> list[tuple[Source, Interactions]]:
-        return [entry for entry in zip(self.sources, self.rows, strict=True) if entry[0].in_catalogue]
 
     @cached_property
     def pooled(self) -> SparseRows:

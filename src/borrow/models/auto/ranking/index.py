@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -23,7 +23,6 @@ from borrow.kernels.rows import union
 from borrow.kernels.selection import fill_in_order
 from borrow.kernels.walks import affinity, retrieve
 from borrow.models.auto.ranking.describer import Describer
-from borrow.models.auto.ranking.descriptions import describe_users
 from borrow.models.auto.ranking.history import History, Reading, Source, up_to
 from borrow.models.auto.ranking.profiles import profiles_of
 from borrow.models.queries import Eligible, Queries
@@ -63,13 +62,21 @@ class Space:
     seedings: tuple[Seeding, ...]
 
 
+class _Cosine(NamedTuple):
+    seeding: int
+    seed_vectors: Floats
+    item_vectors: Floats
+
+
 class _Layout(NamedTuple):
     """What every query needs, worked out once."""
 
-    seedings: set[Seeding]
+    seedings: list[Seeding]
+    of_channels: list[int]
+    """Places in `seedings`."""
     first_row: Offsets
     trust: Floats
-    cosines: list[tuple[Space, Seeding]]
+    cosines: list[_Cosine]
     width: int
     """The features that differ from one candidate to another."""
 
@@ -102,12 +109,10 @@ class Index:
         What no retriever reaches is taken from `fillers`, by default the trending items. The attributes,
         links and reviews of the side `undescribed` are passed over.
         """
-        history = self.history(queries)
-        seeds = self.seeds(queries, history)
-        users = describe_users(history)
-        layout = self._layout
-        by_channel = [seeds[channel.seeding] for channel in self.channels]
-        by_space = [seeds[seeding] for _, seeding in layout.cosines]
+        history = self._history(queries)
+        seeds, users, layout = self._seeds(queries, history), history.described(), self._layout
+        by_channel = [seeds[at] for at in layout.of_channels]
+        by_space = [seeds[cosine.seeding] for cosine in layout.cosines]
         if undescribed is not None:
             nothing, kind = union([], len(queries)), "alike" if undescribed == "item" else "profile"
             by_channel = [
@@ -122,30 +127,33 @@ class Index:
         retrieve(
             _stacked(by_channel), self.walks, layout.first_row, layout.trust, allowed, barred, items, features
         )
-        if (items[:, -1] == NONE).any():
+        if NONE in items[:, -1].tolist():
             fill_in_order(self.order if fillers is None else fillers, allowed, barred, items)
 
         column = 1 + 2 * len(self.channels)
         cosines = np.empty(items.shape, np.float32)
-        for (space, seeding), sown in zip(layout.cosines, by_space, strict=True):
-            affinity(sown, self.vectors(space, seeding), space.items, items, cosines)
+        for cosine, sown in zip(layout.cosines, by_space, strict=True):
+            affinity(sown, cosine.seed_vectors, cosine.item_vectors, items, cosines)
             features[..., column] = cosines
             column += 1
         features[..., column : layout.width] = self.item_features.take(items, axis=0)
         features[..., layout.width :] = users[:, None]
         return items, features
 
-    def history(self, queries: Queries) -> History:
+    def _history(self, queries: Queries) -> History:
         rows = queries.history if queries.fresh is None else up_to(queries.history, queries.time)
         return History(self.sources, rows, queries.time)
 
-    def seeds(self, queries: Queries, history: History) -> dict[Seeding, SparseRows]:
-        return {
-            seeding: profiles_of(queries, self.profiles[seeding.source], self.describers.get("user"))
+    def seeds(self, queries: Queries) -> dict[Seeding, SparseRows]:
+        return dict(zip(self._layout.seedings, self._seeds(queries, self._history(queries)), strict=True))
+
+    def _seeds(self, queries: Queries, history: History) -> list[SparseRows]:
+        return [
+            profiles_of(queries, self.profiles[seeding.source], self.describers.get("user"))
             if seeding.reading == "profile"
             else history.seeds(seeding.reading, seeding.source)
             for seeding in self._layout.seedings
-        }
+        ]
 
     @cached_property
     def kinds(self) -> tuple[Walk, ...]:
@@ -156,17 +164,20 @@ class Index:
     @cached_property
     def _layout(self) -> _Layout:
         cosines = [(space, seeding) for space in self.spaces for seeding in space.seedings]
+        read = [channel.seeding for channel in self.channels]
+        seedings = list(dict.fromkeys(read + [seeding for _, seeding in cosines]))
         return _Layout(
-            {channel.seeding for channel in self.channels} | {seeding for _, seeding in cosines},
+            seedings,
+            list(map(seedings.index, read)),
             np.array([channel.first_row for channel in self.channels], np.int64),
             np.array([channel.trust for channel in self.channels], np.float32),
-            cosines,
+            [_Cosine(seedings.index(own), self.vectors(space, own), space.items) for space, own in cosines],
             1 + 2 * len(self.channels) + len(cosines) + int(self.item_features.shape[1]),
         )
 
     def n_features(self, data: Signals) -> int:
         nobody = Queries.of(data, np.empty(0, np.int32))
-        users = describe_users(History(self.sources, nobody.history, nobody.time))
+        users = self._history(nobody).described()
         return self._layout.width + int(users.shape[1])
 
     def vectors(self, space: Space, seeding: Seeding) -> Floats:
@@ -212,10 +223,11 @@ class Index:
 def _stacked(matrices: list[SparseRows]) -> SparseRows:
     """As `arrays.stacked` for matrices with the same rows, in a few calls however many they are."""
     indptr, indices, values = zip(*matrices, strict=True)
-    ends = np.array(indptr)
-    return SparseRows(
-        offsets((ends[:, 1:] - ends[:, :-1]).ravel()), np.concatenate(indices), np.concatenate(values)
-    )
+    if len(indptr[0]) == 2:  # one query
+        ends = np.array([0, *accumulate(map(len, indices))])
+    else:
+        ends = offsets(np.diff(indptr).ravel())
+    return SparseRows(ends, np.concatenate(indices), np.concatenate(values))
 
 
 def _kinds_in_format_1(channels: tuple[Channel, ...]) -> tuple[Walk, ...]:

@@ -13,7 +13,7 @@ _COSINE_TRUST = 0.05
 
 def leads(index: Index, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
     """`own` by `items`: each own item's share of each channel's score, summed by the channels' trust."""
-    seeds = index.seeds(query, index.history(query))
+    seeds = index.seeds(query)
     found = np.zeros((len(own), len(items)), np.float32)
     by_index = np.argsort(items)
 

@@ -50,7 +50,9 @@ class Ranker:
         return self._scored(*found, None if rowless is None else rowless[:1]).scores_of(items)
 
     def _scored(self, items: Indices, features: Floats, rowless: Mask | None) -> Lists:
-        scores = np.concatenate([self.blend.scores(features[block]) for block in blocks(len(items), 32)])
+        scores = np.empty(items.shape, np.float32)
+        for block in blocks(len(items), 32):
+            scores[block] = self.blend.scores(features[block])
         if rowless is not None:
             scores += (
                 _PROFILE_WEIGHT * rowless[:, None] * features[..., 1 + self.index.kinds.index("profile")]
