@@ -21,7 +21,7 @@ from borrow.models.classic.transfer.observed import in_lanes
 from borrow.models.queries import Eligible, Queries
 
 PURCHASES, VIEWS = tastes(2), tastes(8, seed=1)
-FEW = {"rank": 16, "epochs": 30, "stopping": "none"}
+FEW = {"rank": 16, "epochs": 30, "learning_rate": 0.1, "stopping": "none"}
 
 
 def rows_of(dense):

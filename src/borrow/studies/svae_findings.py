@@ -47,6 +47,11 @@ class Outcome:
     """By method and copy."""
 
     @property
+    def label(self) -> str:
+        """A split that came with the log may leak, and nothing here can mend that."""
+        return "given split" if self.search.recipe.cut == "given" else self.protocol
+
+    @property
     def rotor(self) -> str:
         return max(ROTORS, key=lambda form: self.search.best(form)[1].ndcg)
 
@@ -68,13 +73,12 @@ def findings(plan: Plan, outcomes: Sequence[Outcome], simulated: bool) -> Findin
     for outcome in outcomes:
         tests = _tests(plan, outcome, latents)
         suffix = "" if outcome is outcomes[0] else f"-{outcome.protocol}"
-        label = outcome.protocol if outcome.search.recipe.cut != "given" else "the log's own split"
         exhibits += [
-            replace(exhibit, name=exhibit.name + suffix, title=f"{exhibit.title}, {label}")
+            replace(exhibit, name=exhibit.name + suffix, title=f"{exhibit.title}, {outcome.label}")
             for exhibit in _exhibits(outcome, methods, latents, tests)
         ]
         checked += [
-            replace(claim, text=f"{label.capitalize()}: {claim.text}") if len(outcomes) > 1 else claim
+            replace(claim, text=f"{outcome.label.capitalize()}: {claim.text}") if len(outcomes) > 1 else claim
             for claim in claims(tests, outcome.rotor, latents, simulated)
         ]
     browsed = pl.DataFrame(_by_browsed(outcome, method) for outcome in outcomes for method in methods)
@@ -86,7 +90,7 @@ def findings(plan: Plan, outcomes: Sequence[Outcome], simulated: bool) -> Findin
         ),
         Table("data", "The first copy, as it is tested", pl.DataFrame(map(_sizes, outcomes))),
     ]
-    notes = [f"{outcome.protocol.capitalize()}: {_CUTS[outcome.search.recipe.cut]}" for outcome in outcomes]
+    notes = [f"{outcome.label.capitalize()}: {_CUTS[outcome.search.recipe.cut]}" for outcome in outcomes]
     if simulated:
         notes.append(
             f"In each of {plan.copies} copies, the ratings of {outcomes[0].search.recipe.top:g} or more "
@@ -131,13 +135,13 @@ def _tests(plan: Plan, outcome: Outcome, latents: list[int]) -> pl.DataFrame:
 def _by_browsed(outcome: Outcome, method: str) -> dict[str, object]:
     found = np.sum([copy.found for copy in outcome.hits[method]], axis=0)
     browsed, unseen = (listed / wanted if wanted else np.nan for wanted, listed in found)
-    return {"method": method, "protocol": outcome.protocol, "browsed": browsed, "not browsed": unseen}
+    return {"method": method, "protocol": outcome.label, "browsed": browsed, "not browsed": unseen}
 
 
 def _sizes(outcome: Outcome) -> dict[str, object]:
     train, hits = outcome.first_copy.testing.train, outcome.hits[SVAE][0]
     return {
-        "protocol": outcome.protocol,
+        "protocol": outcome.label,
         "users": int(train.described_users.sum()),
         "items": train.n_items,
         "purchases": len(train.target.pairs),
@@ -153,7 +157,7 @@ def _copies(outcomes: Sequence[Outcome]) -> Iterator[dict[str, object]]:
         for method, copies in outcome.hits.items():
             for number, copy in enumerate(copies, 1):
                 figures = {f"{name}@{K}": values[K - 1] for name, values in copy.means.items()}
-                yield {"protocol": outcome.protocol, "method": method, "copy": number, **figures}
+                yield {"protocol": outcome.label, "method": method, "copy": number, **figures}
 
 
 def _tries(outcomes: Sequence[Outcome]) -> Iterator[dict[str, object]]:
@@ -162,7 +166,7 @@ def _tries(outcomes: Sequence[Outcome]) -> Iterator[dict[str, object]]:
             for run, tried in tries:
                 settings = {**run.settings, **tried.stopped_at}
                 yield {
-                    "protocol": outcome.protocol,
+                    "protocol": outcome.label,
                     "method": method,
                     "settings": " ".join(f"{key}={value}" for key, value in settings.items()),
                     f"validation NDCG@{K}": tried.ndcg,

@@ -37,13 +37,13 @@ Negatives = Annotated[int, Field(ge=1, le=100)]
 class SampledSettings(StoppingSettings):
     rank: Annotated[int, Field(ge=1, le=4096), Search(16, 256, log=True)] = 100
     """The number of factors."""
-    learning_rate: Annotated[float, Field(gt=0, le=1), Search(0.01, 0.3, log=True)] = 0.1
+    learning_rate: Annotated[float, Field(gt=0, le=1), Search(0.01, 0.3, log=True)] = 0.05
     """The step size."""
-    penalty: Annotated[float, Field(ge=0, le=1), Search(0.001, 0.1, log=True)] = 0.005
+    penalty: Annotated[float, Field(ge=0, le=1), Search(3e-4, 0.1, log=True)] = 0.003
     """The L2 penalty on whatever a step touches."""
     start: Annotated[float, Field(gt=0, le=1), Search(0.005, 0.2, log=True)] = 0.05
     """Factors start at random within this distance of 0. A small start is slow to get past popularity."""
-    patience: Epochs = 50
+    patience: Epochs = 100
     """Stop after this many epochs without a higher NDCG on held-out rows."""
 
 
