@@ -107,6 +107,9 @@ def test_named_files_become_the_domains_of_a_data_set(saved):
     [
         (b"", "first line"),
         (b"{'asin': '0000000017', 'title': 'A product'}", "metadata is not read"),
+        ("\r".join(RATINGS["2023"]).encode(), "first line"),
+        (RATINGS["2018"][0].replace(",", ", ").encode(), "first line"),
+        (f"{RATINGS['2014'][0]}\nA2INVENTED02,B00INVENT1,NaN,1".encode(), "a row has no rating"),
         (b"17,A1INVENTED0001,5.0,1390176000", "first line"),
         (gzip.compress(REVIEWS["2014"][0].encode())[:-9], "cut short"),
         ("\n".join(REVIEWS["2018"])[:-20].encode(), "not as it was published"),

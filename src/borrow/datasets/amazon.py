@@ -43,7 +43,8 @@ _JSON_LAYOUTS = (
     _Fields("user_id", "parent_asin", "rating", "timestamp", "text"),
     _Fields("user_id", "parent_asin", "rating", "sort_timestamp", "text"),
 )
-_HEADER_OF_2023 = b"user_id,parent_asin,rating,timestamp"
+_HEADER_OF_2023 = re.compile(rb"user_id,parent_asin,rating,timestamp(,history)?\s*")
+_ROW_WITHOUT_HEADER = re.compile(rb"(\w+),(\w+),[\d.]+,\d+\s*")
 
 
 def read_amazon(
@@ -108,14 +109,14 @@ def _layout(block: bytes, text: bool) -> tuple[Callable[[bytes], pl.DataFrame], 
         for fields in _JSON_LAYOUTS:
             if {fields.user, fields.item, fields.rating, fields.timestamp} <= keys:
                 return partial(_reviews, fields, text), block
-    elif line.startswith(_HEADER_OF_2023):
-        return partial(_ratings, [*_ROLES, *["history"] * (b",history" in line)]), rest
-    elif len(cells := line.split(b",")) == len(_ROLES):
+    elif header := _HEADER_OF_2023.fullmatch(line):
+        return partial(_ratings, [*_ROLES, "history"] if header[1] else list(_ROLES)), rest
+    elif row := _ROW_WITHOUT_HEADER.fullmatch(line):
         # No header says that 2018 has the item first and 2014 the user, but a user's id is longer.
-        is_item = [len(cell) == _ASIN_LENGTH for cell in cells[:2]]
+        is_item = [len(cell) == _ASIN_LENGTH for cell in row.groups()]
         if is_item[0] != is_item[1]:
             return partial(_ratings, ["item", "user", *_ROLES[2:]] if is_item[0] else list(_ROLES)), block
-    raise DataError("its first line is not a review or a rating, and products' metadata is not read")
+    raise DataError("its first line fits no edition's reviews or ratings, and metadata is not read")
 
 
 def _reviews(fields: _Fields, text: bool, block: bytes) -> pl.DataFrame:
@@ -136,4 +137,9 @@ def _schema(columns: list[str]) -> Schema:
 def _tidy(rows: pl.DataFrame) -> pl.DataFrame:
     time = pl.col("timestamp")
     milliseconds = pl.when(time < _SECONDS_BELOW).then(1_000 * time).otherwise(time)
-    return complete(rows, _ROLES[:3]).with_columns(timestamp=milliseconds.cast(pl.Datetime("ms")))
+    rows = rows.with_columns(
+        pl.col("user", "item").str.strip_chars(),
+        pl.col("rating").fill_nan(None),
+        timestamp=milliseconds.cast(pl.Datetime("ms")),
+    )
+    return complete(rows, _ROLES[:3])
