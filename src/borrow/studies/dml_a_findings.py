@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from borrow.metrics import Values
 from borrow.report.words import figure, percent
 from borrow.studies.dml_a_runs import Tested
 from borrow.studies.dml_a_splits import Scenario
@@ -16,6 +17,7 @@ from borrow.studies.scoring import Errors, t_test
 DML_A, DML = "DML-A", "DML"
 OFF, EQUAL = "phase 3 off", "phase 3 off, equal updates"
 
+_SIGNIFICANCE = 0.05
 _FLAT = 0.01
 """A curve is flat if it ends within this share of its lowest point."""
 _TITLES: dict[Scenario, str] = {
@@ -89,13 +91,16 @@ class Results:
             for method in (ours, theirs)
         )
         labels = {"method": ours, "against": theirs, "domain": self.domains[position]}
-        return labels | first.against(second, "rmse")
+        test = labels | first.against(second, "rmse")
+        # Resampling users misses the luck of training, which only the repeats show.
+        luck = t_test(*(self._rmse(scenario, method, position) for method in (ours, theirs)))
+        return test | {"verdict": "no evidence"} if luck is not None and luck >= _SIGNIFICANCE else test
 
     def _tests(self, scenario: Scenario) -> pl.DataFrame:
         others = [method for method in self.tested[scenario] if method != DML_A]
         return pl.DataFrame(self._test(scenario, DML_A, other, side) for other in others for side in (0, 1))
 
-    def _curve(self, scenario: Scenario, method: str, position: int) -> np.ndarray:
+    def _curve(self, scenario: Scenario, method: str, position: int) -> Values:
         curves = [each.curves for each in self.tested[scenario][method] if each.curves is not None]
         return np.asarray(np.mean(curves, axis=0)[:, position])
 
@@ -160,7 +165,7 @@ class Results:
 def _all_better(text: str, tests: Sequence[Mapping[str, Any]]) -> Claim:
     verdicts = {test["verdict"] for test in tests}
     held = True if verdicts == {"better"} else False if "worse" in verdicts else None
-    return Claim(text, held, f"Gain: {_gains(tests)}.")
+    return Claim(text, held, f"Gain in {_gains(tests)}.")
 
 
 def _gains(tests: Sequence[Mapping[str, Any]]) -> str:
@@ -175,4 +180,7 @@ _COLUMNS = (
     "differ by a rotation, and about 2 if they are unrelated."
 )
 _SPREAD = "How much lower DML-A's RMSE is, over repeats that share their split and starting weights."
-_GAINS = "How much lower DML-A's RMSE is."
+_GAINS = (
+    "How much lower DML-A's RMSE is. The interval resamples users. A verdict also needs a paired t-test over "
+    "the repeats, at 5%."
+)

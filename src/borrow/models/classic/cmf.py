@@ -6,7 +6,7 @@ matrices set side by side, with a weight for each domain.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
@@ -14,8 +14,16 @@ from pydantic import Field
 from borrow.arrays import Floats, Offsets, SparseRows, offsets, owners, require
 from borrow.data.signals import Interactions, Signals
 from borrow.models.base import Context
-from borrow.models.classic.least_squares import FactorSettings, LeastSquares, estimates, folded_in, width_of
+from borrow.models.classic.least_squares import (
+    FactorSettings,
+    LeastSquares,
+    estimates,
+    folded_in,
+    grown,
+    width_of,
+)
 from borrow.models.domains import Domain, EveryDomainModel, catalogue_sizes, domains_of
+from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Search
 
@@ -47,11 +55,18 @@ class Cmf(EveryDomainModel[CmfSettings, CmfState]):
 
     @classmethod
     def learn(cls, data: Signals, settings: CmfSettings, context: Context) -> CmfState:
-        domains = domains_of(data)
-        starts = offsets(np.array(catalogue_sizes(domains, data)))
-        opinions, weights = _side_by_side(domains, starts, data.interactions, settings)
-        problem = LeastSquares(opinions, starts[-1], settings, context.executor, weights)
+        domains, starts, problem = _joint_problem(data, settings, context)
         return CmfState(domains, problem.factorise("Fitting cmf", context)[1], starts)
+
+    def updated(self, data: Signals, change: Change, context: Context) -> Self:
+        domains, starts, problem = _joint_problem(data, self.settings, context)
+        signals = (domain.signal for domain in self.state.domains)
+        former = dict(zip(signals, np.split(self.state.items, self.state.starts[1:-1]), strict=True))
+        items = [
+            grown(former.get(domain.signal, self.state.items[:0]), size)
+            for domain, size in zip(domains, np.diff(starts), strict=True)
+        ]
+        return type(self)(self.settings, CmfState(domains, problem.refreshed(np.vstack(items)), starts), data)
 
     @classmethod
     def memory_needed(cls, data: Signals, settings: CmfSettings, context: Context) -> int:
@@ -63,6 +78,15 @@ class Cmf(EveryDomainModel[CmfSettings, CmfState]):
         users = folded_in(opinions, state.items, self.settings, weights)
         items = state.items[state.starts[position] : state.starts[position + 1]]
         return state.domains[position].ratings(estimates(users, pairs.query, items, pairs.item))
+
+
+def _joint_problem(
+    data: Signals, settings: CmfSettings, context: Context
+) -> tuple[tuple[Domain, ...], Offsets, LeastSquares]:
+    domains = domains_of(data)
+    starts = offsets(np.array(catalogue_sizes(domains, data)))
+    opinions, weights = _side_by_side(domains, starts, data.interactions, settings)
+    return domains, starts, LeastSquares(opinions, starts[-1], settings, context.executor, weights)
 
 
 def _side_by_side(

@@ -4,7 +4,7 @@ A user's or an item's vector is its factors followed by its offset, and an opini
 sets of factors plus both offsets.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated
 
@@ -78,6 +78,12 @@ class LeastSquares:
             context.progress(step, done + 1, self.settings.rounds)
         return users, items
 
+    def refreshed(self, items: Floats) -> Floats:
+        """The items after one more round, which is enough to take in some new ratings."""
+        # A user's vector must not try to explain their opinion of an item that has no vector yet.
+        weights = self._weighted[0] * np.asarray(items.any(axis=1))[self.opinions.indices]
+        return self.best("item", replace(self, weights=weights).best("user", items))
+
     def start(self, context: Context) -> Floats:
         """Users with random factors and no offsets."""
         shape = (self.opinions.n_rows, self.settings.rank + 1)
@@ -138,6 +144,11 @@ def folded_in(
     used, position = np.unique(opinions.indices, return_inverse=True)
     theirs = opinions._replace(indices=position.astype(np.int32))
     return LeastSquares(theirs, len(used), settings, weights=weights).best("user", items[used], pull, centres)
+
+
+def grown(items: Floats, n_items: int) -> Floats:
+    """With zeros for the items that follow."""
+    return np.pad(items, ((0, n_items - len(items)), (0, 0)))
 
 
 def width_of(items: Floats, n_items: int) -> int:

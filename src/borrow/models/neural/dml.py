@@ -24,6 +24,7 @@ from borrow.models.settings import Search, Settings
 _COPIES_OF_A_TABLE = 4
 """The vectors, Adam's two moments and the best epoch's."""
 
+Transfer = Literal["cross", "literal", "own", "off"]
 Width = Annotated[int, Field(ge=1, le=1024)]
 Count = Annotated[int, Field(ge=1)]
 
@@ -41,7 +42,7 @@ class DmlSettings(Settings):
     """Adam's step size. The paper has 0.01."""
     batch: Count | None = None
     """The ratings in one step. By default the paper's 1,024, or fewer in a domain too small for 16 steps."""
-    transfer: Literal["cross", "literal", "own", "off"] = "cross"
+    transfer: Transfer = "cross"
     """What the third phase feeds a recommender: `cross`, vectors mapped from the other domain; `literal`, its
     own vectors mapped away, as the paper's algorithm has it; `own`, its own vectors, which is no transfer
     with as many updates as `cross`; or `off`, nothing."""

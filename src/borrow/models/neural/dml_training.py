@@ -14,7 +14,7 @@ from borrow.data.signals import Signals
 from borrow.errors import SettingError
 from borrow.models.base import Context
 from borrow.models.domains import Domain, catalogue_sizes, domains_of
-from borrow.models.neural.dml import DmlSettings
+from borrow.models.neural.dml import DmlSettings, Transfer
 from borrow.models.neural.dml_map import Link, Numbers
 from borrow.models.neural.dml_network import Attention, DualState, Recommender, recommend, weight_shapes
 from borrow.models.neural.training import Phase, Schedule, Session, as_array, session, train
@@ -124,7 +124,7 @@ class DomainNetwork(nn.Module):
 
     def _batches(self, order: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
         settings = self.settings
-        columns = (column[order].split(self.batch) for column in (self.user, self.item, self.opinion))
+        columns = (torch.split(column[order], self.batch) for column in (self.user, self.item, self.opinion))
         for user, item, opinion in zip(*columns, strict=True):
             yield user, item, opinion, self.place.survivors(settings.dropout, len(user), settings.hidden)
 
@@ -178,7 +178,7 @@ class DualNetwork(nn.Module):
         ]
         sparse = [table for table, lazy in tables if lazy]
         adam = torch.optim.Adam(dense, rate, fused=True)
-        lazy_adam = torch.optim.SparseAdam(sparse, rate) if sparse else None
+        lazy_adam: torch.optim.Optimizer | None = torch.optim.SparseAdam(sparse, rate) if sparse else None
 
         def within() -> Iterator[Tensor]:
             for part in self.parts:
@@ -247,7 +247,7 @@ class DualNetwork(nn.Module):
         return DualState(self.domains, self.attention, recommenders, links, misfits, epochs)
 
 
-def fed(transfer: str, link: Link, source: Floats, target: Floats) -> tuple[Floats, Floats]:
+def fed(transfer: Transfer, link: Link, source: Floats, target: Floats) -> tuple[Floats, Floats]:
     """The users' vectors that the third phase gives the source's recommender, and the target's."""
     if transfer == "own":
         return source, target

@@ -6,8 +6,8 @@ ratings; here the mapped vector is also what the penalty draws any other user's 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, TypeVar
+from dataclasses import dataclass, replace
+from typing import Annotated, Self, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -21,9 +21,11 @@ from borrow.models.classic.least_squares import (
     Pull,
     estimates,
     folded_in,
+    grown,
     width_of,
 )
 from borrow.models.domains import Domain, catalogue_sizes, domains_of
+from borrow.models.live import Change
 from borrow.models.neural import require_torch
 from borrow.models.neural.mapping import Mapper
 from borrow.models.queries import Queries, QueryPairs
@@ -105,11 +107,8 @@ class MappedModel(Model[SettingsT, MappedState]):
         from borrow.models.neural.mapping_training import learn_mapper
 
         domains = domains_of(data)
-        opinions = [domain.opinions(data.interactions) for domain in domains]
-        problems = [
-            LeastSquares(rows, size, settings, context.executor)
-            for rows, size in zip(opinions, catalogue_sizes(domains, data), strict=True)
-        ]
+        problems = _problems(domains, data, settings, context)
+        opinions = [problem.opinions for problem in problems]
         users, factorised = zip(*map(factorise, domains, problems), strict=True)
         common = _present(opinions[:1]) & _present(opinions[1:])
         if not common.any():
@@ -153,6 +152,24 @@ class Emcdr(MappedModel[EmcdrSettings]):
             return users, Factorised(items)
 
         return cls.embed_and_map(factorise, data, settings, context)
+
+    def updated(self, data: Signals, change: Change, context: Context) -> Self:
+        """One round barely turns a domain's space, so the map is kept."""
+        problems = _problems(self.state.domains, data, self.settings, context)
+        factorised = tuple(
+            Factorised(problem.refreshed(grown(former.items, problem.n_items)))
+            for problem, former in zip(problems, self.state.factorised, strict=True)
+        )
+        return type(self)(self.settings, replace(self.state, factorised=factorised), data)
+
+
+def _problems(
+    domains: tuple[Domain, ...], data: Signals, settings: FactorSettings, context: Context
+) -> list[LeastSquares]:
+    return [
+        LeastSquares(domain.opinions(data.interactions), size, settings, context.executor)
+        for domain, size in zip(domains, catalogue_sizes(domains, data), strict=True)
+    ]
 
 
 def _present(opinions: Sequence[SparseRows]) -> Mask:
