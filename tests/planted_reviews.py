@@ -6,7 +6,7 @@ import polars as pl
 import borrow
 
 KINDS = 3
-SMALL = {"length": 24, "word_size": 8, "size": 8, "aspects": 3, "learning_rate": 0.02, "epochs": 10}
+SMALL = {"length": 24, "word_size": 8, "size": 8, "aspects": 3, "learning_rate": 0.02, "epochs": 8}
 
 
 def reviews(domains=("books", "films"), users=150, items=30, each=4, seed=0):

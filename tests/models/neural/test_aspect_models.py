@@ -35,6 +35,7 @@ NAMES = ["acn", "catn", "anr"]
 
 
 def fit(rows, name, **options):
+    options = {"epochs": 16} | options if name == "catn" else options
     return borrow.fit(
         dataset(rows), name, **{"task": "rate", "threads": 1, "device": "cpu"} | SMALL | options
     )

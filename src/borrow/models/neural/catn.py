@@ -34,10 +34,7 @@ class CatnNetwork(Network[CatnSettings]):
         cls, settings: CatnSettings, flows: Sequence[Flow], word_size: int, rng: np.random.Generator
     ) -> dict[str, Floats]:
         size, filters, window = settings.size, settings.filters, settings.window
-        # Queries of this size give correlations with a variance of 1.
-        weights = {
-            name: spread(rng, settings.aspects, size, inputs=size**0.5) for name in ("source", "target")
-        }
+        weights = {name: spread(rng, settings.aspects, size, inputs=size) for name in ("source", "target")}
         weights["match"] = spread(rng, size, size)
         layers = {"words": (window, word_size, filters), "borrowed": (window, filters, filters)}
         layers |= dict.fromkeys(("values", "gates"), (filters, settings.aspects * size))

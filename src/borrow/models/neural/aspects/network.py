@@ -124,7 +124,7 @@ class Network(ABC, Generic[SettingsT]):
         return (users * items).sum(-1)
 
 
-def spread(rng: np.random.Generator, *shape: int, inputs: float | None = None) -> Floats:
+def spread(rng: np.random.Generator, *shape: int, inputs: int | None = None) -> Floats:
     """Weights that keep the size of what passes through them. By default the last axis is the outputs."""
     values = rng.standard_normal(shape, np.float32)
     return np.asarray(values / np.sqrt(inputs or values.size // shape[-1]), np.float32)
