@@ -65,7 +65,7 @@ SIZES = {
 }
 SHAPES = {
     "A million items": long_tail,
-    "Five users with 100K events": heavy_users,
+    "Five users of 100,000 events": heavy_users,
     "An item that all touched": one_hit,
     "Twenty signals": twenty_signals,
     "Ids of 100 characters": long_ids,

@@ -1,4 +1,4 @@
-"""What the blend is told about each item and each user, apart from the retrievers' scores."""
+"""What the blend is told about each item, apart from the retrievers' scores."""
 
 from functools import partial
 
@@ -54,27 +54,6 @@ def trend(target: ItemCounts) -> Floats:
     """Each item's sales in the last days. Older ones only break ties."""
     _, _, ever, lately, *_ = target
     return floors.trend(ever, lately)
-
-
-def describe_users(history: History) -> Floats:
-    """The size of each history, how much of it led to the target, and how long ago it ends."""
-    target = history.rows[0]
-    columns = []
-    for source, rows in zip(history.sources, history.rows, strict=True):
-        items = np.diff(rows.pairs.indptr)
-        columns.append(np.log1p(items))
-        if rows is target:
-            columns += [items == 0, np.log((np.diff(rows.indptr) + 1) / (items + 1))]
-        elif source.in_catalogue:
-            both = np.bincount(rows.pairs.user, _led_to_target(rows, target), history.n_users)
-            columns.append((both + 0.5) / (np.diff(target.pairs.indptr) + 1))
-    if target.time is not None:
-        line = history.timeline
-        active = np.diff(line.indptr) > 0
-        idle = np.zeros(history.n_users)
-        idle[active] = 1 / (1 + history.days_since(line.time[line.indptr[1:][active] - 1]) / 7)
-        columns.append(idle)
-    return np.stack(columns, axis=1, dtype=np.float32)
 
 
 def _led_to_target(rows: Interactions, target: Interactions) -> np.ndarray:
