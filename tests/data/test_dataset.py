@@ -81,6 +81,11 @@ def test_repeats_count_once_for_each_order():
     assert Dataset.from_log(log.drop("order")).signals.target.pairs.count.tolist() == [3, 3]
 
 
+def test_merged_weights_stay_finite():
+    data = Dataset.from_log(table("user item order weight", *[("ann", "tea", 1, 3e38)] * 2))
+    assert data.signals.target.weight.tolist() == [np.finfo(np.float32).max]
+
+
 def test_of_repeated_ratings_all_stay_and_the_latest_stands():
     data = Dataset.from_log(table("user item rating time order", ("a", "x", 1, 9, 1), ("a", "x", 5, 2, 1)))
     assert len(data.signals.target) == 2
@@ -287,6 +292,7 @@ def test_without_keeps_users_and_catalogue(everything):
             lambda: Dataset.from_log(SHOP, columns={"user": "usrId"}),
             "no column 'usrId'.*did you mean 'userId'",
         ),
+        (lambda: Dataset.from_log(SHOP, columns={"user": "9" * 5000}), "no column '999"),
         (lambda: Dataset.from_log(SHOP, columns={"usr": "userId"}), "no column role 'usr'"),
         (lambda: Dataset.from_log(SHOP, columns={"user": "sku", "item": 2}), "two roles"),
         (lambda: Dataset.from_log(SHOP.clear()), "no rows"),

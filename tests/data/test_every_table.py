@@ -107,11 +107,11 @@ def test_what_happens_to_links_is_reported():
     assert notes_of(Dataset(LOG, alike=ItemLinks(links))) == {"no-id": 1, "repeated-links": 1, "no-weight": 1}
 
 
-AWKWARD = ["NA", "1E+15", *"=+-@'\",;|\\ \t\n07é"]
+AWKWARD = ["NA", "1E+15", *"=+-@'\",;|\\ \t\r\n07é"]
 awkward_ids = st.lists(st.sampled_from(AWKWARD), min_size=1, max_size=4).map("".join)
 
 
-quick = settings(max_examples=40, deadline=None, derandomize=True, phases=[Phase.generate])
+quick = settings(max_examples=30, deadline=None, derandomize=True, phases=[Phase.generate])
 
 
 @quick

@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import random
 import subprocess
 import sys
 import zipfile
@@ -15,6 +16,7 @@ from data.contents import contents, notes_of, rows_of
 
 from borrow.data import limits
 from borrow.data.dataset import Dataset
+from borrow.data.delimited import utf8
 from borrow.data.reading import Conventions
 from borrow.errors import DataError
 
@@ -115,6 +117,14 @@ def test_a_first_row_of_small_numbers_is_not_a_header(read):
 @pytest.mark.parametrize("name", ["Иван", "李雷", "😀", "ŐÅ§¶Ã", "é\x1b[31m"])
 def test_utf8_is_never_mistaken_even_late_in_a_file(read, name):
     assert name in read("user,item\n" + "a,b\n" * 40_000 + f"{name},c\n").ids.users.ids
+
+
+def test_a_short_name_in_any_script_is_utf8():
+    draw = random.Random(0)
+    for first in (0xC0, 0x400, 0x3040, 0x4E00, 0x8000, 0xAC00, 0x1F600) * 30:
+        name = "".join(chr(first + draw.randrange(200)) for _ in range(draw.randint(1, 4)))
+        text = f"user,item\nann,tea\n{name},jam\n".encode()
+        assert utf8(text, None) == utf8(text, "cp1250") == (text, None)
 
 
 def test_a_guessed_encoding_is_reported_and_can_be_overruled(read):

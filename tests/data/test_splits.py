@@ -3,6 +3,7 @@ from datetime import date, datetime
 import numpy as np
 import polars as pl
 import pytest
+from data.contents import random_log
 
 from borrow.data.dataset import Dataset
 from borrow.data.splits import Split
@@ -109,6 +110,17 @@ def test_no_repeated_pair_and_no_review_of_it_is_on_both_sides(data, kind):
         assert held & set(pairs(data, "reviews"))
         for name in ("purchase", "reviews"):
             assert not held & set(pairs(data, name, fold.train[name]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", KINDS)
+def test_on_any_log_a_held_out_row_is_a_known_users_and_is_tested_once_and_never_trained_on(kind, seed):
+    signals = Dataset.from_log(random_log(seed, n=400), "shop/buy").signals
+    folds = list(Split(kind).divide(signals, seed))
+    assert np.sum([fold.test for fold in folds], axis=0).max() == 1
+    for fold in folds:
+        assert not (fold.test & fold.train[signals.target_name]).any()
+        assert (signals.target.user[fold.test] < signals.n_known_users).all()
 
 
 def test_each_kind_holds_out_what_it_says(data):

@@ -73,6 +73,11 @@ def test_written_times_read_back(instants):
         assert seconds(pl.Series("t", written), dates).to_list() == instants
 
 
+def test_one_bad_compact_date_does_not_turn_the_others_into_seconds():
+    with pytest.raises(DataError, match="'20231301' in column 't' is not a date"):
+        seconds(pl.Series("t", [20230101, 20230102, 20231301]), None)
+
+
 def test_day_and_month_follow_the_whole_column():
     def months(values, dates=None):
         return pl.from_epoch(seconds(pl.Series("when", values), dates)).dt.month().to_list()
@@ -87,7 +92,11 @@ def test_day_and_month_follow_the_whole_column():
         months(["13/06/2022", "06/13/2022"])
 
 
-@pytest.mark.parametrize("value", ["soon", "2023-02-30", "14:05", "2023-04-17 14:05 CET", float("inf")])
+@pytest.mark.parametrize(
+    "value",
+    ["soon", "2023-02-30", "14:05", float("inf")]
+    + [f"2023-04-17 {clock}" for clock in ("14:05 CET", "14:05+99:99", "\u0661\u0662:30")],
+)
 def test_what_is_no_time_is_refused(value):
     with pytest.raises(DataError, match="in column 't' is not a"):
         seconds(pl.Series("t", [value]), None)

@@ -84,6 +84,12 @@ SEEDS = {
     attributes: ["id,tags,added,price\n1,a|b,03.04.2020,1.5\n1,c,,#DIV/0!\nTotal,,,2\n"],
     column_option: ["user=1", "rating=weight"],
 }
+WORDS = [
+    *("user", "item", "rating", "time", "weight", "order", "domain", "event", "NULL", "::"),
+    *("1e99", "9223372036854775807", "-1", "24:00", "0000", "Z"),
+    *(" AND ", " IS NULL", " BETWEEN ", " LIKE ", " ~ ", "CAST(", " AS INT)", "*", "(SELECT ", "COUNT(", "'"),
+    *(r"\x00", r"\x0d", r"\x22", r"\x5c", r"\xff\xfe", r"\xd9\xa3"),
+]
 
 
 def parse(data):
@@ -126,7 +132,10 @@ def main():
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds()):
             Path(corpus, str(number)).write_bytes(seed)
-        atheris.Setup([*sys.argv, "-max_len=300", corpus], one_input)
+        Path(corpus, "words").write_text("".join(f'"{word}"\n' for word in WORDS))
+        atheris.Setup(
+            [*sys.argv, "-max_len=300", "-len_control=0", f"-dict={corpus}/words", corpus], one_input
+        )
         atheris.Fuzz()
 
 

@@ -27,8 +27,16 @@ if TYPE_CHECKING:
 MAIN = ""
 """The key of the target's table, which has no name until the target is found in it."""
 
-_TYPES = {"time": pl.Int64(), "order": pl.Int32(), "weight": pl.Float32(), "rating": pl.Float32()}
-_TYPES |= {"text": pl.String(), "held_out": pl.Boolean()}
+_TYPES: dict[str, type[pl.DataType]] = {
+    "user": pl.Int32,
+    "item": pl.Int32,
+    "time": pl.Int64,
+    "order": pl.Int32,
+    "weight": pl.Float32,
+    "rating": pl.Float32,
+    "text": pl.String,
+    "held_out": pl.Boolean,
+}
 _GAPS = {"order": NONE, "weight": 1, "text": "", "held_out": False}
 
 
@@ -228,8 +236,8 @@ def _pool(table: Columns, name: str) -> None:
 
 def _rows(log: Log, name: str, planned: Planned, source: str, notes: list[Note]) -> pl.DataFrame:
     """Take a signal's usable rows out of a log, with the columns that say something and no gaps in them."""
-    schema = {"user": pl.Int32(), "item": pl.Int32()}
-    schema |= {column: dtype for column, dtype in _TYPES.items() if column in planned.tally.filled}
+    filled = {"user", "item", *planned.tally.filled}
+    schema = {column: dtype for column, dtype in _TYPES.items() if column in filled}
     found = [log.groups.pop(group) for group in planned.groups if group in log.groups]
     rows = pl.concat([pl.DataFrame(schema=schema), *found], how="diagonal").select(*schema)
 

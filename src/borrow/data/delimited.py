@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from codecs import BOM_UTF8
 from dataclasses import replace
 from itertools import accumulate, islice
@@ -24,6 +25,7 @@ _TOO_MANY_CELLS = "a row has more cells than the header; put quotes round text t
 _STRAY_QUOTE = "a quote is out of place; put quotes round a cell that holds one, and double the one inside"
 _UNMARKED = ["utf_16_le", "utf_16_be"]
 _SEPARATORS = ",;\t|"
+_QUOTED_OR_CR = re.compile(rb'((?<![^,;\t|\r\n])"(?:[^"]++|"")*+")|\r\n?')
 _UNIT_SEPARATOR = "\x1f"
 
 
@@ -38,7 +40,16 @@ def utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
         except UnicodeError:
             raise DataError("it is not text in a known encoding; name one with --encoding") from None
         data = (data if name == "utf_8" else text.encode()).removeprefix(BOM_UTF8)
-    return (data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data), guess
+    return _with_unix_line_ends(data), guess
+
+
+def _with_unix_line_ends(text: bytes) -> bytes:
+    if (first := text.find(b"\r")) < 0:
+        return text
+    if b"\n" in text[:first] and b'"' in text:
+        # Where lines end in LF, a CR within quotes is text, as in what borrow itself writes.
+        return _QUOTED_OR_CR.sub(lambda found: found[1] or b"\n", text)
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _encoding(data: bytes, named: str | None) -> str:
@@ -46,12 +57,17 @@ def _encoding(data: bytes, named: str | None) -> str:
     from charset_normalizer import from_bytes
 
     # Every separator has a NUL in UTF-16. Without one, any pairs of bytes could pass for Chinese.
-    unicode, others = (["utf_16"], _UNMARKED) if b"\0" in data else (["utf_8", "utf_16"], [])
-    known = unicode if named else [*unicode, *others, "utf_8", "cp1252"]
+    is_wide = b"\0" in data
+    if named:
+        known = ["utf_16"] if is_wide else ["utf_8", "utf_16"]
+    else:
+        known = ["utf_8", "utf_16", "cp1252", *(_UNMARKED if is_wide else ())]
     # Ids look like noise to a detector, so nothing is ruled out for that alone.
     matches = from_bytes(data, cp_isolation=known, threshold=10, preemptive_behaviour=False)
-    match = matches.best()
-    return match.encoding if match and not (named and data.isascii()) else named or "utf_8"
+    # No other text is valid UTF-8 by chance, however much likelier its letters may look.
+    if not is_wide and any("utf_8" in match.could_be_from_charset for match in matches):
+        return named if named and data.isascii() else "utf_8"
+    return best.encoding if (best := matches.best()) else named or "utf_8"
 
 
 def read_delimited(data: bytes, suffix: str, wanted: Wanted, encoding: str | None) -> Sheet:
@@ -109,7 +125,7 @@ def _sample(text: bytes) -> str:
 
 
 def _top_rows(sample: str, separator: str, quote: str | None) -> list[list[str]]:
-    reader = csv.reader(io.StringIO(sample), delimiter=separator, quotechar=quote)
+    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, quotechar=quote)
     return [[cell.strip() for cell in row] for row in islice(reader, HEADER_WITHIN_ROWS)]
 
 

@@ -9,6 +9,7 @@ from borrow.arrays import Mask, owners
 from borrow.data.signals import Interactions
 
 _ROUNDING = 1e-6
+_HEAVIEST = float(np.finfo(np.float32).max)
 
 
 def returns_in(rows: Interactions) -> int:
@@ -39,7 +40,7 @@ def once_per_order(rows: Interactions) -> Interactions:
     if lines.is_empty():
         return rows
     merged = lines.group_by("pair", "order").agg(
-        pl.min("row"), pl.col("^weight$").sum(), pl.col("^held_out$").any()
+        pl.min("row"), pl.col("^weight$").sum().clip(upper_bound=_HEAVIEST), pl.col("^held_out$").any()
     )
     first = merged["row"].to_numpy()
     for name in {"weight", "held_out"} & set(merged.columns):

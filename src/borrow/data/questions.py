@@ -34,7 +34,7 @@ def read_ids(
         return _listed(source).rename(role)
     table: Any = source
     hints = {role: name for role, name in named_roles(columns).items() if not name.isdecimal()}
-    chosen = {own: name for own, name in named_roles(named).items() if own == role}
+    chosen: dict[str, str] = {own: name for own, name in named_roles(named).items() if own == role}
     wanted = Wanted((role,), named=chosen, hints=hints, bare_list=True)
     with blamed_on(table):
         try:

@@ -129,8 +129,10 @@ class Wanted:
         matches = [name] if name in names else _called(name, names)
         if len(matches) == 1:
             return matches[0]
-        if name.isdecimal() and 1 <= int(name) <= len(names):
-            return names[int(name) - 1]
+        if column := {str(position): own for position, own in enumerate(names, start=1)}.get(
+            name.lstrip("0")
+        ):
+            return column
         raise DataError(f"there is no column {name!r} for the {role}; {choices(name, names)}")
 
     def _candidates(self, role: str, names: Sequence[str]) -> list[str]:

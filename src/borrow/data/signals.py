@@ -25,7 +25,7 @@ from borrow.arrays import (
 )
 from borrow.data.pairs import Pairs as Pairs
 from borrow.data.pairs import pair_keys
-from borrow.data.sorting import sorted_rows
+from borrow.data.sorting import Arrays, sorted_rows
 from borrow.data.totals import Totals
 
 Side = Literal["user", "item"]
@@ -69,7 +69,9 @@ class Interactions:
             # A text's rank sorts as the text does, and leads back to it.
             texts = rows["text"].fill_null("").sort()
             rows = rows.with_columns(pl.col("text").fill_null("").rank("min") - 1)
-        arrays = {name: np.asarray(rows[name].to_numpy(), _TYPES.get(name, np.float32)) for name in names}
+        arrays: Arrays = {
+            name: np.asarray(rows[name].to_numpy(), _TYPES.get(name, np.float32)) for name in names
+        }
         indptr, ordered = sorted_rows(rows["user"].to_numpy().astype(np.int32, copy=False), arrays, n_users)
         columns: dict[str, Any] = (
             ordered if texts is None else ordered | {"text": texts.gather(ordered["text"])}
@@ -161,9 +163,10 @@ class Interactions:
         return self._take(indptr - indptr[0], slice(int(indptr[0]), int(indptr[-1])))
 
     def _take(self, indptr: Offsets, rows: NDArray[np.integer] | slice) -> "Interactions":
-        return replace(
-            self, indptr=indptr, **{name: values[rows] for name, values in self._columns().items()}
-        )
+        # Runs once a signal in every request, so it spares itself `replace`.
+        columns = (self.time, self.order, self.weight, self.rating, self.text, self.held_out)
+        taken: list[Any] = [None if values is None else values[rows] for values in columns]
+        return Interactions(indptr, self.item[rows], self.n_items, self.domain, *taken)
 
     def _columns(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in ("item", *_OPTIONAL_COLUMNS)}

@@ -15,9 +15,9 @@ _SECONDS_BELOW = 10**11
 _COMPACT = {"%Y%m%d": 10**4, "%Y%m%d%H%M%S": 10**10}
 
 _CLOCK = (
-    r"(?i)(?:T|\bat |\b)(?<hour>\d{1,2}):(?<minute>[0-5]\d)(?::(?<second>[0-6]\d)(?:[.,]\d+)?)?"
+    r"(?i)(?:T|\bat |\b)(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])(?::(?<second>[0-6][0-9])(?:[.,]\d+)?)?"
     r"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?"
-    r"\s*(?:(?<sign>[+-])(?<zone_hour>\d{1,2}):?(?<zone_minute>\d\d)?)?(?:\s*UTC)?"
+    r"\s*(?:(?<sign>[+-])(?<zone_hour>[01]?[0-9]):?(?<zone_minute>[0-5][0-9])?)?(?:\s*UTC)?"
 )
 _FILLER = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\bof\b"
 _TWO_WAYS = r"^\d{1,2} \d{1,2} \d{4}$"
@@ -60,6 +60,8 @@ def _from_count(counts: pl.Series, textual: bool) -> pl.Series:
             spelled = whole.cast(pl.String).str.to_datetime(layout, strict=False)
             if spelled.null_count() == whole.null_count():
                 return spelled.dt.epoch("s")
+            if spelled.count() > whole.count() / 2:
+                raise UnreadableError.first_of(whole.filter(spelled.is_null()).drop_nulls(), "a date")
     if textual and _SPREADSHEET_DAYS[0] <= low <= high <= _SPREADSHEET_DAYS[1]:
         return ((counts.cast(pl.Float64) - _SPREADSHEET_1970) * _DAY).round().cast(pl.Int64)
     # Milli-, micro- and nanoseconds, value by value: one log may mix them.
