@@ -123,7 +123,7 @@ def test_test_ratings_change_no_weight_and_no_choice(scenario, tmp_path, monkeyp
 
 
 def test_going_on_for_the_curves_changes_no_result(tmp_path):
-    settings = DmlASettings(**TINY | {"epochs": 12, "patience": 1, "learning_rate": 0.3})
+    settings = DmlASettings(**TINY | {"epochs": 12, "patience": 1, "learning_rate": 0.3, "vector_penalty": 0})
     bench = Bench(signals(), "", tmp_path, 0, "cpu")
     whole, stopped = (dual(bench, DualRun(KNOWN, settings, every)) for every in (True, False))
     assert len(stopped.curves) < len(whole.curves) == 12
