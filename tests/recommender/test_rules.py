@@ -25,6 +25,10 @@ def test_a_filter_on_attributes_is_an_allow_list():
         ("stock", "not true or false"),
         ("stock IN (SELECT 1 FROM read_csv('items.csv'))", "more than columns"),
         ("repeat(title, 9) = 'x'", "more than columns"),
+        ("stock" + " BETWEEN 1 AND 2" * 6, "too many steps"),
+        ("stock" + "+1" * 41 + " > 0", "too many steps"),
+        ('stock IN ("stock", 1)', "list of values"),
+        ("CASE stock WHEN 1 THEN true END", "more than columns"),
         ("stock > 0 " + "AND stock > 0 " * 200, "at most 2,000"),
     ],
 )

@@ -13,9 +13,13 @@ from borrow.errors import DataError, SettingError
 _LONGEST = 2_000
 _QUOTED = re.compile(r"""(?<![\w&])(?:'(?:[^'\\]|'')*'|"[^"\\]*")""")
 _BARE = re.compile(r"[\w\s=<>!(),.+*/%?-]*")
-_REFUSED = re.compile(r"--|/\*|\b(?:select|from|table|values|with)\b", re.IGNORECASE)
+_REFUSED = re.compile(r"--|/\*|\b(?:select|from|table|values|with|case)\b", re.IGNORECASE)
 _CALLED = re.compile(r"([\w?]+)\s*\(")
 _CALLABLE = {"and", "or", "not", "in", "any", "between", "lower", "upper", "coalesce", "array_contains"}
+_LITERAL = r"\s*(?:(?:date |timestamp )?\?|[+-]?[0-9.]+|true|false|null)\s*"
+_LIST = re.compile(rf"\bin\s*\({_LITERAL}(?:,{_LITERAL})*\)")
+_MOST = {r"\bin\b": 0, r"\bbetween\b": 5, r"[+*/%-]": 40, r"\(": 40}
+"""Outside lists of values. Polars copies the left side of IN and BETWEEN, so a chain of them explodes."""
 
 
 def meeting(condition: str, column: Callable[[str], pl.Series], n_items: int) -> Mask:
@@ -42,9 +46,12 @@ def _check_plain(condition: str) -> None:
         raise SettingError(
             f"item_where must be text of at most {_LONGEST:,} characters; or use an allow list"
         )
-    bare = _QUOTED.sub("?", condition)
-    if not _BARE.fullmatch(bare) or _REFUSED.search(bare) or {*_CALLED.findall(bare.lower())} - _CALLABLE:
+    bare = _QUOTED.sub(lambda quoted: "?" if quoted[0].startswith("'") else " column ", condition).lower()
+    if not _BARE.fullmatch(bare) or _REFUSED.search(bare) or {*_CALLED.findall(bare)} - _CALLABLE:
         raise _unusable(condition, "it holds more than columns, values, arithmetic and comparisons")
+    rest = _LIST.sub(" ", bare)
+    if any(len(re.findall(pattern, rest)) > most for pattern, most in _MOST.items()):
+        raise _unusable(condition, "it has too many steps, or an IN that is not followed by a list of values")
 
 
 def _unusable(condition: str, cause: str) -> SettingError:
