@@ -34,6 +34,8 @@ from borrow.files import replacing, scratch_folder
 from borrow.serving import Service, serve
 
 USERS = 2_000
+TIMED_USERS = 250
+ROUNDS = 7
 CONNECTIONS = 8
 SECONDS = 5
 SOAK_REQUESTS = 100_000
@@ -113,11 +115,13 @@ def in_python(services, users):
         "borrow, `model.recommend` (a frame)": ours.recommend,
         "LensKit ALS, `recommend`": lambda user: theirs.requests.run(theirs.requests.pipeline, user, n=10),
     }
-    for name, call in calls.items():
-        with blas_threads(1):
-            call(users[0])
-            timing = best_time(lambda call=call: [call(user) for user in users[:500]])
-        yield name, *(f"{seconds / 500 * 1e3:.3f}" for seconds in timing[:2])
+    timings = {name: [] for name in calls}
+    with blas_threads(1):
+        for _ in range(ROUNDS):  # in turns, so that a busy moment costs each of them alike
+            for name, call in calls.items():
+                timings[name].append(best_time(lambda call=call: list(map(call, users[:TIMED_USERS])), 1)[:2])
+    for name, rounds in timings.items():
+        yield name, *(f"{seconds / TIMED_USERS * 1e3:.3f}" for seconds in np.median(rounds, axis=0))
 
 
 @contextmanager
@@ -210,7 +214,7 @@ def main(parts, folder):
         services["LensKit ALS"] = Service(folder / "lenskit.pickle", load=load_lenskit)
         fit_lenskit(train, services["LensKit ALS"].path)
     if "python" in parts:
-        print("\nOne user's list of 10 in Python, on one thread\n")
+        print(f"\nOne user's list of 10 in Python, on one thread, the median of {ROUNDS} rounds\n")
         print_table(["Call", "ms", "CPU ms"], in_python(services, users))
     if "http" in parts:
         print(f"\nGET /recommend, one worker, {SECONDS} s each\n")

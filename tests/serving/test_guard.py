@@ -107,22 +107,35 @@ def test_a_large_body_is_refused_before_it_has_all_come(small_file):
         assert len(items_in(httpx.post(f"{url}/recommend", content=just_fits, headers=JSON))) == 3
 
 
-def test_slow_requests_do_not_stall_health(small_file, monkeypatch):
+def test_headers_that_never_end_are_cut_off(small_file):
+    with in_thread(small_file, token=TOKEN) as url:
+        connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
+        for _ in range(3):  # each request on a connection is counted afresh
+            connection.request("GET", "/health", headers={"Cookie": "x" * (limits.HEAD_BYTES // 2)})
+            assert json.load(connection.getresponse())["status"] == "ok"
+        connection.send(b"GET /health HTTP/1.1\r\nCookie: ".ljust(limits.HEAD_BYTES + 1, b"x"))
+        assert connection.sock.recv(12) == b"HTTP/1.1 400"
+        connection.close()
+
+
+def test_slow_requests_stall_neither_health_nor_plain_lists(small_file, monkeypatch):
     begun, release = threading.Event(), threading.Event()
 
     def slow(*_, **__):
         begun.set()
         release.wait()
-        return []
+        return {}
 
     with in_thread(small_file) as url, httpx.Client(base_url=url, timeout=60) as client:
-        monkeypatch.setattr(Requests, "recommend_many", slow)
+        monkeypatch.setattr(Requests, "describe", slow)
         with ThreadPoolExecutor(12) as callers:
-            calls = [callers.submit(client.post, "/recommend/batch", json={"users": []}) for _ in range(12)]
+            calls = [callers.submit(client.get, "/model") for _ in range(12)]
             try:
                 assert begun.wait(60)
                 assert client.get("/health").json()["status"] == "ok"
                 assert metrics_of(client)["borrow_workers"] == 1
+                assert client.head("/health").status_code == 200
+                assert items_in(client.get("/recommend?user=u1"))
                 assert not any(call.done() for call in calls)
             finally:
                 release.set()
@@ -141,3 +154,12 @@ def test_metrics_count_everything_under_a_few_labels(small_file):
     assert counts == {"other 404": 3, "/recommend 200": 3, "/recommend 422": 1, "/recommend 403": 1}
     assert metrics["borrow_request_seconds_count /recommend"] == 5
     assert metrics["borrow_lists_total fallback"] == 3
+
+
+@pytest.mark.parametrize(
+    "condition",
+    ["stock" + " BETWEEN 1 AND 2" * 8, "stock" + " IN (price, stock)" * 4, "stock" + "+1" * 60 + " > 1"],
+    ids=["between", "in", "sum"],
+)
+def test_a_condition_whose_cost_multiplies_is_refused(shop, condition):
+    assert shop.get("/recommend", params={"item_where": condition}).status_code == 422

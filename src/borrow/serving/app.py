@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.types import ASGIApp
 
-import borrow
 from borrow.errors import BorrowError
 from borrow.serving.answers import Refusal
 from borrow.serving.current import Current, NotSavedError
@@ -31,7 +31,7 @@ def create_app(service: Service) -> ASGIApp:
 
     app = FastAPI(
         title="borrow",
-        version=borrow.__version__,
+        version=version("borrow"),
         summary="Lists, similar items and predicted ratings from one model file.",
         lifespan=lifespan,
         docs_url=None,

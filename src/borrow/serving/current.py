@@ -103,7 +103,7 @@ class Current:
             self._tried = now
             try:
                 self._load()
-            except Exception as error:  # whatever is wrong with the new model, the old one still works
+            except BaseException as error:  # even after a panic in Polars, the old model still works
                 self.stale = True
                 self._metrics.failed_reloads.inc()
                 self._service.say(f"Keeping the model in service: {str(error) or repr(error)}")

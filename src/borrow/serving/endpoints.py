@@ -27,8 +27,10 @@ class Endpoints:
         self._metrics = metrics
         self._allow_updates = allow_updates
         self._gatherer = Gatherer()
-        self._readers = ThreadPoolExecutor(_THREADS, "borrow-request")
-        self._writer = ThreadPoolExecutor(1, "borrow-update")  # waiting for the lock must not hold up a list
+        # Apart, so that neither slow questions nor a wait for the file's lock can hold up plain lists.
+        self._lists = ThreadPoolExecutor(_THREADS, "borrow-lists")
+        self._questions = ThreadPoolExecutor(_THREADS, "borrow-questions")
+        self._updates = ThreadPoolExecutor(1, "borrow-updates")
 
     async def recommend(self, asked: Annotated[questions.UserQuery, Query()]) -> Response:
         """A user's list, or the one for a home page. An unknown user gets what is trending."""
@@ -42,7 +44,7 @@ class Endpoints:
         answer = await self._gatherer.list_for(
             asked.user,
             asked.model_dump_json(exclude={"user"}),
-            lambda users: self._on_thread(lambda model: model.recommend_many(users, rules)),
+            lambda users: self._on(self._lists, lambda model: model.recommend_many(users, rules)),
         )
         return _json(self._counted(answer))
 
@@ -80,7 +82,7 @@ class Endpoints:
         """Add rows, users and items to the model file, or forget users. Needs `--allow-updates`."""
         if not self._allow_updates:
             raise HTTPException(403, "updates are off; start the server with --allow-updates")
-        updating = self._writer.submit(self._current.update, asked.model_dump())
+        updating = self._updates.submit(self._current.update, asked.model_dump())
         return _json(await asyncio.wrap_future(updating))
 
     async def describe(self) -> Response:
@@ -125,6 +127,7 @@ class Endpoints:
             ("GET", "/health", self.health, answers.Health, "Operate"),
         ):
             app.add_api_route(path, endpoint, methods=[method], response_model=answer, tags=[tag])
+        app.add_api_route("/health", self.health, methods=["HEAD"], include_in_schema=False)
         app.add_api_route("/metrics", self.metrics, response_class=PlainTextResponse, tags=["Operate"])
 
     async def _similar(self, items: list[Any], asked: questions.Likeness) -> Response:
@@ -133,11 +136,11 @@ class Endpoints:
         )
 
     async def _ask(self, question: Callable[[Requests], Answer]) -> Response:
-        return await self._on_thread(lambda model: _json(question(model)))
+        return await self._on(self._questions, lambda model: _json(question(model)))
 
-    async def _on_thread(self, work: Callable[[Requests], Result]) -> Result:
+    async def _on(self, threads: ThreadPoolExecutor, work: Callable[[Requests], Result]) -> Result:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._readers, lambda: work(self._current.model.requests))
+        return await loop.run_in_executor(threads, lambda: work(self._current.model.requests))
 
     def _counted(self, answer: Answer) -> Answer:
         if "source" in answer:

@@ -32,10 +32,11 @@ class Gatherer:
 
     async def list_for(self, user: Id, rules: str, make: MakeLists) -> Answer:
         """Of the calls with equal `rules`, any one's `make` may serve the others."""
-        batch = ahead = self._latest.get(rules)
+        batch = self._latest.get(rules)
         if batch is None or batch.started or len(batch.users) == _USERS_AT_ONCE:
+            ahead = None if batch is None else batch.lists
             batch = self._latest[rules] = _Batch()
-            batch.lists = asyncio.create_task(self._run(batch, rules, make, ahead and ahead.lists))
+            batch.lists = asyncio.create_task(self._run(batch, rules, make, ahead))
         place = len(batch.users)
         batch.users.append(user)
         return (await asyncio.shield(batch.lists))[place]

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from borrow.serving import limits
 
@@ -19,6 +20,26 @@ _TOO_LARGE = f"the body is over {limits.BODY_BYTES:,} bytes; send less at a time
 def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     # Escaped to ASCII, as it may quote text that is not valid Unicode.
     return Response(json.dumps({"detail": detail}), status, headers, "application/json")
+
+
+class BoundedHead(HttpToolsProtocol):
+    """Uvicorn's fast parser would gather headers for ever, even from a caller who has no token."""
+
+    _gathered = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._gathered += len(data)
+        super().data_received(data)
+        if self._gathered > limits.HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"the address and headers are over {limits.HEAD_BYTES:,} bytes; use POST")
+
+    def on_headers_complete(self) -> None:
+        self._gathered = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._gathered = 0
+        super().on_body(body)
 
 
 class Guard:

@@ -1,6 +1,8 @@
 """The most that one request may ask. Larger jobs are for the command line."""
 
 BODY_BYTES = 1 << 20
+HEAD_BYTES = 1 << 16
+"""The address and the headers."""
 K = 1_000
 HISTORY_ROWS = 1_000
 """Also the most links."""
