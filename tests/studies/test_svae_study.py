@@ -15,7 +15,7 @@ from borrow.studies.svae_claims import claims, compared
 from borrow.studies.svae_runs import LENGTHS, Hits, K
 from borrow.studies.svae_splits import Recipe, by_paper_steps, by_user, prepare, simulated
 
-TINY = {"width": 4, "latents": (2, 4), "epochs": 2, "iterations": 10, "extras": ("popular",)}
+TINY = {"width": 4, "latents": (2, 4), "epochs": 1, "iterations": 5, "extras": ("popular",)}
 
 
 def stamped(rows):

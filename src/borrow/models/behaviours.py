@@ -50,7 +50,7 @@ class Behaviours:
 def unit_rows(rows: SparseRows) -> SparseRows:
     """Rows of ones, each scaled to a length of 1."""
     sizes = np.diff(rows.indptr)
-    return rows._replace(values=1 / np.sqrt(np.repeat(sizes, sizes).astype(np.float32)))
+    return rows._replace(values=(np.repeat(sizes, sizes) ** -0.5).astype(np.float32))
 
 
 def _once(rows: SparseRows) -> SparseRows:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from borrow.models.neural.autoencoder import KlWeight, Rate
+from borrow.models.neural.autoencoder import Dropout, KlWeight, Rate
 from borrow.models.settings import Settings
 from borrow.studies.study import Size
 
@@ -29,6 +29,7 @@ class Plan(Settings):
     latents: tuple[Width, ...] = (20, 50, 100, 200, 400)
     learning_rates: tuple[Rate, ...] = Field(default=(0.01, 0.001), min_length=1)
     kl_weights: tuple[KlWeight, ...] = Field(default=(0.2, 0.5, 1.0), min_length=1)
+    dropouts: tuple[Dropout, ...] = Field(default=(0.5,), min_length=1)
     epochs: PositiveInt = 200
     patience: PositiveInt = 10
     sgd_rates: tuple[Rate, ...] = Field(default=(0.05,), min_length=1)
@@ -58,6 +59,7 @@ PLANS: dict[Size, Plan] = {
         validation_users=None,
         learning_rates=(0.01, 0.001, 0.0001),
         kl_weights=(0.1, 0.2, 0.5, 1),
+        dropouts=(0.2, 0.5),
         epochs=1_000,
         patience=50,
         sgd_rates=(0.01, 0.05),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from borrow.models.neural.svae import OWN_TO_BROWSES
 from borrow.studies.lab import Lab
 from borrow.studies.svae_plan import Plan
 from borrow.studies.svae_runs import Run, Tried, attempt
@@ -36,19 +37,14 @@ class Search:
         """Every grid; then the methods that start from another's winner."""
         plan = self.plan
         rates = [
-            {"learning_rate": rate, "kl_weight": weight}
-            for rate, weight in product(plan.learning_rates, plan.kl_weights)
+            {"learning_rate": rate, "kl_weight": weight, "dropout": dropout}
+            for rate, weight, dropout in product(plan.learning_rates, plan.kl_weights, plan.dropouts)
         ]
-        as_published = {
-            "latent": plan.width,
-            "epochs": plan.epochs,
-            "patience": plan.patience,
-            "averaging": 0,
-        }
+        limits = {"latent": plan.width, "epochs": plan.epochs, "patience": plan.patience}
         passes = {"rank": plan.width, "epochs": plan.iterations, "patience": plan.iterations}
 
         def vae(model: str, **own: object) -> list[Run]:
-            return [self._run(model, as_published | point | own) for point in rates]
+            return [self._run(model, limits | point | own) for point in rates]
 
         def sgd(model: str, **own: object) -> list[Run]:
             grid = product(plan.sgd_rates, plan.penalties)
@@ -60,16 +56,19 @@ class Search:
             return [self._run("svae", {**self.best(SVAE)[0].settings, **own})]
 
         self._try(
-            {SVAE: vae("svae"), WITH_PURCHASES: vae("svae", browses="union")}
+            {SVAE: vae("svae", code="mean"), WITH_PURCHASES: vae("svae", code="mean", browses="union")}
             | {name: sgd("rotor", **form) for name, form in ROTORS.items()}
             | {"logistic-mf": sgd("logistic-mf"), "bpr": sgd("bpr"), "multvae": vae("multvae")}
             | {UNION: vae("multvae", rows="union"), BROWSES_ALONE: vae("multvae", rows="unbought")}
         )
         first_stage = self.chosen(BROWSES_ALONE).settings
-        browse = {f"browse_{name}": first_stage[name] for name in ("learning_rate", "kl_weight", "epochs")}
+        browse = {f"browse_{name}": first_stage[name] for name in OWN_TO_BROWSES}
         others = sorted(set(plan.latents) - {plan.width}, reverse=True)
         self._try(
-            {SEQUENTIAL: vae("svae", training="sequential", **browse), SAMPLED: like_best(code="sample")}
+            {
+                SEQUENTIAL: vae("svae", code="mean", training="sequential", **browse),
+                SAMPLED: like_best(code="sample"),
+            }
             | {with_latent(width): like_best(latent=width) for width in others}
         )
 

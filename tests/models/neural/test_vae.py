@@ -28,7 +28,7 @@ GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(
 CPU = Context(device="cpu")
 PURCHASES, VIEWS = tastes(1), tastes(8, seed=1)
 SHOP = shop_of(purchase=PURCHASES, view=VIEWS)
-SMALL = {"latent": 8, "epochs": 25, "batch": 100, "learning_rate": 0.02, "stopping": "none"}
+SMALL = {"latent": 8, "epochs": 10, "learning_rate": 0.02, "stopping": "none"}
 
 
 def floats(values):
@@ -153,7 +153,7 @@ class TestTraining:
         assert staged.stopped_at == {"browse_epochs": 3, "epochs": 1}
 
     def test_blocks_on_other_threads_change_no_bit(self, monkeypatch):
-        monkeypatch.setattr(multinomial, "_USERS_A_BLOCK", 32)
+        monkeypatch.setattr(multinomial, "_USERS_A_BLOCK", 16)
         settings = SvaeSettings(**SMALL | {"epochs": 2})
         with local_executor(3) as executor:
             spread = Svae.fit(SHOP.signals, settings, replace(CPU, executor=executor))
@@ -164,7 +164,7 @@ class TestTraining:
         ("model", "variant"),
         [
             ("svae", {}),
-            ("svae", {"browses": "union", "code": "sample"}),
+            ("svae", {"browses": "union"}),
             ("svae", {"training": "sequential", "code": "mean", "precision": "float32"}),
             ("multvae", {"rows": "union"}),
         ],

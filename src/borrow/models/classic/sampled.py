@@ -6,7 +6,6 @@ pairwise in the lead of a purchase over a drawn item.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -130,9 +129,11 @@ def _epochs(
     users = np.flatnonzero((sizes > 0) & (sizes < data.n_items)).astype(np.int32)
     parts = blocks(len(users), 1 + _PURCHASES_A_BLOCK * len(users) // max(len(bought.indices), 1))
     model = SampledFactors(
-        *(np.zeros(rows, np.float32) for rows in (data.n_users, data.n_items)),
-        *(_small(rows, settings, rng) for rows in (data.n_users, data.n_items)),
-        _small(data.n_items if objective.pools else 0, settings, rng),
+        user_bias=np.zeros(data.n_users, np.float32),
+        item_bias=np.zeros(data.n_items, np.float32),
+        users=_small(data.n_users, settings, rng),
+        items=_small(data.n_items, settings, rng),
+        pooled=_small(data.n_items if objective.pools else 0, settings, rng),
     )
     rates = np.float32(settings.learning_rate), np.float32(settings.penalty)
 
@@ -145,7 +146,7 @@ def _epochs(
         tastes = model.users + pools.to_scipy(len(model.pooled)) @ model.pooled
         return tastes[:, : settings.rank], np.column_stack([model.items[:, : settings.rank], model.item_bias])
 
-    for _ in count():
+    while True:
         order = rng.permutation(users)
         tasks = zip((order[part] for part in parts), rng.spawn(len(parts)), strict=True)
         # Steps must follow one another, but other threads can draw the next blocks meanwhile.

@@ -17,25 +17,24 @@ BYTES_A_WEIGHT = 16
 """In training: the weight, its gradient and Adam's two moments."""
 
 Rate = Annotated[float, Field(gt=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
 KlWeight = Annotated[float, Field(ge=0, le=100)]
 
 
 class VaeSettings(StoppingSettings):
     latent: Annotated[int, Field(ge=1, le=4096), Search(20, 400, log=True)] = 100
     """The width h of a code."""
-    kl_weight: Annotated[KlWeight, Search(0.05, 1, log=True)] = 0.2
+    kl_weight: Annotated[KlWeight, Search(0.05, 1, log=True)] = 0.3
     """β, the weight of the code's divergence from its prior."""
     warm_up: Annotated[int, Field(ge=0)] = 5
     """The epochs over which that weight rises from 0."""
-    dropout: Annotated[float, Field(ge=0, lt=1), Search(0.2, 0.7)] = 0.5
+    dropout: Annotated[Dropout, Search(0, 0.6)] = 0.2
     """The share of a user's items that the encoder does not see in training."""
-    learning_rate: Annotated[Rate, Search(0.001, 0.02, log=True)] = 0.005
+    learning_rate: Annotated[Rate, Search(5e-4, 0.01, log=True)] = 0.003
     """Adam's step size."""
     batch: Annotated[int, Field(ge=1)] = 512
-    """The users in a step."""
-    averaging: Annotated[float, Field(ge=0, lt=1)] = 0
-    """The decay, by epoch, of the moving average of the weights that predicts; 0 for the last weights."""
-    patience: Epochs = 10
+    """The most users in a step. Of few users, a step takes an eighth."""
+    patience: Epochs = 5
     """Stop after this many epochs without a higher NDCG on held-out rows."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the decoder's products in training. `auto` is `bfloat16` on hardware that has it."""

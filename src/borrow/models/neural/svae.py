@@ -15,10 +15,20 @@ from borrow.models.behaviours import Behaviours
 from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.neural import require_torch
-from borrow.models.neural.autoencoder import BYTES_A_WEIGHT, Autoencoder, Encoder, KlWeight, Rate, VaeSettings
+from borrow.models.neural.autoencoder import (
+    BYTES_A_WEIGHT,
+    Autoencoder,
+    Dropout,
+    Encoder,
+    KlWeight,
+    Rate,
+    VaeSettings,
+)
 from borrow.models.neural.multvae import MultVaeSettings
 from borrow.models.queries import Queries
 from borrow.models.stopping import Epochs, Stopped, StopsEarly, Watch
+
+OWN_TO_BROWSES = ("learning_rate", "kl_weight", "dropout", "epochs")
 
 
 class SvaeSettings(VaeSettings):
@@ -26,18 +36,20 @@ class SvaeSettings(VaeSettings):
     """What the browse model sees: items browsed but `unbought`, the paper's B, or the `union`, its B+P."""
     training: Literal["alternating", "sequential"] = "alternating"
     """An epoch of each model in turn (`alternating`), or the browse model to the end first (`sequential`)."""
-    code: Literal["mean", "sample"] = "mean"
-    """What the purchase model is given in training: the browse code's `mean`, or a `sample` of it."""
+    code: Literal["mean", "sample"] = "sample"
+    """What the purchase model is given in training: a `sample` of the browse code, or its `mean`."""
     browse_learning_rate: Rate | None = None
     """The browse model's own `learning_rate`."""
     browse_kl_weight: KlWeight | None = None
     """The browse model's own `kl_weight`."""
+    browse_dropout: Dropout | None = None
+    """The browse model's own `dropout`."""
     browse_epochs: Epochs | None = None
     """The browse model's own `epochs`, in sequential training."""
 
     def for_browses(self) -> MultVaeSettings:
         shared = {name: getattr(self, name) for name in VaeSettings.model_fields}
-        own = {name: getattr(self, f"browse_{name}") for name in ("learning_rate", "kl_weight", "epochs")}
+        own = {name: getattr(self, f"browse_{name}") for name in OWN_TO_BROWSES}
         changed = {name: value for name, value in own.items() if value is not None}
         return MultVaeSettings(**shared | changed, rows=self.browses)
 

@@ -14,6 +14,9 @@ from borrow.models.neural.autoencoder import Autoencoder, Encoder, VaeSettings
 from borrow.models.neural.multinomial import Batch, product_type, surprise
 from borrow.models.neural.training import Phase, Session, as_array
 
+_STEPS_AN_EPOCH = 8
+"""On small data, an epoch of one step would change too little to stop by."""
+
 
 class Vae(nn.Module):
     def __init__(
@@ -24,10 +27,8 @@ class Vae(nn.Module):
         self.dtype = product_type(settings.precision, session.device)
         self.epochs_done = 0
         encoder = session.glorot(n_items + given, 2 * settings.latent)
-        self.items, self.given = (
-            nn.Parameter(encoder[:n_items].clone()),
-            nn.Parameter(encoder[n_items:].clone()),
-        )
+        self.items = nn.Parameter(encoder[:n_items].clone())
+        self.given = nn.Parameter(encoder[n_items:].clone())
         self.bias = nn.Parameter(session.empty(2 * settings.latent).zero_())
         # Biases that start at the items' popularity save the many steps that Adam would take to get there.
         popularity = np.log(np.bincount(rows.indices, minlength=n_items) + 0.5)
@@ -64,7 +65,7 @@ class Vae(nn.Module):
         starts, item, weight = self._on_device(rows)
         weight = weight * session.survivors(settings.dropout, len(weight))
         row, sizes = session.tensor(owners(rows.indptr), torch.int64), starts.diff().float()[:, None]
-        for some in blocks(len(users), settings.batch):
+        for some in blocks(len(users), min(settings.batch, 1 + len(users) // _STEPS_AN_EPOCH)):
             indptr = rows.indptr[some.start : some.stop + 1]
             entries = slice(indptr[0], indptr[-1])
             batch = Batch(indptr - indptr[0], sizes[some], row[entries] - some.start, item[entries])
@@ -88,9 +89,8 @@ class Vae(nn.Module):
         self, item: Tensor, starts: Tensor, weight: Tensor, given: Tensor | None
     ) -> tuple[Tensor, ...]:
         both = functional.embedding_bag(item, self.items, starts, mode="sum", per_sample_weights=weight)
-        return (both + (self.bias if given is None else torch.addmm(self.bias, given, self.given))).chunk(
-            2, 1
-        )
+        shift = self.bias if given is None else torch.addmm(self.bias, given, self.given)
+        return (both + shift).chunk(2, dim=1)
 
     def _sample(self, mean: Tensor, log_variance: Tensor) -> Tensor:
         return torch.addcmul(mean, self.session.normal(*mean.shape), (log_variance / 2).exp())

@@ -34,7 +34,7 @@ class _Lesson:
         """The epochs that were kept. `model` makes one of the weights as they are."""
         watch, context = self.watch, self.context
         error = None if watch is None else lambda: -watch.ndcg(model().top_k, context.executor)
-        schedule = Schedule(settings.epochs, settings.patience, averaging=settings.averaging)
+        schedule = Schedule(settings.epochs, settings.patience)
         step = f"{'Validating' if watch else 'Fitting'} {name}"
         return train(step, network, phases, schedule, context.progress, error).epochs
 
