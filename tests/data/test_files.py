@@ -123,7 +123,7 @@ def test_a_short_name_in_any_script_is_utf8():
     draw = random.Random(0)
     for first in (0xC0, 0x400, 0x3040, 0x4E00, 0x8000, 0xAC00, 0x1F600) * 30:
         name = "".join(chr(first + draw.randrange(200)) for _ in range(draw.randint(1, 4)))
-        text = f"user,item\nann,tea\n{name},jam\n".encode()
+        text = f"user,item\nann,tea\n{name},jam{draw.choice(['', chr(0)])}\n".encode()
         assert utf8(text, None) == utf8(text, "cp1250") == (text, None)
 
 

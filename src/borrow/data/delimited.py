@@ -56,17 +56,15 @@ def _encoding(data: bytes, named: str | None) -> str:
     """A named encoding is for files that are not Unicode: one command may read both kinds."""
     from charset_normalizer import from_bytes
 
-    # Every separator has a NUL in UTF-16. Without one, any pairs of bytes could pass for Chinese.
-    is_wide = b"\0" in data
-    if named:
-        known = ["utf_16"] if is_wide else ["utf_8", "utf_16"]
-    else:
-        known = ["utf_8", "utf_16", "cp1252", *(_UNMARKED if is_wide else ())]
+    known = ["utf_16"] if named and data.isascii() else ["utf_8", "utf_16"]
+    if not named:
+        # Every separator has a NUL in UTF-16. Without one, any pairs of bytes could pass for Chinese.
+        known += ["cp1252", *(_UNMARKED if b"\0" in data else ())]
     # Ids look like noise to a detector, so nothing is ruled out for that alone.
     matches = from_bytes(data, cp_isolation=known, threshold=10, preemptive_behaviour=False)
-    # No other text is valid UTF-8 by chance, however much likelier its letters may look.
-    if not is_wide and any("utf_8" in match.could_be_from_charset for match in matches):
-        return named if named and data.isascii() else "utf_8"
+    # Beyond ASCII, no other text is valid UTF-8 by chance, however much likelier its letters may look.
+    if not data.isascii() and any("utf_8" in match.could_be_from_charset for match in matches):
+        return "utf_8"
     return best.encoding if (best := matches.best()) else named or "utf_8"
 
 
