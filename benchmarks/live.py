@@ -9,6 +9,7 @@ memory. Imports and compiling are outside them. WORDs choose data sets.
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,6 +90,14 @@ def in_rounds(model, case, new):
         return borrow.load(path)
 
 
+def with_blend_of(other, model):
+    """Two fits learn two blends, whose luck would otherwise hide what the update itself costs."""
+    inner, ranking = model.model, model.model.state.ranking
+    ranker = replace(ranking.ranker, blend=other.model.state.ranking.ranker.blend)
+    state = replace(inner.state, ranking=replace(ranking, ranker=ranker))
+    return borrow.Recommender(type(inner)(inner.settings, state, inner.data), model.data, model.fitting)
+
+
 def results(case):
     def fit(rows):
         return borrow.fit(case.dataset(rows))
@@ -103,7 +112,10 @@ def results(case):
     old, new, whole = fit(train[:-n_new]), train[-n_new:], scores(refit.result, test)
     update = best_time(lambda: old.update(case.tables(new)))
     yield from compared("Without the new rows", scores(old, test), whole)
-    yield from compared("Updated with them", scores(update.result, test), whole)
+    updated = scores(update.result, test)
+    yield from compared("Updated with them", updated, whole)
+    alike = scores(with_blend_of(old, refit.result), test)
+    yield from compared("The same, both under one blend", {"HR@10": updated["HR@10"]}, alike)
     yield from compared(
         f"In {ROUNDS} rounds of load, update, save", scores(in_rounds(old, case, new), test), whole
     )

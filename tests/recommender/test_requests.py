@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_shop import LOG, shop
-from planted import tastes
+from planted import starred, tastes
 
 import borrow
 from borrow.data.ids import IdMap
@@ -89,3 +89,18 @@ def test_a_model_that_has_served_is_freed_without_the_collector():
         assert engine() is None
     finally:
         gc.enable()
+
+
+def test_pairs_of_several_domains_are_each_predicted_on_their_own_scale():
+    books = starred(tastes(8, loyalty=0.5, prefix="b")).with_columns(pl.col("rating") * 20)
+    data = borrow.Dataset(
+        borrow.Ratings(starred(tastes(8, loyalty=0.5))), books=borrow.Ratings(books, domain="books")
+    )
+    model = borrow.fit(data, "cmf", rank=4, rounds=3)
+    pairs = pl.DataFrame({"user": "u1", "item": ["i1", "b1", "i1"], "domain": [None, "Books", "books"]})
+    predicted = model.predict(pairs)
+    assert predicted["source"].to_list() == ["personal", "personal", "fallback"]
+    assert predicted["prediction"][0] <= 5 < 20 <= predicted["prediction"][1]
+    assert model.requests.predict(pairs.to_dicts())["predictions"] == predicted.drop("domain").to_dicts()
+    with pytest.raises(borrow.DataError, match=r"not 'books'.*cmf or dml-a"):
+        borrow.fit(data, "biases").predict(pairs)

@@ -180,3 +180,17 @@ def test_a_model_of_format_1_takes_an_update(tmp_path):
     rows = [{"user": "new", "item": each, "signal": target, **rating} for each in (item, "novelty")]
     old.requests.update(rows).save(tmp_path / "model")
     assert set(borrow.load(tmp_path / "model").recommend("new")["source"]) == {"personal"}
+
+
+@pytest.mark.parametrize("form", [lambda rows: rows.to_pandas(), borrow.Events, borrow.Dataset.from_log])
+def test_new_rows_may_come_in_any_form(form):
+    rows = tastes(2, seed=1)
+    assert_frame_equal(
+        contents(counted(tastes(3)).update(form(rows))), contents(counted(pl.concat([tastes(3), rows])))
+    )
+
+
+def test_a_day_without_rows_changes_nothing_and_serves_nobody(tmp_path):
+    LOG.clear().write_csv(tmp_path / "quiet.csv")
+    assert not shop().update(tmp_path / "quiet.csv").last_update.changed
+    assert shop().recommend(history=tmp_path / "quiet.csv").schema == shop().recommend("u1").schema

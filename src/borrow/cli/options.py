@@ -59,27 +59,27 @@ def _rule(metavar: str, text: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=text, show_default=False)
 
 
-@dataclass(frozen=True)
-class ItemRules:
-    """The fields of `Rules` that do not depend on a user."""
+_K = _rule("N", "The length of a list. Default: 10, or all --candidates.", "-k")
+_MAX_REPEATS = _rule("N", "The most items in a list that the user already has.")
+_ACTIVE_WITHIN = _rule("30d", "Only items taken this close to the end of the data.")
+_ITEM_WHERE = _rule("SQL", "Only items whose attributes meet this, as in 'stock > 0'.")
+_MAX_PER = _rule("COLUMN=N", "The most items in a list that share a value of an attribute.")
+_CANDIDATES = _rule("FILE", "Rank just these items, even those that a user has.")
 
-    k: Annotated[int | None, _rule("N", "The length of a list. Default: 10, or all --candidates.", "-k")] = (
-        None
-    )
+
+@dataclass(frozen=True)
+class ListRules:
+    """The fields of `Rules`."""
+
+    k: Annotated[int | None, _K] = None
+    exclude: Exclude = None
+    max_repeats: Annotated[int | None, _MAX_REPEATS] = None
     allow: Annotated[str | None, _rule("FILE", "Only these items.")] = None
     deny: Annotated[str | None, _rule("FILE", "Never these items.")] = None
-    active_within: Annotated[
-        str | None, _rule("30d", "Only items taken this close to the end of the data.")
-    ] = None
-    item_where: Annotated[
-        str | None, _rule("SQL", "Only items whose attributes meet this, as in 'stock > 0'.")
-    ] = None
-    max_per: Annotated[
-        list[str] | None, _rule("COLUMN=N", "The most items in a list that share a value of an attribute.")
-    ] = None
-    candidates: Annotated[str | None, _rule("FILE", "Rank just these items, even those that a user has.")] = (
-        None
-    )
+    active_within: Annotated[str | None, _ACTIVE_WITHIN] = None
+    item_where: Annotated[str | None, _ITEM_WHERE] = None
+    max_per: Annotated[list[str] | None, _MAX_PER] = None
+    candidates: Annotated[str | None, _CANDIDATES] = None
 
     def keywords(self) -> dict[str, Any]:
         caps = {}
@@ -91,14 +91,6 @@ class ItemRules:
                 )
             caps[column.strip()] = int(most)
         return asdict(self) | {"max_per": caps or None}
-
-
-@dataclass(frozen=True)
-class ListRules(ItemRules):
-    exclude: Exclude = None
-    max_repeats: Annotated[int | None, _rule("N", "The most items in a list that the user already has.")] = (
-        None
-    )
 
 
 def expands(group: str) -> Callable[[Command], Command]:

@@ -22,7 +22,7 @@ def command(
     kind: Annotated[
         Literal["together", "alike"], Option(help="Taken together with it, or described and viewed alike.")
     ] = "together",
-    rules: options.ItemRules,
+    rules: options.ListRules,
     column: Annotated[
         list[str] | None,
         Option(metavar="item=NAME", help="The item column of --allow, --deny and --candidates."),

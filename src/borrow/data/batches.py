@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -53,19 +53,15 @@ class Batch:
     def read(cls, tables: Tables | None, like: Dataset, target: str | None = None) -> Self:
         """Signals that `like` lacks are left out with a note, unless there is nothing else."""
         if tables is None:
-            return cls(
-                Signals(0, 0, like.signals.target_name, {}),
-                Ids(*[IdMap(pl.Series(dtype=pl.String))] * 2),
-                [],
-                (),
-            )
+            none = IdMap(pl.Series(dtype=pl.String))
+            return cls(Signals(0, 0, like.signals.target_name, {}), Ids(none, none), [], ())
         if isinstance(tables, Dataset):
             (signals, ids), reading = tables.as_read, tables.reading
         else:
             log, named = _sorted_out(tables, like.signals)
             signals, ids, reading = assemble(log, named, is_log=True, target=target, like=like)
         stored, notes = like.signals, [note.text for note in reading.notes]
-        names, strangers = {}, []
+        names, strangers = dict[str, str](), list[str]()
         for name, signal in (signals.interactions | signals.attributes | signals.links).items():
             if isinstance(signal, Interactions) and not len(signal):
                 continue
@@ -137,7 +133,7 @@ def _some(ids: IdMap, indices: Indices) -> IdMap:
 def _sorted_out(tables: Tables, stored: Signals) -> tuple[Feedback | None, dict[str, Table]]:
     """The log, and the other tables by name."""
     if isinstance(tables, Mapping):
-        given = list(tables.items())
+        given: list[tuple[str | None, Any]] = list(tables.items())
     else:
         given = [(None, each) for each in (tables if isinstance(tables, list | tuple) else [tables])]
     named: dict[str | None, Table] = {}

@@ -81,7 +81,8 @@ def table_digests(signals: Signals, ids: Ids, tables: Iterable[list[str]]) -> li
     def digest(name: str) -> int:
         rows = by_the_order(signals.interactions[name])
         key = np.repeat(users.astype(np.uint64) << np.uint64(32), np.diff(rows.indptr))
-        key = _mixed(key + items[rows.domain][rows.item]) + np.uint64(crc32(name.encode()))
+        key += items[rows.domain][rows.item]
+        key = _mixed(key) + np.uint64(crc32(name.encode()))
         for column in (rows.time, rows.rating, rows.weight):
             if column is not None:
                 key = _mixed(key) + column.view(f"u{column.itemsize}")

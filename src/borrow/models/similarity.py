@@ -59,7 +59,8 @@ class Similarity:
         features = np.zeros((*items.shape, 1 + 2 * len(trust)), np.float32)
         allowed, barred = eligible.allowed, eligible.barred
         retrieve(stacked(seeds), self._by_group, self._first_row, trust, allowed, barred, items, features)
-        fill_in_order(self._order, allowed, barred, items)
+        if NONE in items[:, -1]:
+            fill_in_order(self._order, allowed, barred, items)
         scores = (features[..., 1 + len(trust) :] ** 4 * trust).sum(axis=2) * self._lift[items]
         scores[items == NONE] = -np.inf
         return Lists(items, scores).best(k)

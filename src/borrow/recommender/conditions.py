@@ -42,7 +42,7 @@ def meeting(condition: str, column: Callable[[str], pl.Series], n_items: int) ->
 
 def _check_plain(condition: str) -> None:
     """A condition may come over the network, and Polars's SQL can also read files and build huge strings."""
-    if not isinstance(condition, str) or len(condition) > _LONGEST:
+    if len(condition) > _LONGEST:
         raise SettingError(
             f"item_where must be text of at most {_LONGEST:,} characters; or use an allow list"
         )

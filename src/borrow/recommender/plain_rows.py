@@ -67,7 +67,7 @@ def seconds(value: object) -> int:
     return count
 
 
-def by_signal(rows: list[Row], data: Signals) -> dict[str, list[Row]]:
+def by_signal(rows: Sequence[Row], data: Signals) -> dict[str, list[Row]]:
     """A row with a weight of 0 says nothing."""
     names = {plain_name(name): name for name in data.interactions}
     signals = defaultdict(list)
@@ -217,7 +217,7 @@ def _cell(value: object) -> str:
 
 
 def _number(value: object, role: str) -> float:
-    if not isinstance(value, int | float | np.number) or not abs(value) < 1e30:
+    if not isinstance(value, int | float | np.integer | np.floating) or not -1e30 < value < 1e30:
         raise DataError(f"the {role} is {_shown(value)}; give a finite number")
     return float(value)
 

@@ -39,9 +39,9 @@ def predicted(model: Model[Any, Any], histories: Histories, asked: Asked, thread
     signals: dict[str | None, str] = {None: model.data.target_name}
     if asked.abroad and isinstance(model, PredictsDomains):
         signals.update(model.predicted_domains)
-    for domain in sorted(asked.abroad.keys() - signals.keys()):
+    for other in sorted(asked.abroad.keys() - signals.keys()):
         raise DataError(
-            f"the model predicts its target, not {domain!r}; fit one with that as the target, "
+            f"the model predicts its target, not {other!r}; fit one with that as the target, "
             "or a model that predicts every domain with ratings, such as cmf or dml-a"
         )
     names = ("prediction", "low", "high") if isinstance(model, GivesIntervals) else ("prediction",)

@@ -159,7 +159,7 @@ class Requests:
     def history(self, user: Id, limit: int) -> list[Answer]:
         """A stored user's rows, the latest first, or without times the target's first."""
         queries = self._engine.histories.queries(self._people([checked_id(user, "user")]))
-        found = []
+        found: list[Answer] = []
         for name, rows in queries.history.items():
             columns = {"timestamp": rows.time, "rating": rows.rating, "weight": rows.weight}
             for at in (np.arange(len(rows)) if rows.time is None else np.argsort(-rows.time))[:limit]:
@@ -178,7 +178,7 @@ class Requests:
             for name, rows in signals.interactions.items()
             if len(rows) and "history" in able
         ]
-        self.recommend()
+        self.recommend(explain="explain" in able)
         self.similar([item])
         if "recommend" in able:
             self.recommend_many([user, ""], Rules(exclude="none", max_repeats=1))
@@ -186,7 +186,8 @@ class Requests:
                 user, Rules(exclude="all", allow=[item]), history=history, explain="explain" in able
             )
         if "predict" in able:
-            self.predict([{"user": user, "item": item}], history=history)
+            for asked in (user, None):
+                self.predict([{"user": asked, "item": item}], history=history)
 
     def _limits(self, rules: Rules, explain: bool = False) -> Limits:
         if explain:

@@ -52,7 +52,11 @@ class Rules:
         _check_count("k", self.k, 1)
         if self.max_repeats is not None:
             _check_count("max_repeats", self.max_repeats, 0)
-        if not isinstance(self.max_per, Mapping | None):
+        if not isinstance(self.item_where, str | None):
+            raise SettingError(f"item_where is {self.item_where!r}; write it as text, like 'stock > 0'")
+        if not isinstance(self.max_per, Mapping | None) or any(
+            type(key) is not str for key in self.max_per or ()
+        ):
             raise SettingError(f"max_per is {self.max_per!r}; write it like {{'category': 2}}")
         for column, most in (self.max_per or {}).items():
             _check_count(f"the cap per {column!r}", most, 1)

@@ -52,10 +52,10 @@ class Patcher:
         patch = self.walk(walk, taken, taken, stale, stale, True, 1 / mean_weight)
         # The kernel works on a range of items, so the stale ones are repeated below the rest.
         both = applied([patch, self.unchanged(patch.rows.take(items))])
-        listed = np.append(np.arange(n_items), items)
+        listed = np.concatenate([np.arange(n_items, dtype=np.int32), items])
         rarity, damping = self._margins(taken, n_items, taken, n_items)
         gram = both._replace(values=both.values.copy())
-        rescale(gram, 1 / rarity[listed], 1 / damping)
+        rescale(gram, np.reciprocal(rarity[listed]), np.reciprocal(damping))
         weights = regress_on_neighbours(
             gram, diagonal[listed] / mean_weight, RIDGE_PENALTY, graphs.plan.regressors, n_items, len(listed)
         )
