@@ -19,7 +19,7 @@ def thumbs(data: Signals, hidden: Offsets | None = None) -> Interactions:
     for name, rows in data.in_catalogue.items():
         rating, high = rows.pairs.rating, rows.high_rating
         if name != data.target_name and rating is not None and high is not None:
-            keys.append(rows.pair_key[rows.pairs.last_row])
+            keys.append(rows.pairs.key(rows.n_items))
             # A signal of nothing but 0 or -1 lists dislikes, though each equals the mean.
             only_dislikes = rating.min() == rating.max() <= 0
             likes.append((rating >= high) & ~only_dislikes)

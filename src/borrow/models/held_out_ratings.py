@@ -64,7 +64,7 @@ class HeldOut:
 
     def keys(self, data: Signals) -> Offsets:
         """These pairs as `Interactions.pair_key` has them, for hiding them from other signals."""
-        return data.target.pair_key[data.target.pairs.last_row[self.pairs]]
+        return data.target.pairs.key(data.n_items)[self.pairs]
 
     def by_floor(self, train: Signals, context: Context) -> Floats:
         """What `biases` predicts for these pairs, from data that does not hold them."""

@@ -11,6 +11,7 @@ from planted_ratings import World, as_stars, as_thumbs, fit, predict, rmse
 from polars.testing import assert_frame_equal
 
 import borrow
+from borrow.models.auto.rating.parts import renumbered, with_raters
 from borrow.models.auto.rating.run import Run
 from borrow.models.auto.rating.settings import BUDGETS
 from borrow.models.held_out_ratings import HeldOut
@@ -192,6 +193,8 @@ def test_threads_change_nothing_when_work_is_split(monkeypatch):
         lambda kept: replace(kept, items=replace(kept.items, vectors=kept.items.vectors[:, :2])),
         lambda kept: replace(kept, users=replace(kept.users, doubt=kept.users.doubt[1:])),
         lambda kept: replace(kept, likelihoods={}),
+        lambda kept: replace(kept, users=replace(kept.users, weights={})),
+        lambda kept: with_raters(kept, renumbered(kept.raters([kept.target]), np.arange(300, 600))),
         lambda kept: replace(kept, domains={"books": kept.items}),
     ],
 )

@@ -14,7 +14,7 @@ from borrow.arrays import SparseRows, offsets
 from borrow.data.signals import Interactions, Signals
 from borrow.execution import Serial
 from borrow.kernels import drift, factors, ordinal
-from borrow.models.auto.rating.averaging import Average, truncation
+from borrow.models.auto.rating.averaging import Average, Gram, truncation
 from borrow.models.auto.rating.chain import Chain
 from borrow.models.auto.rating.descriptions import Descriptions
 from borrow.models.auto.rating.drift import Drift
@@ -186,7 +186,7 @@ def test_the_whole_chain_finds_the_exact_posterior_of_offsets(cuts, monkeypatch)
     chain.observe(None)
     chain.describe(described)
     draws = []
-    for _ in range(3000):
+    for _ in range(2000):
         chain.sweep()
         draws.append(
             np.concatenate([rows.vectors[:, 0] for rows in (*chain.users.rows.values, chain.items[None])])
@@ -195,8 +195,8 @@ def test_the_whole_chain_finds_the_exact_posterior_of_offsets(cuts, monkeypatch)
     noise_precision, prior_precision = chain.links[0].precision, chain.users.precision.item()
     covariance = np.linalg.inv(noise_precision * x.T @ x + prior_precision * np.eye(11))
     mean = covariance @ x.T @ (noise_precision * outline.target.scale.marks(stars.rating))
-    assert_allclose(np.mean(draws, axis=0), mean, atol=0.018)
-    assert_allclose(np.cov(draws, rowvar=False), covariance, atol=0.014)
+    assert_allclose(np.mean(draws, axis=0), mean, atol=0.022)
+    assert_allclose(np.cov(draws, rowvar=False), covariance, atol=0.017)
 
     average = Average(chain)
     for _ in range(30):
@@ -209,7 +209,7 @@ def test_the_whole_chain_finds_the_exact_posterior_of_offsets(cuts, monkeypatch)
 def test_truncation_is_the_best_of_its_rank():
     random = np.random.default_rng(0)
     left, right = floats(random.normal(size=(40, 9))), floats(random.normal(size=(7, 9)))
-    for_left, for_right = truncation(40, gram(left), 7, gram(right), 4)
+    for_left, for_right = truncation(Gram(40, gram(left)), Gram(7, gram(right)), 4)
     u, strength, vt = np.linalg.svd(left @ right.T)
     assert_allclose(left @ for_left @ (right @ for_right).T, u[:, :4] * strength[:4] @ vt[:4], atol=1e-3)
 

@@ -27,6 +27,13 @@ Doubles = NDArray[np.float64]
 _SPARE_RANK = 16
 
 
+class Gram(NamedTuple):
+    """Of a matrix that may lie on several shards."""
+
+    n_rows: int
+    matrix: Doubles
+
+
 class Sums(NamedTuple):
     """Over some rows."""
 
@@ -53,12 +60,12 @@ class Mean:
         rows.centres[:], rows.doubt[:] = 0, 0
         self.vectors = np.zeros((len(rows), 0), np.float32)
 
-    def add_window(self, sweeps: int, old: float, new: float) -> tuple[int, Doubles]:
-        self.latest = self._rows.layout.joint(self._rows.centres / sweeps)
+    def add_window(self, sweeps: int, old: float, new: float) -> Gram:
+        self.latest = self._rows.layout.joint(self._rows.centres / np.float32(sweeps))
         self._rows.centres[:] = 0
         self._sweeps += sweeps
         self.vectors = np.hstack([old * self.vectors, new * self.latest])
-        return len(self.vectors), gram(self.vectors)
+        return Gram(len(self.vectors), gram(self.vectors))
 
     def cut(self, basis: Floats) -> None:
         self.vectors = self.vectors @ basis
@@ -78,7 +85,7 @@ class Mean:
 
     @property
     def doubt(self) -> Floats:
-        return self._rows.doubt / self._sweeps
+        return self._rows.doubt / np.float32(self._sweeps)
 
     def rows(self) -> Rows:
         return Rows(self.vectors.astype(np.float16), self.doubt)
@@ -107,8 +114,8 @@ class Average:
         self.sweeps += sweeps
         old, new = (1 - sweeps / self.sweeps) ** 0.5, (sweeps / self.sweeps) ** 0.5
         users, *domains = (means.map(Mean.add_window, sweeps, old, new) for means in self._means)
-        sides = [tuple(map(total, zip(*side, strict=True))) for side in (users, total(domains))]
-        for_users, for_items = truncation(*sides[0], *sides[1], self._chain.users.size + _SPARE_RANK)
+        left, right = (Gram(*map(total, zip(*side, strict=True))) for side in (users, total(domains)))
+        for_users, for_items = truncation(left, right, self._chain.users.size + _SPARE_RANK)
         for n, (means, prior) in enumerate(zip(self._means, self._priors, strict=True)):
             basis, joint = for_items if n else for_users, prior.layout.joint(weights[n])
             joint[1:] -= prior.layout.fixed  # the fixed columns belong to the intercept
@@ -117,7 +124,8 @@ class Average:
 
     def latest_opinions(self, user: Shards[Indices], item: Indices) -> Floats:
         """Of some pairs, by the latest window alone. `item` holds those of every shard in turn."""
-        return np.vecdot(np.concatenate(self._users.map(_latest, local(user))), self._items[0].latest[item])
+        users = np.concatenate(self._users.map(_latest, local(user)))
+        return np.asarray(np.vecdot(users, self._items[0].latest[item]))
 
     def posterior(self) -> tuple[Posterior, Shards[Users]]:
         """What all shards share, which has no users, and each shard's users."""
@@ -187,19 +195,16 @@ def _latest(mean: Mean, rows: Indices) -> Floats:
 
 
 def _users(mean: Mean, opinions: Opinions, sweeps: int, *drifts: Drift) -> Users:
-    return Users(mean.rows(), opinions.carelessness / sweeps, drifts)
+    return Users(mean.rows(), opinions.carelessness / np.float32(sweeps), drifts)
 
 
-def truncation(n_left: int, left: Doubles, n_right: int, right: Doubles, rank: int) -> tuple[Floats, Floats]:
-    """`A` and `B` such that `(L·A)(R·B)ᵀ` is nearest to `L·Rᵀ` among matrices of that rank.
-
-    `L` and `R` are known by their numbers of rows and their Gram matrices.
-    """
-    left_root, right_root = root(left), root(right)
+def truncation(left: Gram, right: Gram, rank: int) -> tuple[Floats, Floats]:
+    """`A` and `B` such that `(L·A)(R·B)ᵀ` is nearest to `L·Rᵀ` among matrices of that rank."""
+    left_root, right_root = root(left.matrix), root(right.matrix)
     u, strength, vt = np.linalg.svd(left_root @ right_root.T)
     kept = slice(0, min(rank, np.count_nonzero(strength > 1e-5 * strength[0])))
     # Sharing the scale by the number of rows keeps both sides within the range of float16.
-    balance = (n_left / n_right) ** 0.25
+    balance = (left.n_rows / right.n_rows) ** 0.25
     for_left = right_root.T @ vt[kept].T / np.sqrt(strength[kept]) * balance
     for_right = left_root.T @ u[:, kept] / np.sqrt(strength[kept]) / balance
     return for_left.astype(np.float32), for_right.astype(np.float32)

@@ -26,7 +26,7 @@ Description = dict[str, csr_array]
 
 _USER_TOPICS = 32
 _ITEM_TOPICS = 16
-_MOST_FOR_WHOLE_HISTORIES = 5_000_000
+_MOST_FOR_WHOLE_HISTORIES = 25_000_000
 _MOST_TOUCHED = 64
 # These bound what travels: of each signal, or for the topics, from all shards together.
 _MOST_RATERS = 2_000_000

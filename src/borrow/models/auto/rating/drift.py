@@ -98,7 +98,7 @@ class Drift:
 
 def memory(ticks: Times) -> NDArray[np.float64]:
     """The correlation of a path's values that are so far apart."""
-    return _MEMORY.take(ticks, mode="clip")
+    return np.asarray(_MEMORY.take(ticks, mode="clip"))
 
 
 def memories(keys: Offsets) -> Floats:

@@ -9,9 +9,8 @@ import numpy as np
 from borrow.arrays import Floats, offsets
 from borrow.data.signals import Signals
 from borrow.errors import SettingError
-from borrow.models.auto.rating.parts import Raters, RatingPart, among, joined, raters_in, with_raters
+from borrow.models.auto.rating.parts import Raters, RatingPart, among, joined, with_raters
 from borrow.models.auto.rating.posterior import Users
-from borrow.models.auto.rating.recipe import history_of
 from borrow.models.auto.rating.run import Holdout, Run
 from borrow.models.auto.rating.settings import BUDGETS, RatingSettings
 from borrow.models.auto.rating.state import RatingState
@@ -58,8 +57,7 @@ def learn_over(
         runs, predicted = {}, by_floor
     deviation = np.sum([share * run.deviation for run, share in runs.items()], axis=0)
     finished = [run.finish(share) for run, share in runs.items()]
-    histories = [history_of(signal) for signal in contents[0].signals]
-    raters = [raters_in(posterior, histories) for posterior, _ in finished]
+    raters = [posterior.raters(contents[0].signals) for posterior, _ in finished]
     shared = RatingState(
         floor=floor,
         posteriors=tuple(

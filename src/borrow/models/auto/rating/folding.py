@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from borrow.arrays import NONE, Indices, Mask, Offsets, SparseRows, Times, offsets, owners, stacked
+from borrow.arrays import NONE, Indices, Mask, SparseRows, Times, offsets, owners, stacked
 from borrow.data.signals import Interactions, Signals
 from borrow.execution import Executor
 from borrow.features.blocks import link_block, mutual
@@ -20,7 +20,7 @@ from borrow.models.auto.rating.recipe import Recipe, dense_rows, history_of, nam
 from borrow.models.auto.rating.tasks import balanced
 from borrow.models.queries import Queries
 
-_USUAL_PARTNERS = 2000
+_USUAL_PAIRS = 2000
 _RATINGS_IN_A_TASK = 200_000
 _WORK_OF_A_USER = 20  # in ratings
 
@@ -28,7 +28,8 @@ _WORK_OF_A_USER = 20  # in ratings
 def needs_folding(queries: Queries) -> Mask:
     """The queries that say something which the stored factors do not."""
     says = np.zeros(len(queries), np.bool_)
-    for indptr in (rows.indptr for rows in (*queries.history.values(), *queries.links.values())):
+    signals: list[Interactions | SparseRows] = [*queries.history.values(), *queries.links.values()]
+    for indptr in (rows.indptr for rows in signals):
         says |= indptr[1:] > indptr[:-1]
     for given in queries.attributes.values():
         says[given.index] = True
@@ -41,8 +42,8 @@ class Folder:
 
     def __init__(self, posteriors: Sequence[Posterior], recipe: Recipe, data: Signals) -> None:
         self._posteriors, self._recipe, self._data = posteriors, recipe, data
-        usual = data.target.item[evenly(len(data.target))]
-        self._spaces = [Space(each.users, each.items.vectors[usual]) for each in posteriors]
+        user, item = usual_pairs(data.target)
+        self._spaces = [Space(each.users, user, each.items.vectors[item]) for each in posteriors]
         self._blocks = {name for each in posteriors for name in each.users.weights}
 
     def fold(self, queries: Queries, chosen: Indices, executor: Executor) -> list[Users]:
@@ -121,9 +122,10 @@ def in_time(said: Said, drifts: Sequence[Drift], of_users: bool, time: Times | N
     )
 
 
-def evenly(n_rows: int) -> Offsets:
-    """Enough of a signal's rows to show what a usual partner is like."""
-    return np.arange(0, n_rows, max(1, n_rows // _USUAL_PARTNERS))
+def usual_pairs(rows: Interactions) -> tuple[Indices, Indices]:
+    """The users and the items of some evenly spaced rows."""
+    chosen = np.arange(0, len(rows), max(1, len(rows) // _USUAL_PAIRS))
+    return (rows.indptr.searchsorted(chosen, side="right") - 1).astype(np.int32), rows.item[chosen]
 
 
 def _unless_given(stored: SparseRows, given: SparseRows | None) -> SparseRows:

@@ -40,7 +40,7 @@ def ratings_in(signals: Mapping[str, Interactions]) -> Iterator[Ratings]:
             yield Ratings(name, rows.domain, pairs.indptr, pairs.item, pairs.rating, pairs.time)
         else:
             # A like on a pair that also has a target rating says nothing new.
-            new = ~found_in(target.pair_key, rows.pair_key[pairs.last_row])
+            new = ~found_in(target.pair_key, pairs.key(rows.n_items))
             yield Ratings(name, None, *pairs.matrix(pairs.rating).keep(new), None)
 
 
@@ -85,7 +85,7 @@ class Outline:
 
     @property
     def n_items(self) -> int:
-        return max(items.stop for items in self.domains.values())
+        return int(max(items.stop for items in self.domains.values()))
 
 
 def _tallies(shard: Shard) -> dict[str, tuple[str | None, int, Tally]]:

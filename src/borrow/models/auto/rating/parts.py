@@ -36,11 +36,6 @@ def joined(shared: RatingState, parts: Sequence[RatingPart]) -> RatingState:
     return replace(shared, posteriors=tuple(posteriors))
 
 
-def raters_in(posterior: Posterior, names: Sequence[str]) -> Raters:
-    sides = posterior.item_sides.values()
-    return {name: side.weights[name] for side in sides for name in names if name in side.weights}
-
-
 def with_raters(posterior: Posterior, raters: Mapping[str, Weights]) -> Posterior:
     return posterior.with_item_sides(
         {

@@ -26,6 +26,8 @@ from borrow.models.auto.rating.posterior import (
 )
 
 _ROUNDS = 2
+_UNDAMPED_UP_TO = 4.0
+"""A coordinate's prior variance, as a multiple of the variance of the sampler's rows."""
 
 
 class Said(NamedTuple):
@@ -49,18 +51,18 @@ class Said(NamedTuple):
 class Space:
     """Where the users, or one domain's items, may lie: `prior mean + z·axes`, with standard normal `z`."""
 
-    def __init__(self, factors: Factors, usual_partners: Halves) -> None:
+    def __init__(self, factors: Factors, usual_rows: Indices, usual_partners: Halves) -> None:
+        """The usual rows and partners are those of a sample of the ratings."""
         self._weights, self._rank = factors.weights, factors.vectors.shape[1]
         axes = root(factors.covariance)
         lengths = np.sum(axes**2, axis=1)
         axes = axes[lengths >= 1e-6 * lengths[-1]]
         usual = usual_partners.astype(np.float64) @ axes.T
-        # On these axes a usual partner's Gram matrix is diagonal, so a row's doubt needs no inverse.
-        spread, rotation = np.linalg.eigh(usual.T @ usual / max(len(usual), 1))
-        self._spread = np.maximum(spread, 0).astype(np.float32)
+        # The eigenvalues of a usual partner's Gram matrix give a row's doubt without an inverse.
+        self._spread = np.linalg.eigvalsh(usual.T @ usual / max(len(usual), 1)).clip(0).astype(np.float32)
         self._identity = np.eye(len(axes), dtype=np.float32)
         self._axes = np.zeros((padded(len(axes)), padded(self._rank)), np.float32)
-        self._axes[: len(axes), : self._rank] = rotation.T @ axes
+        self._axes[: len(axes), : self._rank] = axes * _trust(factors, usual_rows)
 
     def prior_means(self, features: Mapping[str, SparseRows], n_rows: int) -> Floats:
         """Padded to whole lanes. A block that is missing from `features` is empty."""
@@ -96,10 +98,11 @@ class Space:
             for path in reversed(paths):
                 path.refit(ratings)
             doubt = self._doubt(sum_by(ratings.owner, ratings.weight, n_rows))
-            carelessness = (CARE_SHAPE + carelessness * ratings.squares(doubt) / 2) / shape
+            carelessness[:] = (CARE_SHAPE + carelessness * ratings.squares(doubt) / 2) / shape
         vectors = (mean + z @ self._axes)[:, : self._rank].astype(np.float16)
         drifts = tuple(path.kind.through(path.keys, n_rows, path.values) for path in paths)
-        return Users(Rows(vectors, doubt), carelessness * shape / (shape - 1), drifts)
+        carelessness *= shape / (shape - 1)  # the mean of the reciprocal of a Gamma variable
+        return Users(Rows(vectors, doubt), carelessness, drifts)
 
     def _doubt(self, weight: Floats) -> Floats:
         """Of rows whose ratings have this total weight, if all their partners were usual ones."""
@@ -140,7 +143,7 @@ class _Ratings:
                 link.shift + link.slope * (self._base[own] + self._own[own]) + self.drift[own] + each.drift
             )
             variance = noise + each.wander + link.slope**2 * partner_doubt
-            slope, curvature = link.scale.slopes(each.marks, opinion, variance)
+            slope, curvature = link.scale.slopes(each.marks, np.asarray(opinion, np.float32), variance)
             self.slope[own], self.weight[own] = link.slope * slope, link.slope**2 * curvature
             self._noise[own] = noise / max(link.slope**2, 1e-12)
 
@@ -173,6 +176,20 @@ class _Path:
     def refit(self, ratings: _Ratings) -> None:
         given = (self._knot, self._memory, self.kind.variance, ratings.weight, ratings.slope)
         refit_paths(*given, self.values, ratings.drift)
+
+
+def _trust(factors: Factors, usual_rows: Indices) -> NDArray[np.float64]:
+    """What damps the prior in each coordinate: those that the sampler's rows hardly use get little room.
+
+    There the partners' values are mostly noise. A user and an item that were both placed far along such a
+    coordinate would have a large product that means nothing.
+    """
+    if len(usual_rows) < 2:
+        return np.ones(len(factors.covariance))
+    used = factors.vectors[usual_rows].astype(np.float64).var(axis=0)
+    return np.asarray(
+        np.minimum(1, _UNDAMPED_UP_TO * used / np.maximum(factors.covariance.diagonal(), 1e-20))
+    )
 
 
 def _gathered(table: Halves, rows: Indices) -> tuple[Floats, Indices]:

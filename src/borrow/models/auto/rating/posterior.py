@@ -1,6 +1,6 @@
 """What is kept of the sampler: all that predictions, their intervals and a fold-in need."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from borrow.arrays import NONE, Floats, Indices, Times, check_indices, check_shape, require
 from borrow.data.signals import Signals
 from borrow.models.auto.rating.drift import Drift
+from borrow.models.auto.rating.recipe import history_of, links_of
 from borrow.models.auto.rating.scale import Scale
 
 Halves = NDArray[np.float16]
@@ -147,6 +148,17 @@ class Posterior:
     def with_item_sides(self, sides: dict[str | None, Factors]) -> "Posterior":
         return replace(self, items=sides[None], domains={name: sides[name] for name in self.domains})
 
+    def raters(self, signals: Collection[str]) -> dict[str, Weights]:
+        """The blocks that describe items by who touched them in these signals. Their columns are users."""
+        names, sides = [history_of(signal) for signal in signals], self.item_sides.values()
+        return {name: side.weights[name] for side in sides for name in names if name in side.weights}
+
+    def friends(self, signals: Collection[str]) -> dict[str, Weights]:
+        """The blocks that describe users by their links in these signals. Their columns are users too."""
+        return {
+            name: self.users.weights[name] for name in map(links_of, signals) if name in self.users.weights
+        }
+
     @property
     def everyone(self) -> Users:
         """In which `NONE` finds the stranger."""
@@ -192,7 +204,10 @@ class Posterior:
         return np.asarray((items - items.mean(axis=0, dtype=np.float64).astype(np.float32)) @ spread.T)
 
     def check(self, data: Signals) -> None:
-        require(self.users.vectors.ndim == 2, "the users' factors are not a matrix")
+        require(
+            self.users.vectors.ndim == 2 and self.users.vectors.size > 0,
+            "the users' factors are not a matrix",
+        )
         rank = self.users.vectors.shape[1]
         self.users.check(data.n_users, rank)
         self.items.check(data.n_items, rank)
@@ -205,9 +220,13 @@ class Posterior:
         )
         for name, likelihood in self.likelihoods.items():
             rows = data.interactions.get(name)
-            require(rows is not None and rows.domain in self.item_sides, "a rated signal is missing")
+            require(rows is not None and rows.rating is not None, "a rated signal is missing")
             require(likelihood.noise > 0, "a rated signal has no noise")
             likelihood.scale.check()
+        rated = {data.interactions[name].domain for name in self.likelihoods}
+        require(rated == set(self.item_sides), "a domain has no ratings")
+        for block in (*self.raters(data.interactions).values(), *self.friends(data.links).values()):
+            check_indices(block.columns, data.n_users)
         check_shape(self.carelessness, data.n_users + 1)
         for drift in self.drifts:
             drift.check(data.n_users, data.n_items)

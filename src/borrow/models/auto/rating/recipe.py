@@ -11,7 +11,7 @@ import numpy as np
 
 from borrow.arrays import Floats, Indices, Mask, Offsets, SparseRows, offsets
 from borrow.data.signals import Pairs, Signals
-from borrow.features.blocks import Block
+from borrow.features.blocks import LINKS, Block
 from borrow.features.encoders import Encoders
 from borrow.features.topics import Topics
 
@@ -45,6 +45,10 @@ def name_of(block: Block) -> str:
 
 def history_of(signal: str) -> str:
     return f"{signal}/history"
+
+
+def links_of(signal: str) -> str:
+    return f"{signal}/{LINKS}"
 
 
 def touched(pairs: Pairs, most: int | None, hidden: Mask | None = None) -> SparseRows:

@@ -86,7 +86,7 @@ class Ridge:
         """Which features some observed row has."""
         # `XᵀX` is taken as its leading part plus a diagonal. With a diagonal alone, a few steps fall so
         # far short that the sampler takes useful features for noise.
-        self._leading = self._leading_part(1 / (diagonal + 1))
+        self._leading = self._leading_part(np.reciprocal(diagonal + 1))
         self._rest = np.maximum(diagonal - (self._leading**2).sum(axis=1, keepdims=True), 1e-3 * diagonal)
 
     def _leading_part(self, scaling: Floats) -> Floats:

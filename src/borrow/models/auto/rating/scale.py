@@ -96,7 +96,7 @@ class Scale:
     def slopes(self, marks: NDArray[Any], opinion: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The slope and the curvature of each rating's log-likelihood, at a mean `opinion`."""
         if self.cuts is None:
-            return (marks - opinion) / variance, 1 / variance
+            return (marks - opinion) / variance, np.reciprocal(variance)
         found = np.empty((2, len(marks)), np.float32)
         slopes_between(self.edges, marks, opinion, variance, found)
         return found[0], found[1]

@@ -29,6 +29,9 @@ class RatingState:
         require(len(self.shares) == len(self.posteriors), "a posterior has no share")
         require(all(share > 0 for share in self.shares), "a posterior's share is not positive")
         require(len(self.held_out_rmse) in (0, 2), "the validation scores are incomplete")
+        require(
+            len({frozenset(each.domains) for each in self.posteriors}) < 2, "posteriors differ in domains"
+        )
         for posterior in self.posteriors:
             posterior.check(data)
         if self.recipe is not None:

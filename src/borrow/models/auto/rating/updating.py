@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets, owners
+from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, offsets, owners
 from borrow.data.signals import Interactions, Signals
 from borrow.execution import Executor
-from borrow.features.blocks import LINKS, link_block, mutual
+from borrow.features.blocks import link_block, mutual
 from borrow.features.encoders import REVIEWS
 from borrow.features.samples import attributes_of
 from borrow.features.topics import Writings
-from borrow.models.auto.rating.folding import Folder, evenly, in_time
+from borrow.models.auto.rating.folding import Folder, in_time, usual_pairs
 from borrow.models.auto.rating.observations import ratings_in
-from borrow.models.auto.rating.parts import raters_in, renumbered, with_raters
+from borrow.models.auto.rating.parts import renumbered, with_raters
 from borrow.models.auto.rating.placing import Said, Space
 from borrow.models.auto.rating.posterior import Posterior
 from borrow.models.auto.rating.recipe import CATALOGUE, Recipe, dense_rows, history_of, name_of, unit_rows
@@ -25,7 +25,7 @@ from borrow.models.live import Change
 from borrow.models.queries import Queries
 
 _FEW_RATINGS = 5
-_GROWTH = 0.2
+_GROWTH = 1.5
 _MOST_FOR_ATTRIBUTES = 50
 _SHARE_OF_NEW_ITEMS = 0.2
 
@@ -36,13 +36,8 @@ def updated_state(
     floor = learn_offsets(data, BiasSettings())
     if recipe is None:
         return replace(state, floor=floor)
-    before = np.pad(state.floor.item_count, (0, data.n_items - len(state.floor.item_count)))
-    # A few more ratings among many would move an item less than a fold-in errs.
-    moved = (before <= _FEW_RATINGS) | (np.abs(floor.item_count - before) >= _GROWTH * before)
-    if change.redescribed_items is not None:
-        moved |= change.redescribed_items & (before <= _MOST_FOR_ATTRIBUTES)
     is_new = np.arange(data.n_items) >= len(state.floor.item_count)
-    items: dict[str | None, Mask] = {None: (change.changed_items & moved) | is_new}
+    items: dict[str | None, Mask] = {None: _moved(state.floor.item_count, floor.item_count, change) | is_new}
     for rows in data.interactions.values():
         if (side := state.posteriors[0].domains.get(rows.domain or CATALOGUE)) is not None:
             items[rows.domain] = np.arange(rows.n_items) >= len(side.doubt) - 1
@@ -60,14 +55,25 @@ def updated_state(
     return replace(state, floor=floor, posteriors=tuple(posteriors), recipe=recipe)
 
 
+def _moved(before: Floats, after: Floats, change: Change) -> Mask:
+    """The items to place again, given their counts of ratings.
+
+    A few more ratings among many move an item less than a fold-in errs, so it waits until its count passes a
+    power of `_GROWTH`, however many updates that takes.
+    """
+    before = np.pad(before, (0, len(after) - len(before)))
+    was, now = (np.floor(np.log1p(count) / np.log(_GROWTH)) for count in (before, after))
+    redescribed = change.changed_items if change.redescribed_items is None else change.redescribed_items
+    few = (before <= _FEW_RATINGS) | (redescribed & (before <= _MOST_FOR_ATTRIBUTES))
+    return np.asarray(change.changed_items & (few | (was != now)))
+
+
 def _rearranged(posterior: Posterior, data: Signals, former_user: Indices) -> Posterior:
     """With every user in their new place, none who is gone, and a stranger for each new user and item."""
     new_user = np.full(len(posterior.carelessness), NONE, np.int32)
     new_user[former_user] = np.arange(len(former_user))
     new_user[NONE] = NONE
-    raters = raters_in(posterior, [history_of(signal) for signal in data.interactions])
-    linked = {f"{signal}/{LINKS}" for signal in data.links}
-    friends = {name: weights for name, weights in posterior.users.weights.items() if name in linked}
+    raters, friends = posterior.raters(data.interactions), posterior.friends(data.links)
     users = replace(posterior.users, weights=posterior.users.weights | renumbered(friends, new_user))
     sizes = {rows.domain: rows.n_items for rows in data.interactions.values()}
     places = {
@@ -83,7 +89,7 @@ def _rearranged(posterior: Posterior, data: Signals, former_user: Indices) -> Po
 
 
 def _extended(n_old: int, n_rows: int) -> Indices:
-    return np.r_[np.arange(n_old), np.full(n_rows - n_old, NONE)].astype(np.int32)
+    return np.concatenate([np.arange(n_old), np.full(n_rows - n_old, NONE)]).astype(np.int32)
 
 
 def _in_place_of(chosen: Mask, n_first: int) -> Indices:
@@ -119,14 +125,12 @@ def _with_items(
         name: replace(rows, item=position[rows.item], n_items=len(items)) for name, rows in about.items()
     }
     features = _described_by(about, recipe, domain) | (_given(recipe, data, items) if domain is None else {})
-    raters = np.concatenate(
-        [rows.indptr.searchsorted(evenly(len(rows)), side="right") - 1 for rows in in_domain.values()]
-    )
+    user, item = usual_pairs(next(rows for rows in in_domain.values() if rows.rating is not None))
     fresh = []
     for posterior in posteriors:
         side = posterior.item_sides[domain]
         kinds = [drift for drift in posterior.drifts if domain is None and not drift.of_users]
-        space = Space(side, posterior.users.vectors[raters])
+        space = Space(side, item, posterior.users.vectors[user])
         placed = space.place(space.prior_means(features, len(items)), list(_said(posterior, about)), kinds)
         rows = side.rows.followed_by([placed.rows]).take(_in_place_of(chosen, len(side.doubt)))
         paths = {
