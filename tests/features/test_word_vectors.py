@@ -43,7 +43,7 @@ def test_every_layout_gives_the_vocabulary_its_vectors(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.txt", b"", "no vector for any word"),
+        ("a.txt", b"", "is empty"),
         ("a.txt", b"thee 1 2\n", "no vector for any word"),
         ("a.txt", b"other 1 2\ntea 1\n", "line 2 is not a word and 2 finite"),
         ("a.txt", b"other 1 2\ntea 1 2 3\n", "line 2 is not"),

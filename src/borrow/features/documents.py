@@ -136,7 +136,7 @@ def _tokenised(reviews: pl.Series | None, count: int) -> Iterator[_Tokens]:
 
 
 def _commonest(parts: Sequence[_Tokens], most_words: int) -> Vocabulary:
-    n_reviews = sum(np.count_nonzero(part.texts.lengths) for part in parts)
+    n_reviews = sum(int(np.count_nonzero(part.texts.lengths)) for part in parts)
     if not n_reviews:
         return Vocabulary(pl.Series("word", dtype=pl.String))
     tallies = pl.concat(

@@ -93,7 +93,9 @@ def read_vectors(path: Path, vocabulary: Vocabulary) -> Floats:
             found[place] = vector
             if word in index:
                 exact.add(place)
-    if not width or (index and not found):
+    if not width:
+        raise DataError(f"{path} is empty; {_FORMATS}")
+    if index and not found:
         raise DataError(f"{path} has no vector for any word of the reviews; name a file in their language")
     vectors = np.zeros((vocabulary.n_indices, width), np.float32)
     for place, vector in found.items():
@@ -171,7 +173,7 @@ def _binary_entries(stream: IO[bytes], path: Path) -> Iterator[_Entry]:
         values = stream.read(4 * width)
         if len(values) < 4 * width:
             raise _cut_short(path, count, promised)
-        numbers = partial(np.frombuffer, values, np.dtype("<f4"))
+        numbers: Callable[[], Any] = partial(np.frombuffer, values, "<f4")
         yield word.lstrip(b"\n").decode(errors="replace"), f"word {count + 1}", numbers
 
 

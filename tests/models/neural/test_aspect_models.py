@@ -243,6 +243,12 @@ def test_weights_of_another_shape_are_refused():
         Acn(AcnSettings(**SMALL | {"aspects": 4}), model.state, model.data)
 
 
+def test_says_so_when_there_are_no_reviews():
+    with pytest.warns(UserWarning, match="acn found no reviews to learn from"):
+        fit(TRAIN.drop("text"), "acn")
+
+
+@pytest.mark.filterwarnings("ignore:.*found no reviews")
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(
     "rows",

@@ -36,7 +36,8 @@ class CatnNetwork(Network[CatnSettings]):
         size, filters, window = settings.size, settings.filters, settings.window
         weights = {name: spread(rng, settings.aspects, size, inputs=size) for name in ("source", "target")}
         weights["match"] = spread(rng, size, size)
-        layers = {"words": (window, word_size, filters), "borrowed": (window, filters, filters)}
+        layers: dict[str, tuple[int, ...]] = {"words": (window, word_size, filters)}
+        layers["borrowed"] = (window, filters, filters)
         layers |= dict.fromkeys(("values", "gates"), (filters, settings.aspects * size))
         layers |= dict.fromkeys(("trust", "blend"), (2 * size, size))
         for flow in flows:

@@ -1,5 +1,6 @@
 """A model that predicts a rating from the user's reviews and the item's."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -98,12 +99,18 @@ class AspectModel(Model[SettingsT, AspectState]):
     def learn_from_reviews(cls, data: Signals, settings: SettingsT, context: Context) -> AspectState:
         require_torch(cls.name)
         held = cls._held_out(data, context.random("held-out ratings"))
-        if len(held) < _FEWEST_TO_VALIDATE:
-            return cls.taught(
-                Lesson(Material.of(data, settings), cls.network_type, settings), None, context
-            ).state
-        train = held.hidden_from(data)
-        model = cls.taught(Lesson(Material.of(train, settings), cls.network_type, settings), held, context)
+        watched = held if len(held) >= _FEWEST_TO_VALIDATE else None
+        train = held.hidden_from(data) if watched else data
+        model = cls.taught(Lesson(Material.of(train, settings), cls.network_type, settings), watched, context)
+        if not model.state.weights:
+            where = "the target and in another domain" if cls.network_type.crosses_domains else "the target"
+            warnings.warn(
+                f"{cls.name} found no reviews to learn from, so it predicts from mean ratings alone; "
+                f"it needs review text in {where} by the same users, and items with several reviews",
+                stacklevel=2,
+            )
+        if not watched:
+            return model.state
         users, query = np.unique(held.user, return_inverse=True)
         predicted = model.score_pairs(Queries.of(train, users), QueryPairs(query.astype(np.int32), held.item))
         scores = {cls.name: held.rmse(predicted), Biases.name: held.rmse(held.by_floor(train, context))}

@@ -103,7 +103,7 @@ class TorchMaths(Maths):
         rows = np.stack([places[:, shift : shift + words.shape[1]] + shift for shift in range(window)], -1)
         distinct = self.embed(vectors, torch.from_numpy(np.flatnonzero(present)))
         table = (distinct @ kernel.transpose(0, 1).flatten(1)).view(-1, filters)
-        sums: Tensor = _SumOfRows.apply(table, torch.from_numpy(rows.reshape(-1, window)))
+        sums: Tensor = _SumOfRows.apply(table, torch.from_numpy(rows.reshape(-1, window)))  # type: ignore[no-untyped-call]
         return sums.view(*words.shape, filters)
 
 
@@ -195,7 +195,7 @@ def train_network(
 
         def error() -> float:
             assert asked is not None
-            batches = torch.arange(len(asked.left), device=place.device).split(_CHECKED_AT_ONCE)
+            batches = torch.split(torch.arange(len(asked.left), device=place.device), _CHECKED_AT_ONCE)
             return float(torch.cat([learner.squared_errors(asked, batch) for batch in batches]).mean())
 
         decay = 2 * settings.penalty
