@@ -25,10 +25,10 @@ def fit(ratings, threads, **settings):
     return borrow.fit(borrow.Dataset(borrow.Ratings(ratings)), task="rate", threads=threads, **settings)
 
 
-def measure(folder, n_ratings, longer, threads):
+def measure(folder, shape, longer, threads):
     test = pl.read_parquet(folder / "test.parquet")
     fit(test[:2_000], threads, effort="quick")
-    budget, settings = BUDGETS["normal"].for_size(n_ratings), {}
+    budget, settings = BUDGETS["normal"].for_size(shape.ratings, shape.users + shape.items), {}
     if longer != 1:
         # A run of a set length has the whole warm-up.
         usual, budget = budget.before_rejoining + budget.most_windows * budget.window, BUDGETS["normal"]
@@ -45,7 +45,7 @@ def results(options, scratch):
         if not (folder := scratch / "-".join(map(str, astuple(shape)))).exists():
             in_own_process(generate, folder, shape)
         for longer in options.longer or [1]:
-            figures, peak = in_own_process(measure, folder, shape.ratings, longer, options.threads)
+            figures, peak = in_own_process(measure, folder, shape, longer, options.threads)
             yield f"{shape.ratings:,}", f"{shape.users:,}", f"{shape.items:,}", *figures, f"{peak:.2f}"
 
 

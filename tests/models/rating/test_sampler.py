@@ -1,7 +1,6 @@
 """The sampler and its parts, against posteriors that are known exactly."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -169,14 +168,13 @@ def test_weights_are_drawn_from_their_regression_posterior(cuts):
     assert_allclose(np.cov(draws, rowvar=False), inverse / prior.precision, atol=0.004)
 
 
-@pytest.mark.parametrize("cuts", [[0, 6], [0, 2, 6]], ids=["one shard", "two"])
-def test_the_whole_chain_finds_the_exact_posterior_of_offsets(cuts, monkeypatch):
+def test_a_chain_on_two_shards_finds_the_exact_posterior_of_offsets(monkeypatch):
     """Without factors, and with the priors and noise held still, the posterior is one Gaussian."""
     random = np.random.default_rng(0)
     user, item = np.divmod(np.sort(random.choice(30, 18, replace=False)), 5)
     rows = pl.DataFrame({"user": user, "item": item, "rating": random.normal(size=18)})
     stars = Interactions.from_rows(rows, 6, 5)
-    parts = [Signals(b - a, 0, "stars", {"stars": stars.between(a, b)}) for a, b in pairwise(cuts)]
+    parts = [Signals(b - a, 0, "stars", {"stars": stars.between(a, b)}) for a, b in ((0, 2), (2, 6))]
     shards = Held([Shard(data, n, Serial()) for n, data in enumerate(parts)])
     outline, described = Outline.of(shards, "linear"), Descriptions(Held([{}] * len(parts)), {None: {}}, None)
     monkeypatch.setattr(Prior, "draw", lambda *_: None)

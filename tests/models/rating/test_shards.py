@@ -130,6 +130,7 @@ def test_large_data_is_sampled_and_its_chain_shortened(monkeypatch):
     whole = fitted(data, unset)
     for name, size in {
         "settings._MOST_FOR_FULL_LENGTH": 100,
+        "settings._FEWEST_FOR_SHORT_WARM_UP": 1,
         "descriptions._MOST_FOR_WHOLE_HISTORIES": 100,
         "descriptions._MOST_TOUCHED": 12,
         "descriptions._MOST_RATERS": 2_000,
@@ -145,10 +146,11 @@ def test_large_data_is_sampled_and_its_chain_shortened(monkeypatch):
 
 @pytest.mark.parametrize("effort", BUDGETS)
 def test_more_ratings_never_get_more_sweeps_than_few(effort):
-    few, *others = (BUDGETS[effort].for_size(10**power) for power in range(6, 11))
+    few, *others = (BUDGETS[effort].for_size(10**power, 10_000) for power in range(6, 11))
     assert few is BUDGETS[effort]
     sweeps = [each.before_rejoining + each.most_windows * each.window for each in (few, *others)]
     assert sweeps == sorted(sweeps, reverse=True)
+    assert few.for_size(10**8, 10**7).before_rejoining == pytest.approx(few.before_rejoining, abs=2)
 
 
 def test_a_long_history_is_described_by_items_at_even_steps():

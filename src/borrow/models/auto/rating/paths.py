@@ -180,7 +180,8 @@ class Fashions(Wandering):
     ) -> None:
         super().__init__(kind, opinions, rng)
         found = self._knots.map(Knots.give_up_keys)
-        keys = np.unique(np.concatenate(found))
+        keys = np.sort(np.concatenate(found))  # np.unique would hash, which is many times slower
+        keys = keys[np.diff(keys, prepend=-1) > 0]
         self._knots.map(_renumber, each([keys.searchsorted(own) for own in found]), len(keys))
         self._paths = Paths(kind, keys, n_items, rng)
 

@@ -56,13 +56,13 @@ class Run:
         self._settings, self._progress = settings, context.progress
         self.outline = outline = Outline.of(shards, settings.rating_scale)
         self.described = described or Descriptions.of(shards, held.own, outline.domains)
-        budget = BUDGETS[context.effort]
-        self._budget = budget if settings.rating_sweeps else budget.for_size(outline.n_ratings)
         seen = shards.derive(Observations, outline)
-        n_factors = settings.rating_factors or _factor_count(seen, outline, budget.widest)
+        n_rated, budget = _count_rated(seen), BUDGETS[context.effort]
+        sized = budget.for_size(outline.n_ratings, n_rated)
+        self._budget, self._large = budget if settings.rating_sweeps else sized, sized.short
+        n_factors = settings.rating_factors or _factor_count(outline, n_rated, budget.widest)
         rng = context.random(f"sweeps of {settings.rating_scale} ratings")
         self._chain = Chain(seen, outline, self.described, n_factors, context.executor, rng)
-        self._large = budget.for_size(outline.n_ratings).short
         if settings.rating_drift:
             self._chain.follow_time(self._large)
         posterior, users = self._trial()
@@ -127,9 +127,13 @@ def _predict(users: Users, held: HeldOut, shared: Posterior) -> tuple[Floats, Fl
     return shared.with_users(users).ratings(held.user, held.item, held.time)
 
 
-def _factor_count(seen: Shards[Observations], outline: Outline, widest: int) -> int:
-    """In proportion to the ratings of an average user or item, and rounded up to fill the lanes."""
+def _count_rated(seen: Shards[Observations]) -> int:
+    """The users and the items that have ratings."""
     users, items = zip(*seen.map(Observations.activity), strict=True)
-    active = sum(users) + int(np.count_nonzero(np.any(items, axis=0)))
-    width = min(outline.n_ratings // (_RATINGS_FOR_A_FACTOR * active), widest)
+    return int(sum(users) + np.count_nonzero(np.any(items, axis=0)))
+
+
+def _factor_count(outline: Outline, n_rated: int, widest: int) -> int:
+    """In proportion to the ratings of an average user or item, and rounded up to fill the lanes."""
+    width = min(outline.n_ratings // (_RATINGS_FOR_A_FACTOR * n_rated), widest)
     return padded(max(width, len(outline.domains) + _FEWEST_FACTORS)) - len(outline.domains)

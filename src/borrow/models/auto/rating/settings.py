@@ -13,6 +13,7 @@ _SHORTENING = 0.45
 _LEAST_SHARE = 0.17
 _LEAST_WARM_UP = 10
 _LEAST_WINDOW = 3
+_FEWEST_FOR_SHORT_WARM_UP = 30
 
 
 class RatingSettings(Settings):
@@ -51,22 +52,23 @@ class Budget:
         """The sweeps that run without the held-out ratings."""
         return self.warm_up + self.trial_windows * self.window
 
-    def for_size(self, n_ratings: int) -> "Budget":
-        """The more ratings a sweep sees, the less its draws stray, and the fewer sweeps it takes."""
+    def for_size(self, n_ratings: int, n_rated: int) -> "Budget":
+        """The more ratings a sweep sees, the less its draws stray, and the fewer sweeps it takes.
+
+        Where the `n_rated` users and items have few ratings each, variances settle slowly at any size, so the
+        warm-up stays whole.
+        """
         if n_ratings <= _MOST_FOR_FULL_LENGTH:
             return self
         share = max(_LEAST_SHARE, (_MOST_FOR_FULL_LENGTH / n_ratings) ** _SHORTENING)
         window = max(_LEAST_WINDOW, round(self.window * share**0.5))
-
-        def windows(count: int, least: int) -> int:
-            return max(least, round(count * self.window * share / window))
-
+        early_share = share if n_ratings >= _FEWEST_FOR_SHORT_WARM_UP * n_rated else 1
         return replace(
             self,
-            warm_up=min(self.warm_up, max(_LEAST_WARM_UP, round(self.warm_up * share))),
+            warm_up=min(self.warm_up, max(_LEAST_WARM_UP, round(self.warm_up * early_share))),
             window=window,
-            trial_windows=windows(self.trial_windows, 1),
-            most_windows=windows(self.most_windows, 2),
+            trial_windows=max(1, round(self.trial_windows * self.window * early_share / window)),
+            most_windows=max(2, round(self.most_windows * self.window * share / window)),
             short=True,
         )
 
