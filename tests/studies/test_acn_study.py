@@ -26,6 +26,7 @@ ROWS = reviews(("books", "music", "films", "toys"), users=60, each=3).filter(
 DATA = dataset(ROWS)
 TASK = Task(("books",), "films", ("books",))
 TINY = {"length": 8, "word_size": 4, "epochs": 1, "shares": "0.5"}
+TINY |= {"related": "books,films", "unrelated": "music,toys,films"}
 
 
 def bench_of(signals, folder):
@@ -127,9 +128,9 @@ def test_the_study_makes_every_table_and_resumes(tmp_path, monkeypatch):
     ]
     assert methods["anr"] == methods["item mean"]
     assert methods["acn, paper's protocol"] != methods["acn"]
-    assert tables["overlap-3"]["share"].to_list() == ["100%", "50%"]
-    assert tables["ablations"]["acn"].to_list() == tables["overlap-3"]["acn"].to_list()
-    assert {"unrelated", "two-sources-related", "variants", "tests", "controls"} <= tables.keys()
+    assert tables["overlap-1"]["share"].to_list() == ["100%", "50%"]
+    assert tables["ablations"]["acn"].to_list() == tables["overlap-1"]["acn"].to_list()
+    assert {"unrelated", "two-sources-unrelated", "variants", "tests", "controls"} <= tables.keys()
     monkeypatch.setattr(acn_runs, "split_of", None)
     assert reproduce("acn", DATA, **options).tables["runs"].equals(tables["runs"])
 
