@@ -122,7 +122,8 @@ def test_several_workers_reload_count_together_are_replaced_and_stop(small_file,
         assert all(letters in ({"a"}, {"b"}) for letters in seen)
         assert [items[0][0] for items in from_each(lambda: items_in(client.get("/recommend")))] == ["b", "b"]
 
-        from_each(lambda users=iter(["u1", "u2"]): client.post("/update", json={"forget": [next(users)]}))  # noqa: B008
+        leaving = ["u1", "u2"]
+        from_each(lambda: client.post("/update", json={"forget": [leaving.pop()]}))
         eventually(lambda: from_each(lambda: client.get("/model").json()["users"]) == [298, 298])
 
         workers[0].kill()

@@ -77,5 +77,6 @@ def test_generated_requests_never_give_a_500_and_answers_match_the_schema(model,
                     answered.add(case.operation.label)
 
             ask()
+        assert client.get("/health").json()["status"] == "ok"  # no update left a file that cannot be loaded
     cannot = {"POST /predict"} if model == "shop_file" else set()
     assert answered == {operation.label for operation in operations} - cannot
