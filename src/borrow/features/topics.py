@@ -128,6 +128,8 @@ class Topics:
         require(self.centre.ndim == 1, "topics have no centre")
         check_shape(self.projection, len(self.vocabulary), padded(len(self.centre)))
         check_shape(self.echo, len(self.centre))
+        numbers = (self.projection, self.centre, self.echo)
+        require(all(np.isfinite(each).all() for each in numbers), "a topic is not a number")
 
 
 def topics(block: Block, count: int) -> Floats:

@@ -193,6 +193,7 @@ def test_threads_change_nothing_when_work_is_split(monkeypatch):
         lambda kept: replace(kept, items=replace(kept.items, vectors=kept.items.vectors[:, :2])),
         lambda kept: replace(kept, users=replace(kept.users, doubt=kept.users.doubt[1:])),
         lambda kept: replace(kept, likelihoods={}),
+        lambda kept: replace(kept, users=replace(kept.users, covariance=kept.users.covariance * np.nan)),
         lambda kept: replace(kept, users=replace(kept.users, weights={})),
         lambda kept: with_raters(kept, renumbered(kept.raters([kept.target]), np.arange(300, 600))),
         lambda kept: replace(kept, domains={"books": kept.items}),

@@ -107,6 +107,13 @@ class Factors:
         check_shape(self.doubt, n_rows + 1)
         check_shape(self.covariance, rank, rank)
         require(EVERYONE in self.weights and self.weights[EVERYONE].columns.size == 1, "a prior has no mean")
+        numbers = (
+            self.vectors,
+            self.doubt,
+            self.covariance,
+            *(each.values for each in self.weights.values()),
+        )
+        require(all(np.isfinite(each).all() for each in numbers), "a factor is not a number")
         for block in self.weights.values():
             check_shape(block.columns, block.columns.size)
             check_shape(block.values, block.columns.size, rank)
