@@ -9,7 +9,6 @@ import polars as pl
 from borrow.arrays import NONE
 from borrow.data.batches import Batch
 from borrow.data.dataset import Dataset
-from borrow.data.joining import joined
 from borrow.data.journal import Journal
 from borrow.data.reading import counted
 from borrow.errors import DataError
@@ -51,6 +50,8 @@ def updated(
     forget: pl.Series,
     threads: int | None,
 ) -> tuple[Model[Any, Any], Dataset, Journal, Update]:
+    from borrow.data.joining import joined  # not on the way to a list
+
     threads, before = thread_count(threads), data.signals
     result = joined(data, journal, batch, forget)
     after, was_user = result.data.signals, result.former_user != NONE

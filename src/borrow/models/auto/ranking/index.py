@@ -13,10 +13,7 @@ from borrow.arrays import (
     Indices,
     Offsets,
     SparseRows,
-    check_indices,
-    check_shape,
     offsets,
-    require,
 )
 from borrow.data.signals import Side, Signals
 from borrow.kernels.rows import union
@@ -183,41 +180,6 @@ class Index:
     def vectors(self, space: Space, seeding: Seeding) -> Floats:
         source = self.sources[seeding.source]
         return space.items if source.in_catalogue else space.others[source.signal]
-
-    def check(self, data: Signals) -> None:
-        self.walks.check(self.walks.n_rows, data.n_items)
-        check_shape(self.item_features, data.n_items, self.item_features.shape[-1])
-        check_shape(self.order, data.n_items)
-        check_indices(self.order, data.n_items)
-        require(bool(self.channels) and len(self.kinds) == len(self.channels), "a channel is of no kind")
-        for side, describer in self.describers.items():
-            describer.check()
-            require(describer.encoders.side == side, "a description is of the other side")
-        for source in self.sources:
-            require(
-                source.in_catalogue == (data.interactions[source.signal].domain is None), "domains differ"
-            )
-        for channel in self.channels:
-            room = self.walks.n_rows - channel.first_row
-            require(
-                channel.first_row >= 0 and self._n_seeds(channel.seeding, data) <= room, "a walk is cut short"
-            )
-        for space in self.spaces:
-            check_shape(space.items, data.n_items, space.items.shape[-1])
-            for seeding in space.seedings:
-                check_shape(self.vectors(space, seeding), self._n_seeds(seeding, data), space.items.shape[1])
-
-    def _n_seeds(self, seeding: Seeding, data: Signals) -> int:
-        if seeding.reading == "profile":
-            profile = self.profiles[seeding.source]
-            n_columns = int(profile.indices.max(initial=-1)) + 1
-            profile.check(data.n_users, n_columns)
-            return (
-                max(n_columns, self.describers["user"].n_columns) if "user" in self.describers else n_columns
-            )
-        if seeding.reading in ("pooled", "latest", "everyone"):
-            return 1 if seeding.reading == "everyone" else data.n_items
-        return data.interactions[self.sources[seeding.source].signal].n_items
 
 
 def _stacked(matrices: list[SparseRows]) -> SparseRows:

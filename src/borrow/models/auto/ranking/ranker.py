@@ -9,6 +9,7 @@ from borrow.data.signals import Side, Signals
 from borrow.execution import blocks
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.blend import Blend
+from borrow.models.auto.ranking.checks import check_index
 from borrow.models.auto.ranking.index import Index
 from borrow.models.base import Validation
 from borrow.models.queries import Eligible, Exclude, Lists, Queries
@@ -69,7 +70,7 @@ class Ranker:
 
     def check(self, data: Signals) -> None:
         require(self.candidates > 0, "there are no candidates")
-        self.index.check(data)
+        check_index(self.index, data)
         self.blend.check(self.index.n_features(data))
 
 
