@@ -1,6 +1,6 @@
 """Ranking models that train epoch by epoch, and stop where their lists are best on held-out rows."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -34,13 +34,14 @@ class StoppingSettings(Settings):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Stopped:
+class Stopped(ABC):
     stopped_at: dict[str, int]
     """The settings, such as `epochs`, that train for as long again."""
     validation: tuple[Validation, ...] = ()
 
+    @abstractmethod
     def check(self, data: Signals) -> None:
-        raise NotImplementedError
+        """As `State.check`."""
 
 
 @dataclass(frozen=True, eq=False)
