@@ -3,6 +3,7 @@ import re
 import resource
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import polars as pl
@@ -30,7 +31,7 @@ def shop(tmp_path_factory):
     log = log.with_columns(pl.col("user", "item") + NASTY, pl.lit(1).alias(NASTY))
     log.write_parquet(folder / f"{NASTY[-9:]}.parquet")
     log.select("user", "item").head(3).write_parquet(folder / "pairs.parquet")
-    log.head(3).with_columns(item=pl.lit(NASTY)).write_parquet(folder / "new.parquet")
+    log.tail(3).with_columns(item=pl.lit(NASTY)).write_parquet(folder / "new.parquet")
     items = log.select(pl.col("item").unique()).with_columns(pl.lit(1).alias(NASTY), title=pl.lit(NASTY))
     data = borrow.Dataset.from_log(log, "stars", items=borrow.ItemAttributes(items))
     borrow.fit(data, effort="quick").save(folder / "model")
@@ -88,6 +89,14 @@ def test_nor_does_a_step_of_a_progress_bar(terminal, capsys):
     with progress_bars() as progress:
         progress(f"Fitting without {NASTY}", 1, 2)
     assert_harmless(capsys.readouterr().err)
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_is_one_plain_line(monkeypatch, capsys):
+    monkeypatch.setattr("borrow.cli.models.command", lambda: warnings.warn("no \x07 reviews", stacklevel=1))
+    with pytest.raises(SystemExit):
+        main(["models"])
+    assert capsys.readouterr().err == "Warning: no \\x07 reviews\n"
 
 
 def test_a_password_in_a_mistyped_command_is_not_repeated(capsys):

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import atheris
 import numpy as np
 
-with atheris.instrument_imports(include=["borrow.storage"]):
+with atheris.instrument_imports(include=["borrow"]):
     import borrow.storage
 
 from formats.make import FOLDER

@@ -3,6 +3,7 @@
 import os
 import select
 import sys
+import warnings
 
 from borrow.cli.app import run
 from borrow.cli.console import say
@@ -13,7 +14,9 @@ from borrow.errors import BorrowError
 def status_of(arguments: list[str]) -> int:
     output = os.dup(1)  # on a broken pipe, Rich points the original elsewhere
     try:
-        status = run(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *where, **more: say(f"Warning: {message}")
+            status = run(arguments)
         sys.stdout.flush()
     except BorrowError as error:
         return _fail(str(error))
