@@ -2,8 +2,8 @@
 
     PYTHONPATH=tests python -m fuzz.loader -max_total_time=180 -artifact_prefix=/tmp/
 
-An input chooses a committed file, then edits the bytes of its header, or of its outline or one of its arrays with
-the checksum made to match.
+An input chooses a committed file, then edits the bytes of its header, or of its outline or one of
+its arrays with the checksum made to match.
 """
 
 import contextlib
