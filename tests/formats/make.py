@@ -1,7 +1,11 @@
-"""Save a small model of each kind in the current format, with its answers. Existing files are kept."""
+"""Save a small model of each kind in the current format, with its answers. Existing files are kept.
+
+PYTHONPATH=tests python tests/formats/make.py
+"""
 
 from pathlib import Path
 
+import planted_reviews
 import polars as pl
 
 import borrow
@@ -10,6 +14,10 @@ from borrow.models.registry import model_names
 from borrow.storage import FORMAT
 
 FOLDER = Path(__file__).parent
+OF_RATED_DOMAINS = {name: {} for name in ("dml", "dml-a", "cmf", "emcdr")}
+OF_RATED_DOMAINS |= dict.fromkeys(("anr", "catn", "acn"), planted_reviews.SMALL) | {
+    "rdfm": {"word_size": 8}
+}
 
 
 def answers(model):
@@ -45,6 +53,8 @@ if __name__ == "__main__":
     (FOLDER / str(FORMAT)).mkdir(exist_ok=True)
     for name in model_names():
         if not (path := FOLDER / str(FORMAT) / f"{name}.borrow").exists():
-            model = borrow.fit(every_kind_of_signal(), name)
+            reviews = planted_reviews.dataset(planted_reviews.reviews(users=20, items=9))
+            data = reviews if name in OF_RATED_DOMAINS else every_kind_of_signal()
+            model = borrow.fit(data, name, **OF_RATED_DOMAINS.get(name, {}))
             model.save(path)
             answers(model).write_csv(path.with_suffix(".csv"))

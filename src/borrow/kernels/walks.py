@@ -35,9 +35,9 @@ def _largest(values: Floats, chosen: Indices) -> int:
             break
         bar = (low + high) // 2
     ties = keep - above if high else 0
-    size = 0
+    size = 0  # held to `keep`, which a forged file's NaN would pass
     for position in range(len(bits)):
-        if bits[position] >= high and (bits[position] > high or ties > 0):
+        if bits[position] >= high and (bits[position] > high or ties > 0) and size < keep:
             ties -= int(bits[position] == high)
             chosen[size] = position
             size += 1
@@ -200,7 +200,9 @@ def retrieve(
         count = 0
         for _ in range(n_channels):
             # The shortest channels go first, and so use only the first few slots.
-            channel = np.argmin(steps[query])
+            channel = 0
+            for other in range(n_channels):  # np.argmin would have Numba import SciPy's linear algebra
+                channel = other if steps[query, other] < steps[query, channel] else channel
             steps[query, channel] = 1 << 62
             sums, row, before = scores[channel], channel * n_queries + query, count
             first, end = seeds.indptr[row], seeds.indptr[row + 1]

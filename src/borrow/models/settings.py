@@ -21,7 +21,9 @@ class Search:
 class Settings(BaseModel):
     """Bounds go in the types, and each field has a docstring, which `borrow models` prints."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
 
     @classmethod
     def parse(cls, model: str, values: Mapping[str, object]) -> Self:

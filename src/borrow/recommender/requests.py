@@ -1,5 +1,6 @@
 """One request at a time, in plain Python values. No string here ever names a file."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from borrow.arrays import NONE, Indices
 from borrow.data.ids import spelling
 from borrow.data.journal import items_of
 from borrow.data.lookup import Id
-from borrow.data.values import clean_name
+from borrow.data.values import clean_names
 from borrow.models.queries import Lists, Relation
 from borrow.recommender import plain_rows
 from borrow.recommender.explaining import Reason
@@ -102,21 +103,25 @@ class Requests:
         items = [checked_id(row.get("item"), "item") for row in rows]
         people = self._people(users, history, attributes, links)
         item, abroad = engine.catalogue.lookup.index(items), {}
-        domains = np.array([clean_name(str(row.get("domain", ""))) for row in rows], object)
-        for domain in self._data.ids.domains.keys() & set(domains):
-            abroad[domain] = np.asarray(domains == domain)
-            item = np.where(abroad[domain], engine.histories.domains[domain].index(items), item)
-        end = self._data.signals.end
-        times = [plain_rows.seconds(row.get("timestamp", end or 0)) for row in rows]
-        timed = end is not None and any("timestamp" in row for row in rows)
-        asked = Asked(people, item, np.array(times, np.int64) if timed else None, abroad)
+        if any("domain" in row for row in rows):
+            domains = clean_names(pl.Series([str(row.get("domain", "")) for row in rows]))
+            for domain in self._data.ids.domains.keys() & set(domains):
+                abroad[domain] = domains.eq_missing(domain).to_numpy()
+                item = np.where(abroad[domain], engine.histories.domains[domain].index(items), item)
+        end, time = self._data.signals.end, None
+        if any("timestamp" in row for row in rows):
+            time = np.array([plain_rows.seconds(row.get("timestamp", end or 0)) for row in rows], np.int64)
+        asked = Asked(people, item, None if end is None else time, abroad)
         columns, personal = predicted(engine.model, engine.histories, asked, 1)
-        predictions = [
-            {"user": user, "item": item_id}
-            | {name: float(values[at]) for name, values in columns.items() if not np.isnan(values[at])}
-            | {"source": SOURCES[int(personal[at])]}
-            for at, (user, item_id) in enumerate(zip(users, items, strict=True))
+        predictions: list[Answer] = [
+            {"user": user, "item": id_} for user, id_ in zip(users, items, strict=True)
         ]
+        for name, values in columns.items():
+            for prediction, value in zip(predictions, values.tolist(), strict=True):
+                if not math.isnan(value):
+                    prediction[name] = value
+        for prediction, is_personal in zip(predictions, personal.tolist(), strict=True):
+            prediction["source"] = SOURCES[is_personal]
         return {"predictions": predictions, "unknown_items": (people.fresh or Fresh()).unknown_items}
 
     def update(

@@ -1,0 +1,80 @@
+"""The files and the variables that the manual's examples speak of, generated."""
+
+import shutil
+
+import planted_reviews
+import polars as pl
+from planted import group_of, starred, tastes
+
+import borrow
+from borrow.datasets.shop import generate_shop
+
+
+def shop_tables():
+    shop = generate_shop(users=250, items=80, seed=1)
+    users, items = shop.events["user"].drop_nulls().unique().sort(), shop.items["item"]
+
+    def renamed(table):
+        names = {"user": {users[0]: "ann", users[1]: "bo"}, "item": {items[0]: "sku-1", items[1]: "sku-2"}}
+        return table.with_columns(
+            pl.col(role).replace(names[role]) for role in names if role in table.columns
+        )
+
+    events, books = renamed(shop.events), renamed(shop.books)
+    catalogue = renamed(shop.items).with_columns(stock=pl.int_range(pl.len()) % 3)
+    purchases, clicks = (events.filter(behaviour=name).drop("behaviour") for name in ("purchase", "view"))
+    return {
+        "events log": events,
+        "today": events.drop_nulls("user").tail(30).with_columns(pl.col("timestamp").dt.offset_by("1d")),
+        "items products stock catalogue": catalogue,
+        "purchases": purchases.rename({"user": "Kunde"}),
+        "sales": purchases,
+        "clicks": clicks.drop_nulls("user").tail(20),
+        "current": purchases.select("user", "item").drop_nulls().unique(maintain_order=True),
+        "books": books.with_columns(rating=pl.int_range(pl.len()) % 5 + 1),
+        "signups": pl.DataFrame({"user": ["ann", "bo", "cy"], "city": ["Leeds", "York", "Leeds"]}),
+        "friends": pl.DataFrame({"user": ["ann", "cy"], "neighbour": ["bo", "ann"]}),
+    }
+
+
+def film_tables():
+    ratings = starred(tastes(12, users=60, items=30, loyalty=0.5))
+    item = ratings["item"].unique().sort()
+    genres = pl.format("Comedy|genre {}", pl.lit(group_of(item)))
+    return {
+        "ratings": ratings,
+        "stars": ratings[::2],
+        "thumbs": ratings[1::2].with_columns((pl.col("rating") > 3).cast(pl.Int8)),
+        "pairs": ratings.select("user", "item").head(9),
+        "new_ratings": ratings.head(4).with_columns(user=pl.lit("newcomer")),
+        "movies films": item.to_frame().with_columns(genres=genres, released=pl.date(1995, 1, 1)),
+    }
+
+
+def write_examples(folder):
+    """Write the files, and return the variables."""
+    tables = {
+        name: table for names, table in (shop_tables() | film_tables()).items() for name in names.split()
+    }
+    for name, table in tables.items():
+        table.write_csv(folder / f"{name}.csv")
+    tables["books"].write_parquet(folder / "books.parquet")
+    reviews = planted_reviews.reviews(users=30, items=9)
+    reviews.write_parquet(folder / "reviews.parquet")
+    reviews.drop("text").write_csv(folder / "domains.csv")
+
+    items, users = borrow.ItemAttributes(folder / "items.csv"), borrow.UserAttributes(tables["signups"])
+    links = {"user-links": borrow.UserLinks(tables["friends"])}
+    data = borrow.Dataset.from_log(folder / "events.csv", "purchase", items=items, users=users, **links)
+    films = borrow.Dataset.from_log(folder / "ratings.csv", items=borrow.ItemAttributes(folder / "films.csv"))
+    models = {name: borrow.fit(own, effort="quick") for name, own in (("model", data), ("films", films))}
+    models["model"].save(folder / "shop.borrow")
+    models["films"].save(folder / "films.borrow")
+    frames = {name: tables[name] for name in ("clicks", "signups", "stock", "pairs", "new_ratings")}
+    return {"borrow": borrow, "data": data, "views_frame": tables["clicks"], **frames, **models}
+
+
+def copy_examples(source, folder, page):
+    shutil.copytree(source, folder, dirs_exist_ok=True)
+    if page == "dml-a.md":  # its ratings are of two domains
+        shutil.copy(folder / "domains.csv", folder / "ratings.csv")
