@@ -36,12 +36,14 @@ def stars_and_thumbs() -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> Timing:
-    """The quickest of some runs."""
+    """The quickest of some runs. One of over ten seconds is not repeated."""
     runs = []
     for _ in range(repeats):
         wall, cpu = time.perf_counter(), time.process_time()
         result = work()
         runs.append(Timing(time.perf_counter() - wall, time.process_time() - cpu, result))
+        if runs[-1].seconds > 10:
+            break
     return min(runs, key=lambda run: run.seconds)
 
 

@@ -107,5 +107,5 @@ def results(name):
 
 if __name__ == "__main__":
     for name in LIST_LENGTHS:
-        print(f"\n{name}, {THREADS} threads, the quicker of two runs\n")
+        print(f"\n{name}, {THREADS} threads\n")
         print_table(["Model", f"HR@{LIST_LENGTHS[name]}", "Seconds", "Peak GiB"], results(name))

@@ -15,9 +15,7 @@ from borrow.storage import FORMAT
 
 FOLDER = Path(__file__).parent
 OF_RATED_DOMAINS = {name: {} for name in ("dml", "dml-a", "cmf", "emcdr")}
-OF_RATED_DOMAINS |= dict.fromkeys(("anr", "catn", "acn"), planted_reviews.SMALL) | {
-    "rdfm": {"word_size": 8}
-}
+OF_RATED_DOMAINS |= dict.fromkeys(("anr", "catn", "acn"), planted_reviews.SMALL) | {"rdfm": {"word_size": 8}}
 
 
 def answers(model):

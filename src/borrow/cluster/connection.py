@@ -1,11 +1,13 @@
 """Reaching a scheduler, or starting one on this machine."""
 
+import asyncio
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import dask.config
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security, rpc
 
 from borrow.errors import ClusterError
 from borrow.execution import thread_count
@@ -29,15 +31,30 @@ def client_for(address: str, workers: int | None) -> Iterator[Client]:
     with ExitStack() as stack:
         # A step's arguments are whole matrices of factors.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
-        target = stack.enter_context(_local_cluster(thread_count(workers))) if address == "local" else address
-        try:
-            client = Client(target, timeout=SECONDS_TO_ANSWER, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise ClusterError(
-                f"no Dask scheduler answers at {address} ({str(error).partition(chr(10))[0]}); "
-                "give its address, such as tcp://HOST:8786, or `local`"
-            ) from error
-        yield stack.enter_context(client)
+        if address == "local":
+            scheduler = stack.enter_context(_local_cluster(thread_count(workers)))
+        else:
+            scheduler = _answering(address)
+        yield stack.enter_context(Client(scheduler, timeout=SECONDS_TO_ANSWER, set_as_default=False))
+
+
+def _answering(address: str) -> str:
+    """A client would wait for ever on a port that is open and silent."""
+
+    async def ask() -> object:
+        async with rpc(address, connection_args=Security().get_connection_args("client")) as scheduler:
+            return (await scheduler.identity())["type"]
+
+    try:
+        with ThreadPoolExecutor(1) as thread:  # the caller's may have an event loop running
+            if thread.submit(asyncio.run, asyncio.wait_for(ask(), SECONDS_TO_ANSWER)).result() != "Scheduler":
+                raise ValueError("it is a worker")
+    except Exception as error:  # whatever listens there may say anything
+        cause = str(error).partition("\n")[0] or f"nothing came in {SECONDS_TO_ANSWER} s"
+        raise ClusterError(
+            f"no Dask scheduler answers at {address} ({cause}); give its address, such as tcp://HOST:8786, or `local`"
+        ) from error
+    return address
 
 
 @contextmanager

@@ -56,8 +56,8 @@ class Listing:
     def _write_share(self, task: tuple[int, int, Path, int]) -> list[Path]:
         """Each try writes to a folder of its own, so what a killed worker left is never used."""
         share, shares, scratch, threads = task
-        own, files = Path(mkdtemp(dir=scratch)), []
-        batches = self._batches(share, shares, threads)
+        own, batches = Path(mkdtemp(dir=scratch)), self._batches(share, shares, threads)
+        files: list[Path] = []
         while frames := list(islice(batches, _BATCHES_A_FILE)):
             files.append(own / str(len(files)))
             pl.concat(frames).write_parquet(files[-1])

@@ -12,17 +12,19 @@ from borrow.shards import Shards
 def totals_of(shards: Shards[Shard]) -> Totals:
     ends, rows, ratings, last_taken = zip(*shards.map(_own_totals), strict=True)
     end = None if ends[0] is None else max(ends)
+    latest = None if end is None else np.max(last_taken, axis=0)
+    last_sale = None if latest is None else int(latest.max(initial=0))
     sums = {name: np.sum([own[name] for own in ratings], axis=0) for name in ratings[0]}
     high_ratings = {
         name: float(np.float32(total / count)) if count else None for name, (total, count) in sums.items()
     }
-    ever, lately = np.sum(shards.map(_own_sales, next(iter(high_ratings.values())), end), axis=0)
+    ever, lately = np.sum(shards.map(_own_sales, next(iter(high_ratings.values())), last_sale), axis=0)
     return Totals(
         end,
         {name: sum(own[name] for own in rows) for name in rows[0]},
         high_ratings,
         ever if end is None else trend(ever, lately),
-        None if end is None else np.max(last_taken, axis=0),
+        latest,
     )
 
 

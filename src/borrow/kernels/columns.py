@@ -53,7 +53,7 @@ def there_and_back(matrix: SparseRows, row_weights: Floats, vectors: Floats, sum
     for row in range(len(row_weights)):
         there = spread(np.float32(0))
         for entry in range(matrix.indptr[row], matrix.indptr[row + 1]):
-            soon = LANES * np.intp(matrix.indices[min(entry + _AHEAD, last)])
+            soon = LANES * int(matrix.indices[min(entry + _AHEAD, last)])
             for end in (soon, soon + LANES - 1):  # a vector may straddle two cache lines
                 prefetch(flat_vectors, end)
                 prefetch(flat_sums, end)

@@ -1,4 +1,4 @@
-"""What a fit adds to the memory that its data already takes. Estimates lean low, to refuse no fit that works."""
+"""What a fit adds to the memory of its data. Estimates lean low, so that none that works is refused."""
 
 from borrow.data.signals import Signals
 from borrow.memory import require_memory

@@ -34,12 +34,11 @@ class Bench:
     folder: Path
     seed: int
     device: Device
-    threads: int = 1
 
     def context(self, repeat: int = 0, task: Task = "rate") -> Context:
         """For fitting a model. Each repeat draws differently, and unlike any other seed's."""
         seed = (self.seed << 16) + repeat
-        return Context(frozenset({task}), seed=seed, threads=self.threads, device=self.device)
+        return Context(frozenset({task}), seed=seed, device=self.device)
 
     def once(self, work: Callable[["Bench", Run], Result], run: Run) -> Result:
         """`work(self, run)`, or what it gave before. A run may call this for a stage that runs share.
@@ -66,25 +65,18 @@ class Lab:
     protocols: tuple[Protocol, ...]
     """The leak-free one, then the paper's own if it was asked for."""
     executor: Executor
-    threads: int
     progress: Progress
 
     @property
     def data(self) -> Signals:
         return self.bench.data
 
-    def map(
-        self, step: str, work: Callable[[Bench, Run], Result], runs: Iterable[Run], alone: bool = False
-    ) -> list[Result]:
-        """`Bench.once` for each run, in order.
-
-        Runs go side by side with a thread each, or else `alone`: one at a time, with every thread.
-        """
+    def map(self, step: str, work: Callable[[Bench, Run], Result], runs: Iterable[Run]) -> list[Result]:
+        """`Bench.once` for each run, in order. Runs go side by side, with a thread each."""
         runs = list(runs)
-        bench = replace(self.bench, threads=self.threads) if alone else self.bench
         results: list[Result] = []
         self.progress(step, 0, len(runs))
-        for result in (Serial() if alone else self.executor).map(partial(bench.once, work), runs):
+        for result in self.executor.map(partial(self.bench.once, work), runs):
             results.append(result)
             self.progress(step, len(results), len(runs))
         return results

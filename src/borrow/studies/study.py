@@ -96,7 +96,7 @@ def reproduce(
         runs = Path(out or stack.enter_context(scratch_folder()), "runs").absolute()
         bench = Bench(data.signals, digest_of(data.signals), runs, seed, device)
         executor = executor or stack.enter_context(local_executor(threads))
-        findings = study.run(Lab(bench, protocols, executor, threads, progress), plan)
+        findings = study.run(Lab(bench, protocols, executor, progress), plan)
     changed = ", ".join(f"{key}={value}" for key, value in (settings or {}).items())
     summary = (
         f"{repr(data).splitlines()[0]}, with {len(data.signals.target):,} target rows and the "

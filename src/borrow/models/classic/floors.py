@@ -19,7 +19,7 @@ from borrow.models.settings import Search, Settings
 
 class TrendSettings(Settings):
     days: Annotated[float, Field(gt=0), Search(1, 120, log=True)] = 7
-    """How many of the data's last days count as recent."""
+    """How many of the target's last days count as recent."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,9 @@ def sales(data: Signals, days: float | None = None) -> Floats:
     """Each item's target events or high ratings. With `days` and times, older ones only break ties."""
     if data.whole is not None:
         return data.whole.trend
-    ever, lately = count_sales(data.target.liked(data.target.high_rating), data.end, days)
-    return ever if days is None or data.end is None else trend(ever, lately)
+    end = None if data.target.time is None else int(data.target.time.max(initial=0))
+    ever, lately = count_sales(data.target.liked(data.target.high_rating), end, days)
+    return ever if days is None or end is None else trend(ever, lately)
 
 
 def count_sales(rows: Interactions, end: int | None, days: float | None) -> tuple[Floats, Floats]:

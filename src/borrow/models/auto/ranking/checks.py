@@ -20,7 +20,7 @@ def check_index(index: Index, data: Signals) -> None:
     check_shape(index.order, data.n_items)
     check_indices(index.order, data.n_items)
     _check_range(index.item_features, -_LARGEST)
-    weights = [source.weight for source in index.sources] + [channel.trust for channel in index.channels]
+    weights = np.array([*(each.weight for each in index.sources), *(each.trust for each in index.channels)])
     for values in (weights, index.walks.values, *(profile.values for profile in index.profiles)):
         _check_range(values, 0)
     for source in index.sources:

@@ -107,7 +107,7 @@ class Factors:
         check_shape(self.doubt, n_rows + 1)
         check_shape(self.covariance, rank, rank)
         require(EVERYONE in self.weights and self.weights[EVERYONE].columns.size == 1, "a prior has no mean")
-        numbers = (
+        numbers: tuple[NDArray[np.floating], ...] = (
             self.vectors,
             self.doubt,
             self.covariance,
