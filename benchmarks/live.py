@@ -29,6 +29,7 @@ class Case(NamedTuple):
     dataset: Callable[[pl.DataFrame], borrow.Dataset]
     tables: Callable[[pl.DataFrame], list]
     """Some rows, and the attributes of their users."""
+    task: str | None = None
 
 
 def taobao():
@@ -61,7 +62,20 @@ def movielens():
     )
 
 
-CASES = {"Taobao": taobao, "MovieLens-1M": movielens}
+def movielens_later():
+    """Lists are for what comes next, so here each user's last tenth is held out."""
+    case = movielens()
+    rows = pl.concat([case.train, case.test]).sample(fraction=1, shuffle=True, seed=0)
+    late = pl.col("timestamp").rank("ordinal").over("user") > 0.9 * pl.len().over("user")
+    train, test = rows.filter(~late).sort("timestamp", "user", "item"), rows.filter(late)
+    return case._replace(train=train, test=test.filter(pl.col("rating") >= 4).drop("rating"), task="rank")
+
+
+CASES = {
+    "Taobao": taobao,
+    "MovieLens-1M, random ratings held out": movielens,
+    "MovieLens-1M, each user's last ratings held out": movielens_later,
+}
 
 
 def scores(model, test, **options):
@@ -100,7 +114,7 @@ def with_blend_of(other, model):
 
 def results(case):
     def fit(rows):
-        return borrow.fit(case.dataset(rows))
+        return borrow.fit(case.dataset(rows), task=case.task)
 
     train, test = case.train, case.test
     without_users = fit(train.filter(~ABSENT))  # first, so that it pays for any compiling
