@@ -1,21 +1,19 @@
 """Fit `auto` to generated ratings of the Netflix Prize's shape, at several sizes and lengths of run.
 
-    python benchmarks/scale_ratings.py [RATINGS]... [--longer TIMES]... [--folder FOLDER]
+    python benchmarks/scale_ratings.py [RATINGS]... [--longer TIMES]...
     python benchmarks/scale_ratings.py 1e7 1e8 --longer 1 --longer 3
 
 The time runs from the Parquet file to the fitted model, and the peak includes the data. Generating and
-compiling are outside both. `--folder` keeps the generated files for the next run.
+compiling are outside both.
 """
 
 import argparse
-import tempfile
 from dataclasses import astuple
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from generated_ratings import add_shape_options, generate, shape_of
-from harness import best_time, in_own_process, print_table
+from harness import best_time, in_own_process, print_table, scratch
 
 import borrow
 from borrow.models.auto.rating.settings import BUDGETS
@@ -39,10 +37,10 @@ def measure(folder, shape, longer, threads):
     return sweeps, f"{seconds:.1f}", f"{cpu:.1f}", f"{np.sqrt(np.mean(errors.astype(float) ** 2)):.4f}"
 
 
-def results(options, scratch):
+def results(options):
     for ratings in options.ratings:
         shape = shape_of(ratings, options)
-        if not (folder := scratch / "-".join(map(str, astuple(shape)))).exists():
+        if not (folder := scratch("ratings-" + "-".join(map(str, astuple(shape))))).exists():
             in_own_process(generate, folder, shape)
         for longer in options.longer or [1]:
             figures, peak = in_own_process(measure, folder, shape, longer, options.threads)
@@ -54,11 +52,7 @@ if __name__ == "__main__":
     parser.add_argument("ratings", type=float, nargs="*", default=[1e6, 1e7])
     parser.add_argument("--longer", type=float, action="append", help="times the default number of sweeps")
     parser.add_argument("--threads", type=int)
-    parser.add_argument("--folder", type=Path)
     add_shape_options(parser)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        print_table(
-            ["Ratings", "Users", "Items", "Sweeps", "Seconds", "CPU seconds", "RMSE", "Peak GiB"],
-            results(options, options.folder or Path(temporary)),
-        )
+    header = ["Ratings", "Users", "Items", "Sweeps", "Seconds", "CPU seconds", "RMSE", "Peak GiB"]
+    print_table(header, results(options))

@@ -12,6 +12,7 @@ from planted import GROUPS, group_of, log_of, share_in_own_group, shop_of, starr
 import borrow
 from borrow.datasets.shop import generate_shop
 from borrow.models.auto.ranking.blend import Blend, Examples
+from borrow.models.auto.ranking.settings import RankingSettings, plan_for
 
 SPARSE = tastes(2, users=900, items=600, loyalty=0.8)
 """Too few purchases to learn tastes from."""
@@ -228,6 +229,38 @@ def test_a_large_catalogue_stays_sparse():
     data = shop_of(purchase=tastes(8, users=8_000, items=120_000))
     assert data.signals.n_users * data.signals.n_items * 4 > 1_500e6
     assert traced_peak(lambda: borrow.fit(data, threads=1).recommend(threads=1)) < 400e6
+
+
+@pytest.mark.parametrize(
+    ("rows", "items", "chosen", "kept"),
+    [
+        (10**5, 200_000, None, 100),
+        (10**8, 10**6, None, 100),
+        (10**6, 400_000, None, 50),
+        (10**6, 10**7, None, 25),
+        (10**6, 10**7, 80, 80),
+    ],
+)
+def test_only_a_huge_and_thin_catalogue_gets_shorter_walks(rows, items, chosen, kept):
+    assert plan_for("normal", RankingSettings(neighbours=chosen)).for_size(rows, items).neighbours == kept
+
+
+def test_a_bounded_sample_teaches_the_blend_as_well_as_everyone(monkeypatch):
+    data = shop_of(purchase=wide(4), view=wide(12, users=1_100, seed=1))
+    everyone = accuracy(data)
+    monkeypatch.setattr("borrow.models.auto.ranking.learning._SAMPLED_USERS", 0.02)
+    model = borrow.fit(data)
+    assert model.fitting.validation[0].users <= 0.15 * 400
+    assert share_in_own_group(model.recommend()) > 0.98 * everyone
+
+
+def test_chunks_of_users_add_up_to_the_whole(monkeypatch):
+    data = generate_shop(users=300, items=100).dataset()
+    whole = borrow.fit(data).model.state.ranking.ranker.index
+    monkeypatch.setattr("borrow.models.auto.ranking.shard_rows._ROWS_AT_ONCE", 2_000)
+    chunked = borrow.fit(data).model.state.ranking.ranker.index
+    np.testing.assert_allclose(chunked.item_features, whole.item_features, atol=1e-4)
+    np.testing.assert_allclose(*(each.walks.to_scipy(100).toarray() for each in (chunked, whole)), atol=1e-4)
 
 
 def test_the_blends_gradients_match_finite_differences():

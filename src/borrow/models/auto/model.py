@@ -113,7 +113,8 @@ class Auto(Model[AutoSettings, AutoState]):
 
         ranking = rating = None
         if self.state.ranking is not None:
-            plan = plan_for(context.effort, self.settings)
+            n_rows = sum(map(len, data.interactions.values()))
+            plan = plan_for(context.effort, self.settings).for_size(n_rows, data.n_items)
             ranking = updated_ranking(self.state.ranking, self.data, data, change, plan, context.executor)
         if self.state.rating is not None:
             rating = self._ratings.updated(data, change, context).state

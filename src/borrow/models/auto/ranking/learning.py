@@ -68,6 +68,10 @@ def _without(shard: Shard, signals: list[str]) -> Shard:
     return replace(shard, data=shard.data.without(signals))
 
 
+def _row_count(shard: Shard) -> int:
+    return sum(map(len, shard.data.interactions.values()))
+
+
 def _signal_names(shard: Shard) -> list[str]:
     return list(shard.data.kinds)
 
@@ -76,9 +80,10 @@ class _Lessons:
     """The first holdout weighs the signals and judges the result. Any others only add examples."""
 
     def __init__(self, shards: Shards[Shard], plan: Plan, context: Context) -> None:
-        self.shards, self.plan, self.context = shards, plan, context
-        self.sample = Sample.of(shards, _SAMPLED_USERS * plan.examples, plan.sampled_rows)
+        self.shards, self.context = shards, context
+        self.sample = Sample.of(shards, int(_SAMPLED_USERS * plan.examples), plan.sampled_rows)
         self.data = self.sample.data
+        self.plan = plan.for_size(sum(shards.map(_row_count)), self.data.n_items)
         self.rng = context.random("examples")
         self.examples: dict[Exclude, list[Examples]] = {rule: [] for rule in _RULES}
         self.asked = 0

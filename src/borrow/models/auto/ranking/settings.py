@@ -9,6 +9,8 @@ from borrow.models.base import Effort
 from borrow.models.settings import Search, Settings
 
 _DAMPING = 0.35
+_ITEMS_IN_FULL = 200_000
+_ROWS_AN_ITEM = 50
 
 
 class RankingSettings(Settings):
@@ -37,6 +39,15 @@ class Plan:
     sampled_rows: int
     """The most rows of buyers, and of other users, among which holdouts are made."""
     damping: float = _DAMPING
+    fewest_neighbours: int = 25
+
+    def for_size(self, n_rows: int, n_items: int) -> "Plan":
+        """In a huge catalogue of items with a row or two each, long rows of a walk hold only noise."""
+        share = max(_ITEMS_IN_FULL, n_rows // _ROWS_AN_ITEM) / n_items
+        neighbours = min(self.neighbours, max(self.fewest_neighbours, int(share * self.neighbours)))
+        return replace(
+            self, neighbours=neighbours, regressors=self.regressors * neighbours // self.neighbours
+        )
 
 
 _PLANS: dict[Effort, Plan] = {
@@ -48,4 +59,6 @@ _PLANS: dict[Effort, Plan] = {
 
 def plan_for(effort: Effort, settings: RankingSettings) -> Plan:
     chosen = settings.model_dump(include=set(RankingSettings.model_fields), exclude_none=True)
+    if settings.neighbours is not None:
+        chosen["fewest_neighbours"] = settings.neighbours
     return replace(_PLANS[effort], **chosen)
