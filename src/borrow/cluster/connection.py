@@ -52,7 +52,8 @@ def _answering(address: str) -> str:
     except Exception as error:  # whatever listens there may say anything
         cause = str(error).partition("\n")[0] or f"nothing came in {SECONDS_TO_ANSWER} s"
         raise ClusterError(
-            f"no Dask scheduler answers at {address} ({cause}); give its address, such as tcp://HOST:8786, or `local`"
+            f"no Dask scheduler answers at {address} ({cause}); "
+            "give its address, such as tcp://HOST:8786, or `local`"
         ) from error
     return address
 

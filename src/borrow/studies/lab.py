@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from borrow.data.signals import Signals
 from borrow.errors import BorrowError, ModelFileError
-from borrow.execution import Executor, Progress, Result, Serial
+from borrow.execution import Executor, Progress, Result
 from borrow.models.base import Context, Device, Task
 from borrow.storage import open_model_file, write_model_file
 from borrow.storage.packing import Arrays, pack
