@@ -28,7 +28,7 @@ def client_of(path, **options):
 def in_thread(path, **options):
     app = create_app(Service(path, **options))
     server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, access_log=False, ws="none", http=BoundedHead)
+        uvicorn.Config(app, log_config=None, access_log=False, ws="none", loop="asyncio", http=BoundedHead)
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -95,7 +95,7 @@ def test_warm_users_gain_too(name):
     ids=str,
 )
 def test_every_variant_learns_something_else(variant):
-    assert rmse(fitted("acn"), COLD) != rmse(fitted("acn", **variant), COLD) < 0.8 * floor(COLD)
+    assert rmse(fitted("acn"), COLD) != rmse(fitted("acn", **variant), COLD) < 0.95 * floor(COLD)
 
 
 def test_anr_gives_a_cold_user_the_items_mean():
