@@ -15,6 +15,7 @@ from borrow.files import scratch_folder
 
 SECONDS_TO_ANSWER = 10
 
+_SECONDS_TO_START = 120
 _LOOPBACK = "127.0.0.1"
 _LOCAL_SETTINGS = {
     # No status pages, which anyone on the machine could read.
@@ -35,7 +36,13 @@ def client_for(address: str, workers: int | None) -> Iterator[Client]:
             scheduler = stack.enter_context(_local_cluster(thread_count(workers)))
         else:
             scheduler = _answering(address)
-        yield stack.enter_context(Client(scheduler, timeout=SECONDS_TO_ANSWER, set_as_default=False))
+        client = stack.enter_context(Client(scheduler, timeout=SECONDS_TO_ANSWER, set_as_default=False))
+        if address == "local":  # or a fit might begin on those that happen to be ready
+            try:
+                client.wait_for_workers(thread_count(workers), _SECONDS_TO_START)
+            except TimeoutError as error:
+                raise ClusterError("the local workers did not start; ask for fewer with --threads") from error
+        yield client
 
 
 def _answering(address: str) -> str:
