@@ -22,7 +22,7 @@ from borrow.storage import container
 from borrow.storage.container import Entry
 from borrow.storage.packing import Arrays, Unpacker, narrowest_type, pack
 
-FORMAT = 2
+FORMAT = 3
 """Raise this whenever a saved dataclass gains a field. Files of earlier formats take the field's default."""
 
 _KEY = "borrow"
