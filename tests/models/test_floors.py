@@ -31,8 +31,29 @@ def test_popular_is_a_direct_count_of_events_guests_included():
 
 
 def test_trending_counts_the_last_days_and_older_sales_break_ties():
-    assert listed("trending", "ann")["item"].to_list() == ["fad", "classic", "tea"]
+    assert listed("trending", "ann", days=7)["item"].to_list() == ["fad", "classic", "tea"]
     assert listed("trending", "ann", days=200)["item"].to_list() == ["classic", "tea", "fad"]
+
+
+@pytest.mark.parametrize(("fashions", "best"), [(True, "i9"), (False, "i0")])
+def test_trending_chooses_its_window_on_the_last_rows(fashions, best):
+    random = np.random.default_rng(0)
+    day = random.integers(200, size=20_000)
+    place = np.minimum(random.geometric(0.2, len(day)) - 1, 29)
+    item = day // 20 + 10 * place if fashions else np.where(day > 197, 1, place)
+    log = pl.DataFrame(
+        {"user": day * 7 + place, "item": [f"i{n}" for n in item], "timestamp": (day + 20_000) * DAY}
+    )
+    assert borrow.fit(borrow.Dataset.from_log(log), "trending").recommend("new")["item"][0] == best
+
+
+def test_a_misdated_row_is_not_a_trend():
+    log = tastes(5).with_columns(timestamp=1_700_000_000 + 600 * pl.int_range(pl.len()).shuffle(0))
+    stray = log.head(1).with_columns(item=pl.lit("dead"), timestamp=pl.col("timestamp") + 365 * DAY)
+    model = borrow.fit(borrow.Dataset.from_log(pl.concat([log, stray])), "trending", days=7)
+    assert model.data.signals.rows_after_end == 1
+    assert "dead" not in model.recommend()["item"]
+    assert len(model.recommend("new", active_within="30d")) == 10
 
 
 def test_repeat_puts_the_most_frequent_own_item_first():
@@ -40,7 +61,7 @@ def test_repeat_puts_the_most_frequent_own_item_first():
 
 
 def test_touched_puts_carts_before_views_before_trends():
-    assert listed("touched", "cy")["item"].to_list() == ["rug", "lamp", "fad"]
+    assert listed("touched", "cy", days=7)["item"].to_list() == ["rug", "lamp", "fad"]
 
 
 def test_a_disliked_item_is_not_popular():

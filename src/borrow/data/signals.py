@@ -25,6 +25,7 @@ from borrow.arrays import (
 )
 from borrow.data.pairs import Pairs as Pairs
 from borrow.data.pairs import pair_keys
+from borrow.data.present import end_of
 from borrow.data.sorting import Arrays, sorted_rows
 from borrow.data.totals import Totals
 
@@ -128,6 +129,14 @@ class Interactions:
             return None
         low, high = float(self.rating.min()), float(self.rating.max())
         return (low, high) if low < high and ((self.rating == low) | (self.rating == high)).all() else None
+
+    def last_times(self, end: int) -> Times:
+        """The time of each item's last row up to `end`; the least integer if it has none."""
+        assert self.time is not None
+        last, regular = np.full(self.n_items, np.iinfo(np.int64).min), self.time <= end
+        rows = slice(None) if regular.all() else regular
+        np.maximum.at(last, self.item[rows], self.time[rows])
+        return last
 
     def liked(self, high_rating: float | None) -> "Interactions":
         """Every event, or the ratings that stand and are at least `high_rating`."""
@@ -245,26 +254,29 @@ class Signals:
         """The target and the signals on the same items."""
         return {name: rows for name, rows in self.interactions.items() if rows.domain is None}
 
+    @property
+    def times(self) -> list[Times]:
+        """The time column of each signal on the catalogue that has one."""
+        return [rows.time for rows in self.in_catalogue.values() if rows.time is not None]
+
     @cached_property
     def end(self) -> int | None:
-        """The time of the last row on the catalogue, or `None` if the target has no times."""
+        """The time of the last row on the catalogue, misdated ones aside; `None` if the target has none."""
         if self.whole is not None:
             return self.whole.end
-        if self.target.time is None:
-            return None
-        timed = [rows.time for rows in self.in_catalogue.values() if rows.time is not None and len(rows)]
-        return max((int(time.max()) for time in timed), default=0)
+        return None if self.target.time is None else end_of(self.times)
+
+    @property
+    def rows_after_end(self) -> int:
+        """How many rows are dated too far ahead of the rest to count as recent."""
+        return 0 if self.end is None else sum(int((times > self.end).sum()) for times in self.times)
 
     @cached_property
     def last_taken(self) -> Times | None:
-        """The time of each item's last row in the target; the least integer if it has none."""
+        """The time of each item's last row in the target, up to `end`; the least integer if it has none."""
         if self.whole is not None:
             return self.whole.last_taken
-        if self.target.time is None:
-            return None
-        last = np.full(self.n_items, np.iinfo(np.int64).min)
-        np.maximum.at(last, self.target.item, self.target.time)
-        return last
+        return None if self.end is None else self.target.last_times(self.end)
 
     def high_rating(self, name: str) -> float | None:
         """The least rating of a signal that counts as a like, judged over all users."""

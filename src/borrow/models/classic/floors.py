@@ -7,19 +7,19 @@ import numpy as np
 from pydantic import Field
 
 from borrow.arrays import NONE, Floats, Indices, SparseRows, check_shape, owners
-from borrow.data.signals import Interactions, Signals
-from borrow.durations import DAY
+from borrow.data.signals import Signals
 from borrow.kernels.rows import union
 from borrow.kernels.selection import fill_in_order
 from borrow.models.base import Context, SettingsT
 from borrow.models.live import SolvedAfresh
 from borrow.models.queries import Eligible, Lists, Queries
 from borrow.models.settings import Search, Settings
+from borrow.models.trends import below_one, popularity, sales
 
 
 class TrendSettings(Settings):
-    days: Annotated[float, Field(gt=0), Search(1, 120, log=True)] = 7
-    """How many of the target's last days count as recent."""
+    days: Annotated[float | None, Field(gt=0), Search(1, 120, log=True)] = None
+    """How many of the target's last days count as recent. By default, chosen on the log's last rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,33 +28,6 @@ class ItemScores:
 
     def check(self, data: Signals) -> None:
         check_shape(self.scores, data.n_items)
-
-
-def sales(data: Signals, days: float | None = None) -> Floats:
-    """Each item's target events or high ratings. With `days` and times, older ones only break ties."""
-    if data.whole is not None:
-        return data.whole.trend
-    end = None if data.target.time is None else int(data.target.time.max(initial=0))
-    ever, lately = count_sales(data.target.liked(data.target.high_rating), end, days)
-    return ever if days is None or end is None else trend(ever, lately)
-
-
-def count_sales(rows: Interactions, end: int | None, days: float | None) -> tuple[Floats, Floats]:
-    """Each item's rows, and those of the last `days`; all of them, without times."""
-    ever = np.bincount(rows.item, minlength=rows.n_items).astype(np.float32)
-    if days is None or rows.time is None or end is None:
-        return ever, ever
-    return ever, np.bincount(rows.item[rows.time > end - days * DAY], minlength=rows.n_items).astype(
-        np.float32
-    )
-
-
-def trend(ever: Floats, lately: Floats) -> Floats:
-    return lately + _below_one(ever)
-
-
-def _below_one(scores: Floats) -> Floats:
-    return scores / np.float32(2 * max(scores.max(initial=0), 1))
 
 
 class Floor(SolvedAfresh[SettingsT, ItemScores]):
@@ -66,7 +39,7 @@ class Floor(SolvedAfresh[SettingsT, ItemScores]):
 
     def __init__(self, settings: SettingsT, state: ItemScores, data: Signals) -> None:
         super().__init__(settings, state, data)
-        self._shared = _below_one(state.scores) if self.personal else state.scores
+        self._shared = below_one(state.scores) if self.personal else state.scores
         self._order: Indices = np.argsort(-self._shared, kind="stable").astype(np.int32)
 
     def own(self, queries: Queries) -> SparseRows:
@@ -105,7 +78,7 @@ class Popular(Floor[Settings]):
 
     @classmethod
     def learn(cls, data: Signals, settings: Settings, context: Context) -> ItemScores:
-        return ItemScores(sales(data))
+        return ItemScores(popularity(data))
 
 
 class Trending(Floor[TrendSettings]):

@@ -7,11 +7,12 @@ import numpy as np
 from borrow.arrays import Floats
 from borrow.data.signals import Interactions
 from borrow.kernels.rows import shared_entries
+from borrow.models import trends
 from borrow.models.auto.ranking.history import History
-from borrow.models.classic import floors
 
 ItemCounts = Floats
 
+_RECENT_DAYS = 7
 _TREND_DAYS = (1, 5, 25, 125)
 
 
@@ -26,10 +27,10 @@ def count_items(history: History, source: int) -> ItemCounts:
         return np.empty((0, target.n_items), np.float32)
     count = partial(np.bincount, minlength=target.n_items)
     succeeded = rows.pairs.count > 1 if source == 0 else _led_to_target(rows, target)
-    sales = floors.count_sales(rows, history.time, floors.TrendSettings().days)
+    sales = trends.count_sales(rows, history.time, _RECENT_DAYS)
     counts = [count(rows.pairs.item), count(rows.pairs.item[succeeded]), *sales]
     if rows.time is not None and history.time is not None:
-        age = history.days_since(rows.time)
+        age = np.where(rows.time > history.time, np.float32(np.inf), history.days_since(rows.time))
         for days in _TREND_DAYS if source == 0 else _TREND_DAYS[:2]:
             counts.append(count(rows.item, np.exp(-age / np.float32(days))))
     return np.array(counts, np.float32)
@@ -53,7 +54,7 @@ def item_features(counts: list[ItemCounts]) -> Floats:
 def trend(target: ItemCounts) -> Floats:
     """Each item's sales in the last days. Older ones only break ties."""
     _, _, ever, lately, *_ = target
-    return floors.trend(ever, lately)
+    return trends.trend(ever, lately)
 
 
 def _led_to_target(rows: Interactions, target: Interactions) -> np.ndarray:

@@ -10,7 +10,7 @@ from borrow.arrays import Indices, Mask, Offsets, SparseRows, gather, stacked
 from borrow.data.signals import Attributes, Interactions, Signals
 from borrow.features.samples import attributes_of
 from borrow.models.holdout import Holdout, count_cold, rows_before
-from borrow.models.sharding import Shard
+from borrow.models.sharding import Shard, end_over
 from borrow.shards import Held, Shards, each
 
 
@@ -69,10 +69,9 @@ class Sample:
         positions = [own[mask] for own, mask in zip(np.split(position, starts), taken, strict=True)]
         parts = shards.map(_of_users, each(users), len(shards) == 1)
         cold, known = np.sum([offer.cold for offer in offers], axis=0)
-        ends = [offer.end for offer in offers if offer.end is not None]
         data = _joined(parts, positions)
         is_everyone = isinstance(shards, Held) and shards.values[0].data is data
-        return cls(data, users, positions, max(ends, default=None), cold / max(known, 1), is_everyone)
+        return cls(data, users, positions, end_over(shards), cold / max(known, 1), is_everyone)
 
     def rows_of(self, matrix: Shards[SparseRows]) -> SparseRows:
         """The sample's rows of a matrix that has one for each user."""
@@ -101,7 +100,6 @@ class _Offer:
     places: Offsets
     sizes: Offsets
     buys: Mask
-    end: int | None
     cold: tuple[int, int]
 
     @classmethod
@@ -113,7 +111,7 @@ class _Offer:
             [rows.indptr[users + 1] - rows.indptr[users] for rows in data.interactions.values()], 0
         )
         places = (users if shard.places is None else shard.places[users]).astype(np.int64)
-        return cls(users, places, sizes, buys[users], data.end, count_cold(data))
+        return cls(users, places, sizes, buys[users], count_cold(data))
 
 
 def _of_users(shard: Shard, users: Indices, alone: bool) -> Signals:
