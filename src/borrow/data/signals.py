@@ -197,6 +197,8 @@ class Attributes:
     side: Side
     index: Indices
     table: pl.DataFrame
+    rules_only: tuple[str, ...] = ()
+    """Columns that rules may read, and no model learns from."""
 
 
 @dataclass(frozen=True, eq=False)
