@@ -1,14 +1,17 @@
-"""Writing a file so that it is either whole or not there, and leaving no scratch files behind."""
+"""Writing a file: whole or not at all, one writer at a time, and no more readable than its inputs."""
 
 import os
 import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+import time
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from borrow.errors import BorrowError
 
@@ -16,9 +19,36 @@ PathLike = str | os.PathLike[str]
 
 _PREFIX, _SUFFIX = ".borrow-", ".part"
 _LOCK = ".lock"
+_SECONDS_BETWEEN_TRIES = 0.02
 
 _in_use: set[Path] = set()
+_lock_holders: dict[Path, int] = {}
+"""The thread that holds each of this process's lock files."""
 _changing = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Access:
+    """Who may read a file besides its owner: everyone, one group, or nobody."""
+
+    everyone: bool = True
+    group: int | None = None
+
+    @classmethod
+    def of(cls, path: PathLike) -> Self:
+        status = Path(path).stat()
+        if status.st_mode & 0o044 == 0o044:
+            return cls()
+        return cls(everyone=False, group=status.st_gid if status.st_mode & 0o040 else None)
+
+    def __and__(self, other: "Access") -> "Access":
+        """Those who may read both."""
+        if self.everyone or other.everyone:
+            return other if self.everyone else self
+        return self if self == other else PRIVATE
+
+
+PUBLIC, PRIVATE = Access(), Access(everyone=False)
 
 
 def check_writable(path: PathLike) -> None:
@@ -36,8 +66,11 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a path, in a scratch folder, that takes the place of `path` only if the block finishes."""
+def replacing(path: PathLike, access: Access = PUBLIC) -> Iterator[Path]:
+    """Yield a path, in a scratch folder, that takes the place of `path` only if the block finishes.
+
+    The file keeps its permissions, or if new follows the umask, but is readable only within `access`.
+    """
     check_writable(path)
     final = Path(os.path.realpath(path))
     with _failure_reported(path), scratch_folder(final.parent) as folder:
@@ -47,7 +80,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        _give_access(draft, final.stat() if final.exists() else as_new)
+        _give_access(draft, final.stat() if final.exists() else as_new, access)
         with _changing:
             draft.replace(final)
     _flush_folder(final.parent)
@@ -75,16 +108,43 @@ def scratch_folder(parent: PathLike | None = None) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(path: PathLike) -> Iterator[None]:
-    """Wait for, and keep out, others who load, change and replace this file. Readers need no lock."""
-    path = Path(path)
-    while path.is_file() and os.access(path, os.R_OK):
-        with path.open("rb+" if os.access(path, os.W_OK) else "rb") as file:
-            _take(file, wait=True)
-            if os.path.samestat(os.fstat(file.fileno()), path.stat()):  # or it was replaced meanwhile
-                yield
-                return
-    yield
+def locked(path: PathLike, waiting: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Wait for, and keep out, the other writers of a file. A thread may nest it. Readers need no lock.
+
+    `waiting` is called now and then while another writer has the lock, and may raise to give up.
+    """
+    check_writable(path)
+    final = Path(os.path.realpath(path))
+    # A file of its own, as the file itself may not exist yet, and Windows cannot replace one that is open.
+    lock = final.with_name(f"{_PREFIX}{zlib.crc32(os.fsencode(final.name)):08x}{_LOCK}")
+    if _lock_holders.get(lock) == threading.get_ident():
+        yield
+        return
+    with _failure_reported(path):
+        while (file := _acquired(lock)) is None:
+            waiting()
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+    _lock_holders[lock] = threading.get_ident()
+    try:
+        yield
+    finally:
+        del _lock_holders[lock]
+        if sys.platform == "win32":  # it removes a file only when nobody has it open
+            file.close()
+        with file, suppress(OSError):
+            lock.unlink()
+
+
+def _acquired(lock: Path) -> IO[bytes] | None:
+    with suppress(OSError):
+        lock.touch(exist_ok=False)
+        lock.chmod(0o666)  # the next writer may be another user
+    file = lock.open("ab")
+    with suppress(FileNotFoundError):  # its holder removed it meanwhile
+        if _take(file) is not False and os.path.samestat(os.fstat(file.fileno()), lock.stat()):
+            return file
+    file.close()
+    return None
 
 
 def abandon_writes() -> None:
@@ -92,6 +152,9 @@ def abandon_writes() -> None:
     _changing.acquire()
     for folder in list(_in_use):
         shutil.rmtree(folder, ignore_errors=True)
+    for lock in list(_lock_holders):
+        with suppress(OSError):
+            lock.unlink()
 
 
 def _sweep(parent: Path) -> None:
@@ -102,26 +165,34 @@ def _sweep(parent: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def _take(lock: IO[bytes], wait: bool = False) -> bool:
-    if sys.platform == "win32":
-        return False
-    import fcntl
-
+def _take(lock: IO[bytes]) -> bool | None:
+    """Whether the lock was free, or `None` on a file system without locks. It lasts until the file closes."""
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except OSError:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(lock.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
         return False
+    except OSError:
+        return None
     return True
 
 
-def _give_access(draft: Path, like: os.stat_result) -> None:
+def _give_access(draft: Path, like: os.stat_result, access: Access) -> None:
     mode = like.st_mode & 0o777
     if sys.platform != "win32":
         for owner, group in ((-1, like.st_gid), (like.st_uid, -1)):
             with suppress(OSError):
                 os.chown(draft, owner, group)
-        if draft.stat().st_gid != like.st_gid:  # another group gets no more than everyone had
+        if (group := draft.stat().st_gid) != like.st_gid:  # another group gets no more than everyone had
             mode &= ~0o070 | mode << 3
+        if not access.everyone:
+            mode &= 0o770 if group == access.group else 0o700
     if draft.stat().st_mode & 0o777 != mode:
         draft.chmod(mode)
 

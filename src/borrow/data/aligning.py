@@ -17,6 +17,7 @@ from borrow.arrays import Indices, Mask, SparseRows, offsets
 from borrow.data.assembly import Outline, Part, Plan
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids, in_one_type
+from borrow.data.order_ids import next_number, shifted
 from borrow.data.reading import Note, Reading, counted
 from borrow.data.signals import Attributes, Interactions, Links, Signals
 from borrow.data.tables import Feedback, Table, UserLinks
@@ -71,7 +72,7 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         known, guests = [], []
         for own, start in zip(signals, first_order, strict=False):
             rows = own.interactions[name]
-            rows = rows if rows.order is None else replace(rows, order=rows.order + start)
+            rows = rows if rows.order is None else replace(rows, order=shifted(rows.order, start))
             known.append(rows.between(0, own.n_known_users))
             guests.append(rows.between(own.n_known_users, own.n_users))
         return Interactions.stacked(known + guests)
@@ -94,8 +95,7 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
 
 
 def _n_orders(signals: Signals) -> int:
-    orders = (rows.order for rows in signals.interactions.values() if rows.order is not None)
-    return max((int(order.max(initial=-1)) + 1 for order in orders), default=0)
+    return max(next_number(rows.order) for rows in signals.interactions.values())
 
 
 def _outline(part: Part) -> tuple[Outline, dict[str, Mask]]:

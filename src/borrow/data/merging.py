@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Floats, Mask, Offsets, gather, offsets
+from borrow.data.order_ids import next_number, shifted
 from borrow.data.orders import net_of_returns, once_per_order, returns_in
 from borrow.data.signals import Interactions, Signals
 from borrow.errors import DataError
@@ -51,7 +52,7 @@ class Form:
 
     @cached_property
     def _next_order(self) -> int:
-        return 0 if self.stored.order is None else int(self.stored.order.max(initial=0)) + 1
+        return next_number(self.stored.order)
 
     @cached_property
     def _scale(self) -> tuple[float, float]:
@@ -67,7 +68,7 @@ class Form:
             kept["time"] = lines["time"] if "time" in lines else np.full(count, self.now, np.int64)
         if stored.order is not None:
             orders = lines["order"] if "order" in lines else np.arange(count, dtype=np.int32)
-            kept["order"] = orders + np.int32(self._next_order)
+            kept["order"] = shifted(orders, self._next_order)
         if stored.weight is not None:
             kept["weight"] = lines["weight"] if "weight" in lines else np.ones(count, np.float32)
         elif stored.rating is None and "weight" in lines and (lines["weight"] < 0).any():

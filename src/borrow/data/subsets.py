@@ -7,6 +7,7 @@ import numpy as np
 from borrow.arrays import Indices, Mask, Offsets, SparseRows, owners
 from borrow.data.codes import present, renumbering
 from borrow.data.ids import Ids
+from borrow.data.order_ids import FIRST_HASH
 from borrow.data.signals import Interactions, Links, Side, Signals
 
 
@@ -19,9 +20,14 @@ def compacted(signals: Signals, ids: Ids) -> tuple[Signals, Ids]:
     items: dict[str | None, Mask] = {None: present(_named_beside_logs(signals, "item"), signals.n_items)}
     for rows in logs:
         items[rows.domain] = present([rows.item], rows.n_items) | items.get(rows.domain, False)
-    codes = [rows.order for rows in logs if rows.order is not None]
+    codes = [rows.order[rows.order < FIRST_HASH] for rows in logs if rows.order is not None]
     orders = renumbering(present(codes, max((int(code.max(initial=0)) + 1 for code in codes), default=0)))
     sides = {"user": users, "item": items[None]}
+
+    def renumbered_orders(old: Indices) -> Indices:
+        new, without_id = old.copy(), old < FIRST_HASH
+        new[without_id] = orders[old[without_id]]
+        return new
 
     def renumbered(rows: Interactions) -> Interactions:
         return replace(
@@ -29,7 +35,7 @@ def compacted(signals: Signals, ids: Ids) -> tuple[Signals, Ids]:
             indptr=_rows_kept(rows.indptr, users),
             item=renumbering(items[rows.domain])[rows.item],
             n_items=int(items[rows.domain].sum()),
-            order=None if rows.order is None else orders[rows.order],
+            order=None if rows.order is None else renumbered_orders(rows.order),
         )
 
     n_known = signals.n_known_users
