@@ -19,10 +19,10 @@ import borrow
 from borrow.data.signals import Interactions
 from borrow.execution import no_progress
 from borrow.models.base import Context
-from borrow.models.neural.gcmc import GcmcSettings
-from borrow.models.neural.graph_network import GraphNetwork
-from borrow.models.neural.graph_training import mean_loss
-from borrow.models.neural.training import Phase, Schedule, session, train
+from borrow.papers.common.training import Phase, Schedule, session, train
+from borrow.papers.crcrcf.models.gcmc import GcmcSettings
+from borrow.papers.crcrcf.models.graph_network import GraphNetwork
+from borrow.papers.crcrcf.models.graph_training import mean_loss
 
 EPOCHS = 5
 SIZES = (GcmcSettings(), GcmcSettings(hidden=500, embedding=75))  # ours, and the original code's

@@ -8,7 +8,7 @@ import pytest
 
 from borrow.cli import main
 from borrow.models.registry import model_names
-from borrow.studies.study import study_names
+from borrow.studies import study_names
 
 
 @pytest.mark.parametrize(

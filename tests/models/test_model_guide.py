@@ -1,6 +1,7 @@
 """The table in docs/models.md says what the registry does."""
 
 import re
+from inspect import getsource
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ TASKS = {"lists": "rank", "ratings": "rate"}
 
 
 def test_lists_every_model_once():
-    assert [row[0].strip("`") for row in ROWS] == model_names()
+    assert sorted(row[0].strip("`") for row in ROWS) == sorted(model_names())
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row[0].strip("`"))
@@ -24,7 +25,9 @@ def test_says_what_a_model_gives_and_takes(row):
     assert {TASKS[word] for word in gives.split(", ")} == kind.tasks
     assert set(signals.split(", ")) == (kind.uses or {"none"})
     assert history == ("yes" if kind.folds_in else "no")
-    assert pytorch == ("yes" if ".neural." in kind.__module__ else "no")
+    assert pytorch == (
+        "yes" if any("require_torch(" in getsource(base) for base in kind.__mro__[:-2]) else "no"
+    )
     assert all((GUIDE.parent / page).is_file() for page in re.findall(r"\((.+?)\)", pages))
 
 

@@ -29,7 +29,7 @@ def _models() -> list[str]:
 
 
 def _studies() -> list[str]:
-    from borrow.studies.study import study_names
+    from borrow.studies import study_names
 
     return study_names()
 

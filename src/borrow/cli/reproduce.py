@@ -36,7 +36,7 @@ def command(
     """Run a paper's study, and make its tables and figures. Run it again to resume."""
     from rich.console import Console
 
-    from borrow.studies.study import Size, reproduce, study_named
+    from borrow.studies import Size, reproduce, study_named
 
     if quick and full:
         raise SettingError("--quick and --full are two sizes; give one, or neither for the reduced grid")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from borrow.arrays import Floats, Indices, Mask, Offsets, Times
 from borrow.data.signals import Signals
 from borrow.models.base import Context
-from borrow.models.classic.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
+from borrow.models.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
 from borrow.models.queries import Queries, QueryPairs
 
 _SHARE = 0.1

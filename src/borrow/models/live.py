@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol, Self, runtime_checkable
 from borrow.arrays import Floats, Indices, Mask
 from borrow.data.signals import Side, Signals
 from borrow.models.base import Context, Model, SettingsT, StateT, Task
-from borrow.models.queries import Exclude, Queries
+from borrow.models.queries import Exclude, Queries, QueryPairs
 
 Ability = Literal["recommend", "predict", "history", "update", "similar", "explain"]
 
@@ -56,6 +56,16 @@ class Describes(Protocol):
 
     def score_undescribed(self, queries: Queries, items: Indices, exclude: Exclude, side: Side) -> Floats:
         """As `score_among`, without the descriptions of that side."""
+
+
+@runtime_checkable
+class PredictsDomains(Protocol):
+    @property
+    def predicted_domains(self) -> dict[str, str]:
+        """The other domains whose ratings it predicts, each with the signal that holds those ratings."""
+
+    def score_domain_pairs(self, domain: str, queries: Queries, pairs: QueryPairs) -> Floats:
+        """As `score_pairs`, where the items are those of `domain` and the ratings are on its scale."""
 
 
 def abilities(kind: type[Model[Any, Any]], tasks: Collection[Task]) -> tuple[Ability, ...]:

@@ -1,5 +1,6 @@
-"""Every model by name. A line here gives a model the command line, saving and the contract tests."""
+"""Every model by name: those built in, those that installed packages declare, and those registered."""
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,46 +9,33 @@ from borrow.errors import SettingError, choices
 if TYPE_CHECKING:
     from borrow.models.base import Model
 
-# Imported on first use, so that no model's libraries slow down another's start.
-_MODELS = {
-    "auto": "auto.model:Auto",
-    "popular": "classic.floors:Popular",
-    "trending": "classic.floors:Trending",
-    "repeat": "classic.floors:Repeat",
-    "touched": "classic.floors:Touched",
-    "biases": "classic.biases:Biases",
-    "ease": "classic.ease:Ease",
-    "ccf": "classic.ccf:Ccf",
-    "nccf": "classic.nccf:Nccf",
-    "csvd": "classic.csvd:Csvd",
-    "tmf": "classic.tmf:Tmf",
-    "dlscf": "classic.dlscf:Dlscf",
-    "ekt": "classic.ekt:Ekt",
-    "gcmc": "neural.gcmc:Gcmc",
-    "crcrcf": "neural.crcrcf:Crcrcf",
-    "bpr": "classic.bpr:Bpr",
-    "logistic-mf": "classic.logistic_mf:LogisticMf",
-    "rotor": "classic.rotor:Rotor",
-    "multvae": "neural.multvae:MultVae",
-    "svae": "neural.svae:Svae",
-    "dml": "neural.dml:Dml",
-    "dml-a": "neural.dml:DmlA",
-    "cmf": "classic.cmf:Cmf",
-    "emcdr": "neural.emcdr:Emcdr",
-    "rdfm": "neural.rdfm:Rdfm",
-    "anr": "neural.anr:Anr",
-    "catn": "neural.catn:Catn",
-    "acn": "neural.acn:Acn",
+# Models are imported on first use, so that no model's libraries slow down another's start.
+_BUILT_IN = {
+    "auto": "borrow.models.auto.model:Auto",
+    "popular": "borrow.models.classic.floors:Popular",
+    "trending": "borrow.models.classic.floors:Trending",
+    "repeat": "borrow.models.classic.floors:Repeat",
+    "touched": "borrow.models.classic.floors:Touched",
+    "biases": "borrow.models.biases:Biases",
+    "ease": "borrow.models.ease:Ease",
 }
 
 
+@cache
+def _installed() -> dict[str, str]:
+    from importlib.metadata import entry_points  # slow, and a built-in model does without it
+
+    return dict(sorted((point.name, point.value) for point in entry_points(group="borrow.models")))
+
+
 def model_names() -> list[str]:
-    return list(_MODELS)
+    return list(_BUILT_IN | _installed())
 
 
 def model_type(name: str) -> "type[Model[Any, Any]]":
-    if name not in _MODELS:
-        raise SettingError(f"there is no model {name!r}; {choices(name, _MODELS, most=len(_MODELS))}")
-    module, _, attribute = _MODELS[name].partition(":")
-    found: type[Model[Any, Any]] = getattr(import_module(f"borrow.models.{module}"), attribute)
+    if not (path := _BUILT_IN.get(name) or _installed().get(name)):
+        names = model_names()
+        raise SettingError(f"there is no model {name!r}; {choices(name, names, most=len(names))}")
+    module, _, attribute = path.partition(":")
+    found: type[Model[Any, Any]] = getattr(import_module(module), attribute)
     return found

@@ -9,7 +9,7 @@ from borrow.arrays import NONE, Floats, Indices, Mask, Times
 from borrow.errors import DataError
 from borrow.execution import blocks
 from borrow.models.base import GivesIntervals, Model
-from borrow.models.domains import PredictsDomains
+from borrow.models.live import PredictsDomains
 from borrow.models.queries import QueryPairs
 from borrow.recommender.histories import Histories, People
 from borrow.recommender.listing import is_personal

@@ -16,8 +16,7 @@ from borrow.models.auto.rating.settings import BUDGETS, RatingSettings
 from borrow.models.auto.rating.state import RatingState
 from borrow.models.auto.rating.tasks import streams
 from borrow.models.base import Context
-from borrow.models.classic.biases import BiasSettings, BiasState
-from borrow.models.classic.offsets import Rated, offsets_over
+from borrow.models.biases import BiasSettings, BiasState, Rated, offsets_over
 from borrow.models.held_out_ratings import HeldOut
 from borrow.models.sharding import Shard
 from borrow.shards import Held, Shards, each, local

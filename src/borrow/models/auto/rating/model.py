@@ -16,7 +16,7 @@ from borrow.models.auto.rating.settings import RatingSettings
 from borrow.models.auto.rating.state import RatingState
 from borrow.models.auto.rating.updating import updated_state
 from borrow.models.base import Context, Model, Validation
-from borrow.models.classic.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
+from borrow.models.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
 from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
 

@@ -6,7 +6,7 @@ from borrow.arrays import require
 from borrow.data.signals import Signals
 from borrow.models.auto.rating.posterior import Posterior
 from borrow.models.auto.rating.recipe import Recipe
-from borrow.models.classic.biases import BiasState
+from borrow.models.biases import BiasState
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,7 @@ from borrow.models.auto.rating.placing import Said, Space
 from borrow.models.auto.rating.posterior import Posterior
 from borrow.models.auto.rating.recipe import CATALOGUE, Recipe, dense_rows, history_of, name_of, unit_rows
 from borrow.models.auto.rating.state import RatingState
-from borrow.models.classic.biases import BiasSettings
-from borrow.models.classic.offsets import learn_offsets
+from borrow.models.biases import BiasSettings, learn_offsets
 from borrow.models.live import Change
 from borrow.models.queries import Queries
 

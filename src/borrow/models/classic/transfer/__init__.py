@@ -1,1 +1,0 @@
-"""What the factorisations that learn stars from thumbs share."""

@@ -1,1 +1,0 @@
-"""What ACN, CATN and ANR share: their documents, offsets, training and scoring."""

@@ -1,0 +1,1 @@
+"""ACN: ratings for cold-start users, from their reviews in other domains."""

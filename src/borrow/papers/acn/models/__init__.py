@@ -1,0 +1,1 @@
+"""ACN, and its baselines CATN and ANR, which share its documents and training."""

@@ -1,0 +1,1 @@
+"""What several papers use: the PyTorch loop, the study runner, and review text."""

@@ -1,0 +1,1 @@
+"""CRCRCF: star ratings from a few stars and many likes and dislikes."""

@@ -1,0 +1,1 @@
+"""The factorisations that transfer from likes and dislikes to stars."""

@@ -1,0 +1,1 @@
+"""CRCRCF, and the GC-MC that it is built on."""

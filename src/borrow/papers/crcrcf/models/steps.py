@@ -1,0 +1,115 @@
+"""The steps of CRCRCF, each a function of the earlier ones' results, so that a study can share them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from borrow.arrays import Floats, Mask
+from borrow.data.signals import Interactions, Side, Signals
+from borrow.models.base import Context
+from borrow.papers.common.training import session
+from borrow.papers.crcrcf.models.crcrcf import CrcrcfSettings, busiest, counts
+from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings
+from borrow.papers.crcrcf.models.gcmc import GcmcSettings, GraphState
+from borrow.papers.crcrcf.models.graph_training import Lesson, Pull, Trained
+from borrow.papers.crcrcf.models.self_taught import Regression
+from borrow.papers.crcrcf.thumbs import thumbs
+
+_FAINTEST = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Thumbs:
+    """The vectors that likes and dislikes give, and who has any."""
+
+    embeddings: Embeddings
+    users: Mask
+    items: Mask
+
+
+@dataclass(frozen=True)
+class MapSettings:
+    """All that one side's map depends on."""
+
+    side: Side
+    share: float | None
+    layers: tuple[int, int]
+    noise: float
+    pretraining_epochs: int
+    epochs: int
+
+    @classmethod
+    def of(cls, settings: CrcrcfSettings, side: Side) -> "MapSettings":
+        share, layers = {
+            "user": (settings.active_share, (settings.user_layer, settings.user_code)),
+            "item": (settings.popular_share, (settings.item_layer, settings.item_code)),
+        }[side]
+        pretraining = 0 if settings.variant == "sv" else settings.pretraining_epochs
+        return cls(side, share, layers, settings.noise, pretraining, settings.map_epochs)
+
+
+def learn_crcrcf(name: str, data: Signals, settings: CrcrcfSettings, context: Context) -> GraphState:
+    lesson = Lesson.of(data, settings, context)
+    stars = lesson.learn(settings.for_stars)
+    liked = thumbs(data, lesson.hidden)
+    if not len(liked):
+        return lesson.finish(name, stars)
+    embedded = embed_thumbs(liked, settings.for_thumbs, context)
+
+    def anchors(rows: Interactions, own: Embeddings) -> Embeddings:
+        maps = (MapSettings.of(settings, side) for side in SIDES)
+        return own.with_vectors(*(anchors_of(rows, own, embedded, each, context) for each in maps))
+
+    anchored = anchors(lesson.train.target, stars.embeddings)
+    if settings.variant == "direct":
+        return lesson.finish(
+            name, Trained(anchored, stars.epochs, lambda: anchors(data.target, stars.again()))
+        )
+    return lesson.finish(name, restrict(lesson, anchored, settings))
+
+
+def embed_thumbs(liked: Interactions, settings: GcmcSettings, context: Context) -> Thumbs:
+    data = Signals(liked.n_users, 0, "likes", {"likes": liked})
+    trained = Lesson.of(data, settings, context).learn(settings)
+    return Thumbs(trained.embeddings, counts(liked, "user") > 0, counts(liked, "item") > 0)
+
+
+def anchors_of(
+    rows: Interactions, own: Embeddings, liked: Thumbs, how: MapSettings, context: Context
+) -> Floats:
+    """One side's vectors, mapped from the likes. The busiest keep their own, as do those with no likes."""
+    ratings, anchors = counts(rows, how.side), own.of(how.side).copy()
+    inputs, described = liked.embeddings.of(how.side), liked.users if how.side == "user" else liked.items
+    trusted = busiest(ratings, how.share)
+    teachers, pupils = trusted & described & (ratings > 0), ~trusted & described
+    if teachers.any() and pupils.any():
+        with session(context, f"{how.side} map") as place:
+            name = f"Map for {how.side}s"
+            regression = Regression(
+                name, how.layers, how.noise, how.pretraining_epochs, how.epochs, place, context.progress
+            )
+            unlabelled = inputs[pupils & bool(how.pretraining_epochs)]
+            anchors[pupils] = regression.predict(
+                inputs[pupils], inputs[teachers], anchors[teachers], unlabelled
+            )
+    return anchors
+
+
+def restrict(lesson: Lesson, anchored: Embeddings, settings: CrcrcfSettings) -> Trained:
+    """A new GC-MC that is pulled towards the vectors of `anchored`."""
+    # Whitened vectors have negative entries, which a ReLU could never reach.
+    if settings.whiten and settings.activation == "identity":
+        anchored = anchored.with_vectors(*(whitened(anchored.of(side)) for side in SIDES))
+    pull = Pull(anchored, settings.penalty, settings.penalty_per == "rating", settings.tolerance)
+    return lesson.learn(settings.for_restricted, pull)
+
+
+def whitened(vectors: Floats) -> Floats:
+    """The same vectors in a basis where every direction has a mean square of about one.
+
+    A bilinear decoder can undo any change of basis, but a squared distance cannot: it would hold the few long
+    directions, which carry the biases, and let go of the short ones, which carry taste.
+    """
+    squares, directions = np.linalg.eigh(vectors.T.astype(np.float64) @ vectors / len(vectors))
+    lengths = np.sqrt(squares + (_FAINTEST * squares.max() or 1))
+    return np.asarray(vectors @ (directions / lengths @ directions.T), np.float32)

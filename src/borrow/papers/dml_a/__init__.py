@@ -1,0 +1,1 @@
+"""DML-A: ratings in two domains that have users in common."""

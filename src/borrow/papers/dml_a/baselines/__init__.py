@@ -1,0 +1,1 @@
+"""CMF, EMCDR and R-DFM."""

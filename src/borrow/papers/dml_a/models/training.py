@@ -1,0 +1,263 @@
+"""The three phases of dual metric learning: within each domain, the map, and across the domains."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding, mse_loss
+
+from borrow.arrays import Floats, Indices, Mask, SparseRows, owners
+from borrow.data.signals import Signals
+from borrow.errors import SettingError
+from borrow.models.base import Context
+from borrow.papers.common.training import Phase, Schedule, Session, as_array, session, train
+from borrow.papers.dml_a.domains import Domain, catalogue_sizes, domains_of
+from borrow.papers.dml_a.models.dml import DmlSettings, Transfer
+from borrow.papers.dml_a.models.map import Link, Numbers
+from borrow.papers.dml_a.models.network import Attention, DualState, Recommender, recommend, weight_shapes
+
+_START_DEVIATION = 0.1
+_BATCHES_OF_VECTORS = 50
+_BATCHES = (64, 1_024)
+_FEWEST_STEPS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """What each domain has to learn, the target first."""
+
+    domains: tuple[Domain, ...]
+    opinions: tuple[SparseRows, ...]
+    sizes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, data: Signals) -> Self:
+        domains = domains_of(data)
+        opinions = tuple(domain.opinions(data.interactions) for domain in domains)
+        return cls(domains, opinions, tuple(catalogue_sizes(domains, data)))
+
+
+def train_dual(
+    step: str,
+    lessons: Lessons,
+    attention: Attention,
+    settings: DmlSettings,
+    context: Context,
+    schedule: Schedule,
+    error: Callable[[DualState], float] | None = None,
+) -> DualState:
+    """The model after the epoch of least `error`, or after the last."""
+    with session(context, "dual") as place:
+        network = DualNetwork(lessons, attention, settings, place, context)
+        watch = None if error is None else lambda: error(network.state())
+        return network.state(train(step, network, network.phases(), schedule, context.progress, watch).epochs)
+
+
+class DomainNetwork(nn.Module):
+    """One domain's ratings, vectors and recommender."""
+
+    def __init__(
+        self,
+        opinions: SparseRows,
+        n_items: int,
+        attention: Attention,
+        settings: DmlSettings,
+        place: Session,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__()
+        self.settings, self.place = settings, place
+        self.rater = owners(opinions.indptr)
+        self.present = np.diff(opinions.indptr) > 0
+        counts = np.bincount(opinions.indices, minlength=n_items + 1)
+        self.rated = counts > 0
+        totals = np.bincount(opinions.indices, opinions.values, n_items + 1)
+        self.item_means = (totals / np.maximum(counts, 1)).astype(np.float32)
+        # A vector's penalty is shared out among its ratings, so that a lazy step pays its part too.
+        self.user_share, self.item_share = (
+            place.tensor(1 / np.maximum(ratings, 1)) for ratings in (np.diff(opinions.indptr), counts)
+        )
+        self.user, self.item = (place.tensor(index, torch.int64) for index in (self.rater, opinions.indices))
+        self.opinion = place.tensor(opinions.values)
+        self.batch = settings.batch or int(np.clip(len(self.rater) // _FEWEST_STEPS, *_BATCHES))
+        many = opinions.n_rows + n_items > _BATCHES_OF_VECTORS * self.batch
+        self.lazy = many if settings.tables == "auto" else settings.tables == "lazy"
+        self.users, self.items = (
+            nn.Parameter(place.tensor(rng.normal(0, _START_DEVIATION, (rows, settings.size))))
+            for rows in (opinions.n_rows, n_items)
+        )
+        self.weights = {
+            name: nn.Parameter(place.tensor(_start(name, shape, rng)))
+            for name, shape in weight_shapes(attention, settings.size, settings.hidden).items()
+        }
+        self.layers = nn.ParameterList(self.weights.values())
+
+    def within(self) -> Iterator[Tensor]:
+        """The first phase, for the vectors and the recommender."""
+        for user, item, opinion, survivors in self._batches(self.place.shuffled(len(self.user))):
+            vectors = [
+                embedding(user, self.users, sparse=self.lazy),
+                embedding(item, self.items, sparse=self.lazy),
+            ]
+            tokens = torch.stack(vectors, dim=1)
+            loss = mse_loss(recommend(self.weights, tokens, torch.softmax, survivors), opinion)
+            if self.settings.vector_penalty:
+                shares = torch.stack([self.user_share[user], self.item_share[item]], dim=1)
+                size = torch.sum(tokens.square().sum(dim=2) * shares)
+                loss = loss + self.settings.vector_penalty / len(user) * size
+            yield loss
+
+    def across(self, users: Floats, ratings: Tensor) -> Iterator[Tensor]:
+        """The third phase, for the recommender alone: some ratings, with other vectors for the users."""
+        vectors, items = self.place.tensor(users), self.items.detach()
+        for user, item, opinion, survivors in self._batches(ratings[self.place.shuffled(len(ratings))]):
+            tokens = torch.stack([embedding(user, vectors), embedding(item, items)], dim=1)
+            yield mse_loss(recommend(self.weights, tokens, torch.softmax, survivors), opinion)
+
+    def ratings_of(self, users: Indices | None) -> Tensor:
+        """The positions of these users' ratings, or of all."""
+        chosen = np.ones(len(self.rater)) if users is None else np.isin(self.rater, users)
+        return self.place.tensor(np.flatnonzero(chosen), torch.int64)
+
+    def _batches(self, order: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+        settings = self.settings
+        columns = (torch.split(column[order], self.batch) for column in (self.user, self.item, self.opinion))
+        for user, item, opinion in zip(*columns, strict=True):
+            yield user, item, opinion, self.place.survivors(settings.dropout, len(user), settings.hidden)
+
+    def recommender(self, users: Floats, served: Mask) -> Recommender:
+        weights = {name: as_array(values) for name, values in self.weights.items()}
+        users, items = (np.pad(table, ((0, 1), (0, 0))) for table in (users, as_array(self.items)))
+        return Recommender(weights, users, items, np.append(served, False), self.rated, self.item_means)
+
+
+@dataclass(frozen=True, eq=False)
+class Bridge:
+    """A source that has users in common with the target."""
+
+    source: int
+    users: Indices
+    source_ratings: Tensor
+    target_ratings: Tensor
+    """These two are what the third phase trains on."""
+
+
+class DualNetwork(nn.Module):
+    def __init__(
+        self, lessons: Lessons, attention: Attention, settings: DmlSettings, place: Session, context: Context
+    ) -> None:
+        super().__init__()
+        self.domains, self.attention, self.settings = lessons.domains, attention, settings
+        self.parts = [
+            DomainNetwork(opinions, size, attention, settings, place, context.random(f"start {position}"))
+            for position, (opinions, size) in enumerate(zip(lessons.opinions, lessons.sizes, strict=True))
+        ]
+        self.registered = nn.ModuleList(self.parts)
+        self.bridges = [] if settings.transfer == "off" else list(self._bridges(context))
+        self.links = [[Link.orthogonal(np.eye(settings.size))] * len(self.bridges)]
+        """Each bridge's map at the start, and after each epoch."""
+
+    def _bridges(self, context: Context) -> Iterator[Bridge]:
+        target = self.parts[0]
+        for position, source in enumerate(self.parts[1:], 1):
+            common = np.flatnonzero(source.present & target.present).astype(np.int32)
+            users = np.sort(context.random("common users").permutation(common)[: self.settings.common_users])
+            if len(users):
+                raters = None if self.settings.transfer == "literal" else users
+                yield Bridge(position, users, source.ratings_of(raters), target.ratings_of(raters))
+
+    def phases(self) -> list[Phase]:
+        """What a phase must not change has no gradient at all, so Adam's momentum does not move it either."""
+        rate = self.settings.learning_rate
+        tables = [(table, part.lazy) for part in self.parts for table in (part.users, part.items)]
+        dense = [table for table, lazy in tables if not lazy] + [
+            each for part in self.parts for each in part.layers
+        ]
+        sparse = [table for table, lazy in tables if lazy]
+        adam = torch.optim.Adam(dense, rate, fused=True)
+        lazy_adam: torch.optim.Optimizer | None = torch.optim.SparseAdam(sparse, rate) if sparse else None
+
+        def within() -> Iterator[Tensor]:
+            for part in self.parts:
+                for loss in part.within():
+                    yield loss
+                    if lazy_adam is not None:
+                        lazy_adam.step()
+                        lazy_adam.zero_grad()
+
+        return [Phase(adam, within), Phase(adam, self._align), Phase(adam, self._across)]
+
+    def _align(self) -> Sequence[Tensor]:
+        """The second phase has no loss for Adam: it changes the maps alone."""
+        settings, users = self.settings, self._users()
+        if not all(np.isfinite(table).all() for table in users):
+            raise SettingError(
+                "the vectors grew without bound; lower the learning rate, or any large penalty"
+            )
+        self.links.append(
+            [
+                link.refitted(
+                    users[bridge.source][bridge.users],
+                    users[0][bridge.users],
+                    settings.map,
+                    settings.map_steps,
+                )
+                for bridge, link in zip(self.bridges, self.links[-1], strict=True)
+            ]
+        )
+        return ()
+
+    def _across(self) -> Iterator[Tensor]:
+        users = self._users()
+        for bridge, link in zip(self.bridges, self.links[-1], strict=True):
+            for_source, for_target = fed(self.settings.transfer, link, users[bridge.source], users[0])
+            yield from self.parts[0].across(for_target, bridge.target_ratings)
+            yield from self.parts[bridge.source].across(for_source, bridge.source_ratings)
+
+    def _users(self) -> list[Floats]:
+        return [as_array(part.users) for part in self.parts]
+
+    def state(self, epochs: int | None = None) -> DualState:
+        """The present weights, with the maps as they were after `epochs`."""
+        epochs = len(self.links) - 1 if epochs is None else epochs
+        users, served = self._users(), [part.present for part in self.parts]
+        linked = list(zip(self.bridges, self.links[epochs], strict=True))
+        misfits = {
+            self.domains[bridge.source].signal: link.misfit(
+                users[bridge.source][bridge.users], users[0][bridge.users]
+            )
+            for bridge, link in linked
+        }
+        if linked and self.settings.transfer != "own":
+            count = np.sum([served[bridge.source] for bridge in self.bridges], axis=0)
+            total = sum(
+                link.there(users[bridge.source]) * served[bridge.source][:, None] for bridge, link in linked
+            )
+            users[0][~served[0]] = (total / np.maximum(count, 1)[:, None])[~served[0]]
+            served[0] = served[0] | (count > 0)
+            for bridge, link in linked:
+                absent = ~served[bridge.source]
+                users[bridge.source][absent] = link.back(users[0][absent])
+                served[bridge.source] = served[0]
+        recommenders = tuple(map(DomainNetwork.recommender, self.parts, users, served))
+        links = {self.domains[bridge.source].signal: link for bridge, link in linked}
+        return DualState(self.domains, self.attention, recommenders, links, misfits, epochs)
+
+
+def fed(transfer: Transfer, link: Link, source: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The users' vectors that the third phase gives the source's recommender, and the target's."""
+    if transfer == "own":
+        return source, target
+    there, back = link.there(source), link.back(target)
+    return (back, there) if transfer == "cross" else (there, back)
+
+
+def _start(name: str, shape: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+    """Attention is drawn last, so that every form of it starts from the same other weights."""
+    if name not in ("inner", "outer", "query", "key"):
+        return np.zeros(shape)
+    reach = shape[0] ** -0.5
+    return rng.uniform(-reach, reach, shape)

@@ -1,0 +1,179 @@
+"""The DML-A paper's study: RMSE by epoch in two domains, with and without attention, and ablations."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field, PositiveInt
+
+from borrow.data.signals import Signals
+from borrow.errors import DataError, SettingError
+from borrow.models.registry import model_type
+from borrow.models.settings import Settings
+from borrow.papers.common.findings import Findings
+from borrow.papers.common.lab import Lab
+from borrow.papers.common.study import Study
+from borrow.papers.dml_a.baselines.least_squares import Penalty
+from borrow.papers.dml_a.findings import DML, DML_A, EQUAL, OFF, Results, with_common
+from borrow.papers.dml_a.models.dml import DmlASettings, Width
+from borrow.papers.dml_a.runs import DualRun, RivalRun, Tested, dual, rival
+from borrow.papers.dml_a.splits import Division, Scenario, common_users, prepared, source_named
+
+Ablation = Literal["attention", "transfer", "map", "defaults"]
+Changes = Mapping[str, object]
+
+_NETWORK = {"size", "hidden", "dropout", "vector_penalty", "learning_rate", "batch", "epochs", "patience"}
+_ABLATIONS: dict[Ablation, dict[str, Changes]] = {
+    "attention": {"token attention": {"attention": "token"}},
+    "transfer": {
+        "phase 3 literal": {"transfer": "literal"},
+        OFF: {"transfer": "off"},
+        EQUAL: {"transfer": "own"},
+    },
+    "map": {"projected map": {"map": "projected"}, "penalty map": {"map": "penalty"}},
+    "defaults": {},
+}
+_SILENT_ON_COLD_USERS = ("token attention", "phase 3 literal", EQUAL)
+
+
+class Plan(Settings):
+    source: str | None = None
+    """The other domain. By default the one with the most ratings."""
+    core: PositiveInt = 5
+    """The fewest ratings that a user or an item may have in a domain."""
+    split: Literal["random", "time"] = "random"
+    repeats: PositiveInt = 5
+    cold_share: Annotated[float, Field(ge=0, le=0.45)] = 0.15
+    """The share of common users who are cold in each domain. 0 leaves that part out."""
+    ablations: tuple[Ablation, ...] = tuple(_ABLATIONS)
+    common_users: tuple[PositiveInt, ...] = (8, 16, 64)
+    penalties: tuple[Penalty, ...] = Field(default=(4, 6, 10, 16), min_length=1)
+    """What biased MF and CMF choose among."""
+    extras: tuple[str, ...] = ("biases", "auto")
+    """Models to show beside the paper's, with their default settings."""
+    size: Width = 16
+    hidden: Width = 8
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    vector_penalty: Annotated[float, Field(ge=0)] = 0
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.01
+    batch: PositiveInt = 1_024
+    epochs: PositiveInt = 32
+    patience: PositiveInt = 5
+
+
+def run(lab: Lab, plan: Plan) -> Findings:
+    source = source_named(lab.data, plan.source)
+    data = prepared(lab.data, source, plan.core)
+    if not (n_common := int(common_users(data).sum())):
+        raise DataError(
+            f"no user has {plan.core} ratings in both {data.target_name!r} and {source!r}; "
+            "check that the two use the same ids, or lower the filter with --set core=1"
+        )
+    for model in plan.extras:
+        if "rate" not in model_type(model).tasks:
+            raise SettingError(f"{model} cannot be an extra row; name models that predict ratings")
+    counts = sorted({count for count in plan.common_users if count < n_common})
+    scenarios: list[Scenario] = ["known"]
+    if plan.cold_share * n_common >= 1:
+        scenarios.append("cold")
+    if "paper" in lab.protocols:
+        scenarios.append("paper")
+    tested = {scenario: _tested(lab, plan, source, scenario, counts) for scenario in scenarios}
+    results = Results((data.target_name, source), tested)
+    return results.findings(_sizes(data), min(counts, default=None), _notes(plan))
+
+
+def _tested(
+    lab: Lab, plan: Plan, source: str, scenario: Scenario, counts: list[int]
+) -> dict[str, list[Tested]]:
+    divisions = [
+        Division(source, plan.core, plan.split == "time", plan.cold_share, scenario, repeat)
+        for repeat in range(plan.repeats)
+    ]
+    variants = _variants(plan, scenario, counts)
+    duals = [
+        DualRun(division, settings, every_epoch=scenario != "cold" and method in (DML_A, DML))
+        for method, settings in variants.items()
+        for division in divisions
+    ]
+    searched = tuple({"penalty": penalty} for penalty in plan.penalties)
+    others: dict[str, tuple[str, tuple[Changes, ...], bool]] = {
+        "biased MF": ("cmf", searched, True),
+        "CMF": ("cmf", searched, False),
+        **{model: (model, ({},), False) for model in plan.extras},
+    }
+    rivals = [RivalRun(division, *other) for other in others.values() for division in divisions]
+    tested = iter(
+        lab.map(f"Training, {scenario}", dual, duals) + lab.map(f"Extra rows, {scenario}", rival, rivals)
+    )
+    return {method: [next(tested) for _ in divisions] for method in [*variants, *others]}
+
+
+def _variants(plan: Plan, scenario: Scenario, counts: list[int]) -> dict[str, DmlASettings]:
+    """Each changes one thing in the paper's DML-A, but for those with the models' own defaults."""
+    changes: dict[str, Changes] = {DML_A: {}, DML: {"attention": "none"}}
+    if scenario != "paper":
+        for ablation in plan.ablations:
+            changes |= _ABLATIONS[ablation]
+        changes |= {with_common(count): {"common_users": count} for count in counts}
+    if scenario == "cold":
+        changes = {name: change for name, change in changes.items() if name not in _SILENT_ON_COLD_USERS}
+        changes.setdefault(OFF, _ABLATIONS["transfer"][OFF])
+    paper = DmlASettings(**plan.model_dump(include=_NETWORK))
+    variants = {name: paper.model_copy(update=change) for name, change in changes.items()}
+    if "defaults" in plan.ablations and scenario != "paper":
+        variants["dml-a, defaults"] = DmlASettings()
+        if scenario == "known":
+            variants["dml, defaults"] = DmlASettings(attention="none")
+            variants["dml-a, defaults, no transfer"] = DmlASettings(transfer="own")
+    return variants
+
+
+def _sizes(data: Signals) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "domain": name,
+            "ratings": len(rows),
+            "users": int(np.count_nonzero(np.diff(rows.indptr))),
+            "items": len(np.unique(rows.item)),
+            "common users": int(common_users(data).sum()),
+        }
+        for name, rows in data.interactions.items()
+    )
+
+
+def _notes(plan: Plan) -> list[str]:
+    how = "at random" if plan.split == "random" else "at two instants that both domains share"
+    return [
+        f"Each pair keeps its latest rating, and each domain its {plan.core}-core. Each domain is split "
+        f"70/10/20 {how}. Every method of a repeat trains on the same 70%, without times or text.",
+        "Leak-free: the epoch is that of least mean validation RMSE, and the penalty of biased MF and CMF is "
+        "chosen on the same rows. Paper: 80/20, and both are chosen on the test rows.",
+        "The curves are test errors at settings fixed in advance. Predictions are clipped to the scale.",
+        f"Cold start: {plan.cold_share:.0%} of the common users lose all their ratings in the target, and as "
+        "many others in the source. Those ratings are the test rows.",
+        "The paper does not define its attention layer, so DML-A here is a reconstruction.",
+    ]
+
+
+STUDY = Study(
+    "DML-A: dual metric learning with attention",
+    "After Hongfei Pu and Jianfei Shao's cross-domain model based on attention and dual metric learning, "
+    "a paper whose title and venue are not known.",
+    {
+        "quick": Plan(
+            repeats=2,
+            ablations=("transfer",),
+            common_users=(8,),
+            penalties=(10,),
+            extras=("biases",),
+            epochs=6,
+        ),
+        "reduced": Plan(),
+        "full": Plan(
+            repeats=10, common_users=(8, 16, 64, 256), penalties=(3, 4, 6, 8, 10, 16, 25), patience=32
+        ),
+    },
+    run,
+)

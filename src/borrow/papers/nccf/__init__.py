@@ -1,0 +1,1 @@
+"""NCCF: user-based nearest neighbours, with genres."""

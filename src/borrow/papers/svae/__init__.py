@@ -1,0 +1,1 @@
+"""SVAE: lists of purchases from purchases and browses."""

@@ -1,0 +1,1 @@
+"""The factorisations that SVAE is compared with."""

@@ -1,0 +1,1 @@
+"""SVAE, and the Mult-VAE that it is built on."""

@@ -1,0 +1,96 @@
+"""SVAE: Chen, Pan and Ming, "Staged variational autoencoder for heterogeneous one-class collaborative
+filtering", Journal of Computer Applications 41(12), 2021.
+
+One Mult-VAE learns a code of each user's browses. A second models purchases, and is given that code in both
+its encoder and its decoder. No gradient passes from the second to the first.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from borrow.arrays import Floats
+from borrow.data.signals import Signals
+from borrow.models.base import Context
+from borrow.models.footprint import footprint
+from borrow.models.live import Change
+from borrow.models.queries import Queries
+from borrow.papers.common.extras import require_torch
+from borrow.papers.svae.behaviours import Behaviours
+from borrow.papers.svae.models.autoencoder import (
+    BYTES_A_WEIGHT,
+    Autoencoder,
+    Dropout,
+    Encoder,
+    KlWeight,
+    Rate,
+    VaeSettings,
+)
+from borrow.papers.svae.models.multvae import MultVaeSettings
+from borrow.papers.svae.stopping import Epochs, Stopped, StopsEarly, Watch
+
+OWN_TO_BROWSES = ("learning_rate", "kl_weight", "dropout", "epochs")
+
+
+class SvaeSettings(VaeSettings):
+    browses: Literal["unbought", "union"] = "unbought"
+    """What the browse model sees: items browsed but `unbought`, the paper's B, or the `union`, its B+P."""
+    training: Literal["alternating", "sequential"] = "alternating"
+    """An epoch of each model in turn (`alternating`), or the browse model to the end first (`sequential`)."""
+    code: Literal["mean", "sample"] = "sample"
+    """What the purchase model is given in training: a `sample` of the browse code, or its `mean`."""
+    browse_learning_rate: Rate | None = None
+    """The browse model's own `learning_rate`."""
+    browse_kl_weight: KlWeight | None = None
+    """The browse model's own `kl_weight`."""
+    browse_dropout: Dropout | None = None
+    """The browse model's own `dropout`."""
+    browse_epochs: Epochs | None = None
+    """The browse model's own `epochs`, in sequential training."""
+
+    def for_browses(self) -> MultVaeSettings:
+        shared = {name: getattr(self, name) for name in VaeSettings.model_fields}
+        own = {name: getattr(self, f"browse_{name}") for name in OWN_TO_BROWSES}
+        changed = {name: value for name, value in own.items() if value is not None}
+        return MultVaeSettings(**shared | changed, rows=self.browses)
+
+
+@dataclass(frozen=True, eq=False)
+class SvaeState(Stopped):
+    browses: Encoder
+    purchases: Autoencoder
+
+    def check(self, data: Signals) -> None:
+        self.browses.check(data.n_items)
+        self.purchases.check(data.n_items, self.browses.width)
+
+
+class Svae(StopsEarly[SvaeSettings, SvaeState]):
+    """A variational autoencoder of purchases that is conditioned on another one's code of the browses."""
+
+    name = "svae"
+    uses = frozenset({"events", "ratings"})
+    folds_in = True
+
+    @classmethod
+    def learn(cls, data: Signals, settings: SvaeSettings, context: Context) -> SvaeState:
+        return cls.validated(data, settings, context)
+
+    @classmethod
+    def train(cls, data: Signals, settings: SvaeSettings, context: Context, watch: Watch | None) -> SvaeState:
+        require_torch(cls.name)
+        from borrow.papers.svae.models.training import train_staged
+
+        return train_staged(data, settings, context, watch)
+
+    @classmethod
+    def memory_needed(cls, data: Signals, settings: SvaeSettings, context: Context) -> int:
+        return footprint(data, per_user=8 * settings.latent, per_item=7 * BYTES_A_WEIGHT * settings.latent)
+
+    def score_items(self, queries: Queries) -> Floats:
+        behaviours = Behaviours(self.data, queries.history)
+        code = self.state.browses(behaviours[self.settings.browses])
+        return self.state.purchases.scores(behaviours.bought, code)
+
+    def updated(self, data: Signals, change: Change, context: Context) -> Self:
+        browses, purchases = self.state.browses.grown(data.n_items), self.state.purchases.grown(data.n_items)
+        return type(self)(self.settings, replace(self.state, browses=browses, purchases=purchases), data)

@@ -1,0 +1,80 @@
+"""Training one VAE, or the two of SVAE."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from borrow.data.signals import Signals
+from borrow.models.base import Context, Model
+from borrow.papers.common.training import Phase, Schedule, Session, session, train
+from borrow.papers.svae.behaviours import Behaviours
+from borrow.papers.svae.models.autoencoder import VaeSettings
+from borrow.papers.svae.models.multvae import MultVae, MultVaeSettings, MultVaeState
+from borrow.papers.svae.models.network import Vae
+from borrow.papers.svae.models.svae import Svae, SvaeSettings, SvaeState
+from borrow.papers.svae.stopping import Watch
+
+
+@dataclass(frozen=True, eq=False)
+class _Lesson:
+    data: Signals
+    context: Context
+    watch: Watch | None
+
+    def run(
+        self,
+        name: str,
+        network: nn.Module,
+        phases: Sequence[Phase],
+        settings: VaeSettings,
+        model: Callable[[], Model[Any, Any]],
+    ) -> int:
+        """The epochs that were kept. `model` makes one of the weights as they are."""
+        watch, context = self.watch, self.context
+        error = None if watch is None else lambda: -watch.ndcg(model().top_k, context.executor)
+        schedule = Schedule(settings.epochs, settings.patience)
+        step = f"{'Validating' if watch else 'Fitting'} {name}"
+        return train(step, network, phases, schedule, context.progress, error).epochs
+
+    def network(self, settings: MultVaeSettings, place: Session) -> Vae:
+        return Vae(Behaviours.of(self.data)[settings.rows], self.data.n_items, settings, place)
+
+    def alone(self, name: str, network: Vae, settings: MultVaeSettings) -> int:
+        def model() -> MultVae:
+            return MultVae(settings, MultVaeState(network.trained(), stopped_at={}), self.data)
+
+        return self.run(name, network, [network.phase()], settings, model)
+
+
+def train_single(
+    data: Signals, settings: MultVaeSettings, context: Context, watch: Watch | None
+) -> MultVaeState:
+    lesson = _Lesson(data, context, watch)
+    with session(context, "autoencoder") as place:
+        network = lesson.network(settings, place)
+        epochs = lesson.alone(MultVae.name, network, settings)
+        return MultVaeState(network.trained(), stopped_at={"epochs": epochs})
+
+
+def train_staged(data: Signals, settings: SvaeSettings, context: Context, watch: Watch | None) -> SvaeState:
+    lesson, stopped_at = _Lesson(data, context, watch), dict[str, int]()
+    # Each stage has its own draws, so that the second does not depend on when the first was stopped.
+    with session(context, "autoencoder") as first, session(context, "conditioned autoencoder") as second:
+        browses = lesson.network(settings.for_browses(), first)
+        purchases = Vae(Behaviours.of(data).bought, data.n_items, settings, second, given=settings.latent)
+        learning, phases = nn.ModuleList([purchases]), [purchases.phase(browses, settings.code == "sample")]
+        if settings.training == "sequential":
+            stopped_at["browse_epochs"] = lesson.alone("svae's browse model", browses, settings.for_browses())
+        else:
+            learning.append(browses)
+            phases.insert(0, browses.phase())
+
+        def state() -> SvaeState:
+            return SvaeState(browses.trained().encoder, purchases.trained(), stopped_at=stopped_at)
+
+        stopped_at["epochs"] = lesson.run(
+            Svae.name, learning, phases, settings, lambda: Svae(settings, state(), data)
+        )
+        return state()

@@ -1,0 +1,111 @@
+"""The runs of the SVAE study: one setting tried on validation purchases, or judged on test purchases."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from borrow import metrics
+from borrow.arrays import Indices, SparseRows, owners
+from borrow.evaluation.bootstrap import by_hand, paired_test, ratio, resample
+from borrow.metrics import Values
+from borrow.models.base import Model
+from borrow.models.queries import Eligible, Queries
+from borrow.models.registry import model_type
+from borrow.models.validation import judged
+from borrow.papers.common.lab import Bench
+from borrow.papers.common.scoring import fitted
+from borrow.papers.svae.baselines.rotor import Rotor
+from borrow.papers.svae.behaviours import Behaviours
+from borrow.papers.svae.splits import Recipe, prepare
+from borrow.papers.svae.stopping import StopsEarly, Watch
+
+K = 5
+LENGTHS = range(1, 16)
+MEASURES = {
+    "Precision": metrics.precision,
+    "Recall": metrics.recall,
+    "F1": metrics.f1,
+    "NDCG": metrics.ndcg,
+    "1-call": metrics.one_call,
+}
+_CANDIDATES_A_PLACE = 3
+
+
+@dataclass(frozen=True)
+class Run:
+    recipe: Recipe
+    model: str
+    settings: Mapping[str, object]
+    validation_users: int | None = None
+
+
+@dataclass(frozen=True)
+class Tried:
+    ndcg: float
+    stopped_at: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """How good some lists were on one copy's test purchases."""
+
+    means: dict[str, Values]
+    """Each measure at each of `LENGTHS`."""
+    by_hand: Values
+    """For each hand of users: how many they are, and the sum of their NDCG at `K`."""
+    found: Values
+    """The test purchases that had been browsed and those that had not: how many, and how many were listed."""
+
+    @classmethod
+    def of(cls, user: Indices, lists: Sequence[Indices], truth: SparseRows, browsed: SparseRows) -> Self:
+        relevant, hits = np.diff(truth.indptr), [metrics.find_hits(items, truth) for items in lists]
+        means = {
+            name: np.array([of(each, relevant).mean() for each in hits]) for name, of in MEASURES.items()
+        }
+        sums = np.column_stack([by_hand(user), by_hand(user, metrics.ndcg(hits[K - 1], relevant))])
+        wanted = owners(truth.indptr), truth.indices
+        known, listed = browsed.holds(*wanted), SparseRows.of_lists(lists[K - 1]).holds(*wanted)
+        return cls(
+            means, sums, np.array([[kind.sum(), listed[kind].sum()] for kind in (known, ~known)], float)
+        )
+
+
+def gain(ours: Sequence[Hits], theirs: Sequence[Hits]) -> dict[str, Any]:
+    """The paired test of NDCG at `K`. A user stays whole across the copies."""
+    totals = (resample(np.sum([copy.by_hand for copy in copies], axis=0)) for copies in (ours, theirs))
+    our_ndcg, their_ndcg = (ratio(total[:, 1], total[:, 0]) for total in totals)
+    return paired_test(our_ndcg - their_ndcg, float(their_ndcg[0]), ("better", "worse"))
+
+
+def attempt(bench: Bench, run: Run) -> Tried:
+    holdout, context = bench.once(prepare, run.recipe).tuning, bench.context(task="rank")
+    users = context.random("validation users").permutation(holdout.users["target"])[: run.validation_users]
+    kind, watch = model_type(run.model), Watch.of(holdout, "target", users, K)
+    assert issubclass(kind, StopsEarly)
+    settings = kind.settings_type().parse(run.model, run.settings)
+    state = kind.train(holdout.train, settings, context, watch)
+    return Tried(watch.ndcg(kind(settings, state, holdout.train).top_k, context.executor), state.stopped_at)
+
+
+def judge(bench: Bench, run: Run) -> Hits:
+    holdout = bench.once(prepare, run.recipe).testing
+    model = fitted(run.model, run.settings, holdout.train, bench.context(run.recipe.copy, "rank"))
+    queries, eligible, truth = judged(holdout, "target", holdout.users["target"])
+    browsed = Behaviours(holdout.train, queries.history).browsed
+    return Hits.of(queries.user, _lists(model, queries, eligible), truth, browsed)
+
+
+def _lists(model: Model[Any, Any], queries: Queries, eligible: Eligible) -> list[Indices]:
+    """Of each length. Only the sequential RoToR's are not the start of the longest."""
+    if isinstance(model, Rotor) and model.settings.form == "sequential":
+        shortlists = (
+            model.settings.model_copy(update={"candidates": _CANDIDATES_A_PLACE * k}) for k in LENGTHS
+        )
+        return [
+            Rotor(settings, model.state, model.data).top_k(queries, eligible, k).items
+            for k, settings in zip(LENGTHS, shortlists, strict=True)
+        ]
+    longest = model.top_k(queries, eligible, LENGTHS[-1]).items
+    return [longest[:, :k] for k in LENGTHS]

@@ -1,0 +1,66 @@
+"""The SVAE paper's study: lists of purchases from a few purchases and more browses."""
+
+from dataclasses import replace
+
+from borrow.data.signals import Signals
+from borrow.errors import DataError, SettingError, choices
+from borrow.models.registry import model_type
+from borrow.papers.common.extras import require_torch
+from borrow.papers.common.findings import Findings
+from borrow.papers.common.lab import Lab, Protocol
+from borrow.papers.common.study import Study
+from borrow.papers.svae.findings import Outcome, findings
+from borrow.papers.svae.plan import PLANS, Plan
+from borrow.papers.svae.runs import Run, judge
+from borrow.papers.svae.search import PURCHASES_ALONE, SVAE, Search, with_latent
+from borrow.papers.svae.splits import Recipe, prepare, recipes
+
+
+def run(lab: Lab, plan: Plan) -> Findings:
+    require_torch("svae")
+    _check(lab.data, plan)
+    copies = {protocol: recipes(lab.data, plan, protocol) for protocol in lab.protocols}
+    if copies.get("paper") == copies["leak-free"]:
+        del copies["paper"]
+    outcomes = [_follow(lab, plan, protocol, each) for protocol, each in copies.items()]
+    return findings(plan, outcomes, simulated=lab.data.target.rating is not None)
+
+
+def _follow(lab: Lab, plan: Plan, protocol: Protocol, copies: list[Recipe]) -> Outcome:
+    first, *_ = lab.map("Preparing the data", prepare, copies)
+    search = Search(lab, plan, copies[0])
+    search.run()
+    methods = {model: Run(copies[0], model, {}) for model in plan.extras}
+    methods |= {method: search.chosen(method) for method in search.tries}
+    runs = [replace(chosen, recipe=copy) for chosen in methods.values() for copy in copies]
+    judged = iter(lab.map(f"Testing, {protocol}", judge, runs))
+    hits = {method: [next(judged) for _ in copies] for method in methods}
+    return Outcome(protocol, first, search, hits | {with_latent(plan.width): hits[SVAE]})
+
+
+def _check(data: Signals, plan: Plan) -> None:
+    target = data.target
+    others = [name for name in data.in_catalogue if name != data.target_name]
+    if plan.validation is not None:
+        if target.held_out is None or target.rating is not None:
+            raise SettingError(
+                "validation is for events with their own split; name its column with --column split=NAME"
+            )
+        if plan.validation not in others:
+            raise SettingError(f"there is no signal {plan.validation!r}; {choices(plan.validation, others)}")
+    if target.rating is None and not set(others) - {plan.validation}:
+        raise DataError(
+            "the study needs browses; give ratings to simulate them from, or a log with a second behaviour"
+        )
+    for model in plan.extras:
+        if "rank" not in model_type(model).tasks or model in (*PURCHASES_ALONE, "rotor", SVAE):
+            raise SettingError(f"{model} cannot be an extra row; name other models that make lists")
+
+
+STUDY = Study(
+    "SVAE: purchases from browses",
+    "Xiancong Chen, Weike Pan and Zhong Ming, “Staged variational autoencoder for heterogeneous one-class "
+    "collaborative filtering”, Journal of Computer Applications 41(12), 2021.",
+    PLANS,
+    run,
+)

@@ -1,0 +1,153 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from planted_reviews import SMALL, dataset, reviews
+
+import borrow
+from borrow.papers.acn import runs as acn_runs
+from borrow.papers.acn.claims import checks, claims
+from borrow.papers.acn.models.acn import AcnNetwork, AcnSettings
+from borrow.papers.acn.models.training_set import Lesson, Material
+from borrow.papers.acn.plan import Plan
+from borrow.papers.acn.results import Results
+from borrow.papers.acn.runs import LeakyLesson, Method, Outcome, Run, judge, split_of
+from borrow.papers.acn.splits import Cell, Group, Task, dealt, groups, overlapping
+from borrow.papers.common.lab import Bench
+from borrow.papers.common.scoring import Errors
+from borrow.studies import reproduce
+
+pytest.importorskip("torch")
+
+ROWS = reviews(("books", "music", "films", "toys"), users=60, each=3).filter(
+    (pl.col("domain") != "music") | (pl.col("user") < 50),
+    (pl.col("domain") != "toys") | (pl.col("user") < 40),
+)
+DATA = dataset(ROWS)
+TASK = Task(("books",), "films", ("books",))
+TINY = {"length": 8, "word_size": 4, "epochs": 1, "shares": "0.5"}
+TINY |= {"related": "books,films", "unrelated": "music,toys,films"}
+
+
+def bench_of(signals, folder):
+    return Bench(signals, "", folder, 0, "cpu")
+
+
+def test_users_are_dealt_50_30_20_and_shares_are_nested():
+    whole, few = (dealt(np.arange(200), share, np.random.default_rng(0)) for share in (1, 0.05))
+    assert [len(part) for part in whole] == [100, 0, 60, 40]
+    assert [len(part) for part in few] == [5, 95, 60, 40]
+    assert sorted(np.concatenate(whole)) == list(range(200))
+    np.testing.assert_array_equal(np.concatenate(few), np.concatenate(whole))
+
+
+def test_held_users_lose_their_target_rows_and_unused_ones_all(tmp_path):
+    split = split_of(bench_of(DATA.signals, tmp_path), Cell(TASK, 0.2, 0))
+    training, held = set(split.train.target.user), {*split.test.user, *split.validation.user}
+    assert (len(training), len(held), len(split.test)) == (6, 30, 54)
+    assert set(split.train.interactions["books"].user) == training | held
+    assert not training & held
+
+
+def test_tasks_follow_the_overlap_and_two_sources_are_judged_on_the_same_users(tmp_path):
+    related, unrelated = groups(DATA.signals, Plan())
+    assert [task.label for task in related.singles] == ["books → music", "books → films", "music → films"]
+    assert ([task.label for task in unrelated.singles], unrelated.both) == (["toys → films"], None)
+    splits = [
+        split_of(bench_of(DATA.signals, tmp_path), Cell(task, 1, 0))
+        for task in (related.both, *related.alone)
+    ]
+    assert len({(tuple(split.test.user), tuple(split.train.target.user)) for split in splits}) == 1
+    assert len(set(splits[1].train.interactions["books"].user)) == 50
+
+
+def test_the_filter_takes_items_then_users_once_unless_it_leaves_too_few():
+    dense = ROWS.filter(pl.len().over("domain", "item") >= 5).filter(pl.len().over("domain", "user") >= 2)
+    expected = set(dense.filter(domain="books")["user"]) & set(dense.filter(domain="films")["user"])
+    assert len(overlapping(DATA.signals, replace(TASK, least=(5, 2)))) == len(expected) < 60
+    for fewest, least in ((20, (5, 2)), (60, (1, 1))):
+        related, _ = groups(DATA.signals, Plan(item_ratings=5, user_ratings=2, fewest_shared=fewest))
+        assert related.ablated.least == least
+
+
+def test_junk_in_the_test_rows_changes_no_weight_and_no_prediction(tmp_path, monkeypatch):
+    data, cell, seen = DATA.signals, Cell(TASK, 1, 0), []
+    hidden = np.isin(data.target.user, split_of(bench_of(data, tmp_path), cell).test.user)
+    junk = replace(
+        data.target,
+        rating=np.where(hidden, np.float32(9), data.target.rating),
+        text=data.target.text.clone().scatter(np.flatnonzero(hidden), "junk taste1 junk"),
+    )
+    predicted = acn_runs.predicted
+
+    def watched(model, pairs):
+        seen.append((model.state.vocabulary.words, *model.state.weights.values(), predicted(model, pairs)))
+        return seen[-1][-1]
+
+    monkeypatch.setattr(acn_runs, "predicted", watched)
+    methods = {name: Method(name, (SMALL | {"epochs": 2},)) for name in ("acn", "catn")}
+    for signals in (data, replace(data, interactions=data.interactions | {"films": junk})):
+        judge(bench_of(signals, tmp_path), Run(cell, methods))
+    assert len(seen) == 8
+    for clean, spoiled in zip(seen[:4], seen[4:], strict=True):
+        assert all(np.array_equal(*both) for both in zip(clean, spoiled, strict=True))
+
+
+def test_only_the_papers_protocol_reads_the_held_reviews(tmp_path):
+    split, settings = split_of(bench_of(DATA.signals, tmp_path), Cell(TASK, 1, 0)), AcnSettings(word_size=4)
+    parts = Material.of(split.train, settings), AcnNetwork, settings
+    assert len(Lesson(*parts).items().words) == 4 * 90
+    assert len(LeakyLesson(*parts, split.whole_target).items().words) == 4 * 180
+
+
+@pytest.mark.parametrize(("acn", "verdict"), [(0.5, "held"), (2, "failed"), (1, "not settled")])
+def test_a_claim_follows_its_paired_tests(acn, verdict):
+    results, user = Results(), np.arange(100)
+    for name in ("cmf", "emcdr", "rdfm", "anr", "catn", "acn", "acn-noattn", "acn-cnn"):
+        errors = Errors.of(user, np.zeros(100), np.full(100, acn if name == "acn" else 1.0))
+        results.add(Cell(TASK, 1.0, 0), name, Outcome(errors, ""))
+    found = claims(checks(results, Group((TASK,)), Group(), [1.0]))
+    assert found[0].verdict == verdict
+    assert [claim.verdict for claim in found if "two sources" in claim.text] == ["not settled"] * 2
+
+
+def test_the_study_makes_every_table_and_resumes(tmp_path, monkeypatch):
+    options = {"size": "quick", "settings": TINY, "out": tmp_path, "paper_protocol": True, "device": "cpu"}
+    tables = reproduce("acn", DATA, threads=1, **options).tables
+    methods = {row[0]: row[1:] for row in tables["methods"].rows()}
+    assert list(methods)[:9] == [
+        "cmf",
+        "emcdr",
+        "rdfm",
+        "anr",
+        "catn",
+        "acn",
+        "item mean",
+        "source offset",
+        "biases",
+    ]
+    assert methods["anr"] == methods["item mean"]
+    assert methods["acn, paper's protocol"] != methods["acn"]
+    assert tables["overlap-1"]["share"].to_list() == ["100%", "50%"]
+    assert tables["ablations"]["acn"].to_list() == tables["overlap-1"]["acn"].to_list()
+    assert {"unrelated", "two-sources-unrelated", "variants", "tests", "controls"} <= tables.keys()
+    monkeypatch.setattr(acn_runs, "split_of", None)
+    assert reproduce("acn", DATA, **options).tables["runs"].equals(tables["runs"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "message"),
+    [
+        (ROWS.drop("text"), {}, "needs ratings and review text"),
+        (ROWS.filter(pl.col("user") < 15), {}, "share 20 users"),
+        (ROWS, {"related": "book,films"}, "did you mean 'books'"),
+        (ROWS, {"unrelated": "toys"}, "two or three different domains"),
+        (ROWS, {"extras": "popular"}, "cannot be an extra row"),
+        (ROWS, {"aspects": "99"}, "cannot take aspects"),
+        (ROWS, {"word_vectors": "absent.txt"}, "cannot read word vectors"),
+    ],
+)
+def test_what_cannot_run_is_refused_at_once(rows, settings, message):
+    with pytest.raises(borrow.BorrowError, match=message):
+        reproduce("acn", dataset(rows), size="quick", settings=settings)
