@@ -201,5 +201,5 @@ def test_the_password_reaches_no_traceback(postgres):
 
 def test_without_the_extra(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(DataError, match=r"pip install 'borrow\[db\]'"):
+    with pytest.raises(DataError, match=r'pip install "\.\[db\]"'):
         read_ids(f"postgresql:///shop?host={tmp_path}#items", "item")

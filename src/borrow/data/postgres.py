@@ -65,7 +65,7 @@ def read_postgres(address: str, query: str) -> pl.DataFrame:
     try:
         import psycopg
     except ImportError:
-        raise DataError("reading PostgreSQL needs psycopg; run: pip install 'borrow[db]'") from None
+        raise DataError('reading PostgreSQL needs psycopg; in the clone, run: pip install ".[db]"') from None
     options = _options(address)
     try:
         with psycopg.connect(

@@ -5,12 +5,11 @@ notice a changed callee in another file, so kernels that call one another share 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
-from numba.core.runtime import nrt
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,24 +18,11 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on first use, and keep the machine code on disk."""
-    compile_ = numba.njit(nogil=True, cache=True, fastmath=_FAST_MATH, error_model="numpy")
-    compiled: Any = compile_(function)
-    compiled._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
+    """Compile `function` on first use, and keep the machine code on disk if any cache folder is writable."""
+    compiled: Any = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    with suppress(RuntimeError):  # none is, so each process compiles for itself
+        compiled.enable_caching()
     return cast(Function, compiled)
-
-
-class _QuickCache(caching.FunctionCache):
-    """Numba imports its whole compiler, and SciPy's BLAS, before it looks in the cache: a fifth of a short
-    run. Machine code needs only the runtime, and a compile loads the rest for itself."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        nrt.rtsys.initialize(target_context)
-        target_context.refresh = lambda: None  # Numba's compiler lock is held
-        try:
-            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
-        finally:
-            del target_context.refresh
 
 
 class _FirstCompile(event.Listener):
