@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 
 from borrow.arrays import SparseRows
 from borrow.data.signals import Attributes, Interactions, Links, Signals
-from borrow.features.blocks import Block, given_blocks, review_blocks
+from borrow.features import columns
+from borrow.features.blocks import Block, attribute_blocks, link_blocks, review_blocks
 from borrow.features.terms import Vocabulary, count_words, words
 from borrow.features.topics import Topics, Writings, topics
 
@@ -18,7 +19,7 @@ HALF = 0.5**0.5
 
 
 def side_blocks(data, side):
-    blocks = given_blocks(data, side) + review_blocks(data, side)
+    blocks = attribute_blocks(data, side) + link_blocks(data, side) + review_blocks(data, side)
     return sorted(blocks, key=lambda block: (block.signal, block.name))
 
 
@@ -165,3 +166,34 @@ def test_reviews_without_themes_have_no_topics(text):
     rows = reviews([0, 1, 2], [0, 1, 2], pl.Series(text, dtype=pl.String))
     writings = Writings.of({"films": rows}, "user")
     assert Topics.of(writings, 8).encode(writings).shape == (4, 0)
+
+
+@pytest.mark.parametrize("dtype", [pl.List(pl.Float32), pl.Array(pl.Float32, 50)])
+def test_near_vectors_get_near_features(dtype):
+    random = np.random.default_rng(0)
+    group = np.arange(60) % 6
+    vectors = 100 + random.normal(size=(6, 50))[group] + random.normal(0, 0.2, (60, 50))
+    matrix = encoded(vectors.tolist(), dtype=dtype)
+    cosines, same = matrix @ matrix.T, np.equal.outer(group, group)
+    assert matrix.shape == (60, 64)
+    assert cosines[same].min() > 0.85
+    assert cosines[~same].max() < 0.7
+
+
+def test_a_vector_with_a_gap_or_of_another_size_counts_as_missing():
+    matrix = encoded([[1.0, 0.0], [3.0, 0.0], [1.0], [float("nan"), 1.0], [None, 1.0], None, []])
+    assert sorted(matrix.tolist()) == [[0, 0]] * 5 + [[0, 1], [1, 0]]
+    for useless in ([[1.0, 2.0]] * 3, [[]] * 3, [[float("inf")]] * 3):
+        assert encoded(useless, dtype=pl.List(pl.Float32)) is None
+
+
+def test_a_new_encoder_takes_one_class(monkeypatch):
+    monkeypatch.setattr(columns, "COLUMN_ENCODERS", dict(columns.COLUMN_ENCODERS))
+
+    class Postcode(columns.Tags):
+        kind = "postcode"
+        accepts = classmethod(lambda _, column: column.name == "column")
+        count = staticmethod(lambda owner, column: count_words(owner, column.str.head(2)))
+
+    monkeypatch.setattr("borrow.features.encoders.COLUMN_ENCODERS", columns.COLUMN_ENCODERS)
+    assert_array_equal(encoded(["101", "102", "201", "202"]), [[1, 0], [1, 0], [0, 1], [0, 1]])

@@ -1,7 +1,8 @@
+import numpy as np
 import polars as pl
 import pytest
-from live_shop import ITEMS, share_on_shelf, shop
-from planted import share_in_own_group
+from live_shop import ITEMS, LOG, share_on_shelf, shop
+from planted import GROUPS, share_in_own_group
 from polars.testing import assert_frame_equal
 
 import borrow
@@ -52,3 +53,36 @@ def test_an_unknown_item_or_kind_is_refused():
         shop().similar("sku-1")
     with pytest.raises(borrow.SettingError, match="'together', 'alike'"):
         shop().similar("i1", kind="near")
+
+
+def shifting(seed):
+    random, count = np.random.default_rng(seed), len(ITEMS)
+    return ITEMS.select("item").with_columns(
+        stock=random.integers(50, size=count),
+        price=np.arange(count) % GROUPS + random.random(count) / 2,
+        lager=random.integers(3, size=count),
+        score=random.random(count),
+        bay=random.choice(["north", "south"], count),
+    )
+
+
+def test_columns_that_change_or_say_nothing_of_likeness_change_no_list():
+    def fitted(items):
+        data = borrow.Dataset.from_log(LOG, target="purchase", items=borrow.ItemAttributes(items))
+        return borrow.fit(data, "popular")
+
+    plain = ITEMS.drop("stock")
+    expected, model = fitted(plain).similar(kind="alike"), fitted(plain.join(shifting(0), on="item"))
+    assert_frame_equal(model.similar(kind="alike"), expected)
+    assert model.update(tables={"items": borrow.ItemAttributes(shifting(1))}).redescribed_items == len(ITEMS)
+    assert_frame_equal(model.similar(kind="alike"), expected)
+
+
+@pytest.mark.parametrize("kind", ["number"])
+def test_a_column_that_goes_with_taste_finds_the_likes_of_an_unsold_item(kind):
+    group = np.arange(len(ITEMS)) % GROUPS
+    noise = np.random.default_rng(0).random((len(ITEMS), GROUPS)) / 5
+    column = group + noise[:, 0] if kind == "number" else np.eye(GROUPS)[group] + noise
+    items = borrow.ItemAttributes(ITEMS.select("item", about=column))
+    model = borrow.fit(borrow.Dataset.from_log(LOG, target="purchase", items=items), "popular")
+    assert share_on_shelf(model.similar("i123", 5, kind="alike"), 3) == 1

@@ -7,14 +7,9 @@ from borrow.data.signals import Links, Side, Signals
 from borrow.features.encoders import Block, fitted_attributes, fitted_reviews
 from borrow.features.terms import Entries
 
-__all__ = ["Block", "attribute_blocks", "given_blocks", "link_block", "link_blocks", "review_blocks"]
+__all__ = ["Block", "attribute_blocks", "link_block", "link_blocks", "review_blocks"]
 
 LINKS = "links"
-
-
-def given_blocks(data: Signals, side: Side) -> list[Block]:
-    """A block for each attribute column and links table that is not empty. No holdout changes these."""
-    return attribute_blocks(data, side) + link_blocks(data, side)
 
 
 def attribute_blocks(data: Signals, side: Side) -> list[Block]:

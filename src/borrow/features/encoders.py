@@ -1,7 +1,9 @@
-"""What is kept of attributes and reviews, so that new rows get the columns that the first ones got."""
+"""Fitted encoders of attributes and reviews, which give new rows the columns that the training rows got."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,16 +12,16 @@ from numpy.typing import NDArray
 
 from borrow.arrays import Indices, SparseRows, offsets, require
 from borrow.data.signals import Attributes, Interactions, Side, Signals
-from borrow.features.attributes import Kind, as_text, count, kind_of, knots_of, ranges
+from borrow.features.columns import COLUMN_ENCODERS, ColumnEncoder, Text, encoder_for
 from borrow.features.terms import Entries, Vocabulary
 
 REVIEWS = "reviews"
-_NO_ENTRIES = Entries(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+_STOCK = re.compile(r"(^|[ _-])((in)?stock|inventory|qty|quantity|availab[a-z]+|updated)($|[ _-])")
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """One way of describing every user or every item. Rows are non-negative, and unit-length or empty."""
+    """The features of every user or item from one source. Rows are non-negative, and unit-length or empty."""
 
     signal: str
     name: str
@@ -55,49 +57,38 @@ class Encoder:
 
     signal: str
     name: str
-    kind: Kind
+    kind: str
     knots: NDArray[np.float64] | None
-    """Of a quantity."""
     vocabulary: Vocabulary | None
-    """Of anything else."""
+    """These three are a `ColumnEncoder`, as it is saved."""
 
     @classmethod
-    def fitted(
-        cls, signal: str, name: str, kind: Kind, owner: Indices, values: pl.Series, n_rows: int
+    def fit(
+        cls, signal: str, name: str, kind: type[ColumnEncoder], owner: Indices, values: pl.Series, n_rows: int
     ) -> tuple[Self, Block]:
-        """An encoder for values without nulls, and their block, which shares the counting of terms."""
-        if kind == "quantity":
-            encoder = cls(signal, name, kind, knots_of(values), None)
-            return encoder, encoder.encode(owner, values, n_rows)
-        counts = count(kind, owner, values)
-        vocabulary = Vocabulary.of(counts, n_rows)
-        block = Block.of_entries(signal, name, vocabulary.tf_idf(counts), (n_rows, len(vocabulary)))
-        return cls(signal, name, kind, None, vocabulary), block
+        """An encoder for values without nulls, and their block."""
+        fitted, entries = kind.fit(owner, values, n_rows)
+        block = Block.of_entries(signal, name, entries, (n_rows, fitted.n_columns))
+        return cls(signal, name, kind.kind, fitted.numbers, fitted.vocabulary), block
+
+    @cached_property
+    def fitted(self) -> ColumnEncoder:
+        return COLUMN_ENCODERS[self.kind](numbers=self.knots, vocabulary=self.vocabulary)
 
     @property
     def n_columns(self) -> int:
-        return len(self.vocabulary or ()) if self.knots is None else len(self.knots)
+        return self.fitted.n_columns
 
     def encode(self, owner: Indices, values: pl.Series | None, n_rows: int) -> Block:
-        """Values that it cannot place, such as a new category, leave their row empty."""
-        entries = _NO_ENTRIES
+        """A value that was never seen, such as a new category, leaves its row empty."""
+        entries = Entries.empty()
         if values is not None and self.n_columns and values.null_count() < len(values):
-            owner, values = _present(owner, values)
-            if self.knots is not None:
-                entries = ranges(owner, values, self.knots)
-            elif self.vocabulary is not None and self.kind == "category":
-                entries = self.vocabulary.weigh(owner, as_text(values), np.ones_like(owner))
-            elif self.vocabulary is not None:
-                entries = self.vocabulary.tf_idf(count(self.kind, owner, values))
+            entries = self.fitted.transform(*_present(owner, values))
         return Block.of_entries(self.signal, self.name, entries, (n_rows, self.n_columns))
 
     def check(self) -> None:
-        if self.vocabulary is not None:
-            require(self.knots is None and self.kind != "quantity", "an encoder is of two kinds")
-            self.vocabulary.check()
-        else:
-            require(self.knots is not None and self.knots.ndim == 1, "an encoder has no columns")
-            require(self.n_columns > 1, "an encoder has too few knots")
+        require(self.kind in COLUMN_ENCODERS, f"an encoder is of the unknown kind {self.kind!r}")
+        self.fitted.check()
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,12 +135,14 @@ class Encoders:
 
 
 def fitted_attributes(data: Signals, side: Side) -> Iterator[tuple[Encoder, Block]]:
-    """For each column that tells some rows from others."""
+    """For each column that tells some rows from others, and is not for rules only."""
     for signal, attributes in sorted(data.attributes.items()):
         for name in sorted(attributes.table.columns) if attributes.side == side else ():
             owner, values = _present(attributes.index, attributes.table[name])
-            if len(values):
-                encoder, block = Encoder.fitted(signal, name, kind_of(values), owner, values, data.size(side))
+            if len(values) and not _is_for_rules(attributes, values):
+                encoder, block = Encoder.fit(
+                    signal, name, encoder_for(values), owner, values, data.size(side)
+                )
                 if encoder.n_columns:
                     yield encoder, block
 
@@ -159,9 +152,19 @@ def fitted_reviews(data: Signals, side: Side) -> Iterator[tuple[Encoder, Block]]
     for signal, rows in (data.interactions if side == "user" else data.in_catalogue).items():
         if rows.text is not None:
             owner, texts = _present(getattr(rows, side), rows.text)
-            encoder, block = Encoder.fitted(signal, REVIEWS, "text", owner, texts, data.size(side))
+            encoder, block = Encoder.fit(signal, REVIEWS, Text, owner, texts, data.size(side))
             if encoder.n_columns:
                 yield encoder, block
+
+
+def is_number(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean
+
+
+def _is_for_rules(attributes: Attributes, column: pl.Series) -> bool:
+    """Today's stock says nothing of what an item is, and gives away what has lately sold."""
+    is_stock = attributes.side == "item" and is_number(column) and bool(_STOCK.search(column.name))
+    return is_stock or column.name in attributes.rules_only
 
 
 def _present(owner: Indices, values: pl.Series) -> tuple[Indices, pl.Series]:

@@ -25,6 +25,10 @@ class Entries(NamedTuple):
     column: NDArray[np.integer]
     value: NDArray[np.float64]
 
+    @classmethod
+    def empty(cls) -> "Entries":
+        return cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+
 
 def words(texts: pl.Series) -> pl.Series:
     """A list of tokens for each text: its words or, in unspaced scripts, characters and pairs of them."""
@@ -62,7 +66,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, counts: pl.DataFrame, n_owners: int) -> Self:
-        """A term of one owner links nobody, and a term of all tells nobody apart."""
+        """Without the terms that only one owner has, or that all have."""
         kept = (
             counts.group_by("term")
             .len("owners")
@@ -74,6 +78,11 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.terms)
+
+    def keeping(self, used: pl.Series) -> Self:
+        """Any other term gives way to a placeholder, so that every column stays where it is."""
+        placeholders = "\0" + pl.int_range(len(self), eager=True).cast(pl.String)
+        return type(self)(self.terms.zip_with(self.terms.is_in(used.implode()), placeholders), self.rarity)
 
     def tf_idf(self, counts: pl.DataFrame) -> Entries:
         """Terms that it lacks are left out."""
