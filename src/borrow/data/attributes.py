@@ -11,11 +11,17 @@ from borrow.data.columns import Columns
 from borrow.data.ids import composed
 from borrow.data.reading import counted
 from borrow.data.values import UnreadableError
+from borrow.errors import DataError
+
+VECTOR = pl.List(pl.Float32)
+"""The type of a column of embeddings, which are finite and of one length."""
 
 _PROSE = re.compile(r"title|name$|description|summary", re.IGNORECASE)
 _CODE = r"^[+-]?0[0-9]|[0-9]{16}$"
 """Digits that a number would not keep: a postcode's leading zero, or a barcode's length."""
 _FAILED_FORMULA = r"(?i)^(#[a-z/0]+[!?]|[+-]?inf(inity)?)$"
+_BRACKETED = r"(?i)^\[(?:[\s,]*[+-]?(?:[0-9.]+(?:e[+-]?[0-9]+)?|nan|inf(?:inity)?|null))*\s*\]$"
+"""Numbers as JSON, NumPy and pgvector write them."""
 _LISTS_AT_LEAST = 0.02
 _MOSTLY = 0.75
 
@@ -40,13 +46,16 @@ def _is_flat(dtype: pl.DataType) -> bool:
 
 
 def typed(column: pl.Series, table: Columns) -> pl.Series:
-    """A column as Int64, Float64, Boolean, Datetime in UTC, String, or a list of String."""
-    if column.dtype in (pl.List, pl.Array):
+    """A column as Int64, Float64, Boolean, Datetime in UTC, String, a list of String, or `VECTOR`."""
+    if isinstance(column.dtype, pl.List | pl.Array):
+        inner = column.dtype.inner
+        if inner.is_float() or (isinstance(inner, pl.Decimal) and inner.scale):
+            return vectors(column)
         return _tidy_lists(column.cast(pl.List(pl.String)))
     if column.dtype == pl.Boolean:
         return column
     if column.dtype in (pl.Date, pl.Datetime):
-        return datetimes(column.dt.epoch("s"))
+        return datetimes(times.seconds(column, None))
     if column.dtype == pl.Duration:
         return column.dt.total_seconds()
     if column.dtype.is_integer() and column.cast(pl.Float64).abs().lt(10**15).all():
@@ -68,6 +77,8 @@ def _from_text(text: pl.Series, table: Columns) -> pl.Series:
         return cells
     if (answers := values.booleans(cells)).null_count() == cells.null_count():
         return answers
+    if present.str.contains(_BRACKETED).all() and present.str.contains(".", literal=True).any():
+        return vectors(cells)
     has_codes = present.filter(~present.str.contains("[.,]")).str.contains(_CODE).any()
     if present.str.contains(r"\d").all():
         with suppress(UnreadableError):
@@ -84,6 +95,23 @@ def _from_text(text: pl.Series, table: Columns) -> pl.Series:
     return cells
 
 
+def vectors(column: pl.Series, like: pl.Series | None = None) -> pl.Series:
+    """Lists of numbers, or text that spells them, as `VECTOR`. They must be as long as those of `like`."""
+    name, fix = column.name, "correct it, or leave the column out"
+    if column.dtype not in (pl.List, pl.Array):
+        column = column.cast(pl.String).str.extract_all(r"[^\s,|\[\]]+")
+    column = column.arr.to_list() if column.dtype == pl.Array else column
+    column = _empty_as_gaps(column.cast(VECTOR, strict=False)).rename(name)
+    present = column.drop_nulls()
+    lengths = pl.concat([present.list.len(), (present if like is None else like).list.len()])
+    if lengths.min() != lengths.max():
+        found = f"{lengths.min()!s} and of {lengths.max()!s} numbers"
+        raise DataError(f"column {name!r} holds vectors of {found}, and all must have one length; {fix}")
+    if len(present) and not present.explode().is_finite().fill_null(False).all():
+        raise DataError(f"a vector in column {name!r} has a value that is not a finite number; {fix}")
+    return column
+
+
 def _narrowest(numbers: pl.Series) -> pl.Series:
     is_whole = (numbers == numbers.round()) & (numbers.abs() < 2.0**53)
     return numbers.cast(pl.Int64) if is_whole.all() else numbers
@@ -95,7 +123,10 @@ def datetimes(seconds: pl.Series) -> pl.Series:
 
 def _tidy_lists(lists: pl.Series) -> pl.Series:
     entry = pl.element().str.strip_chars().str.normalize("NFC")
-    lists = lists.list.eval(entry.filter(entry != ""))
+    return _empty_as_gaps(lists.list.eval(entry.filter(entry != "")))
+
+
+def _empty_as_gaps(lists: pl.Series) -> pl.Series:
     return lists.to_frame("list").select(pl.when(pl.first().list.len() > 0).then(pl.first())).to_series()
 
 
@@ -117,6 +148,8 @@ def _merged(ids: pl.Series, column: pl.Series) -> pl.Series:
     rows = pl.DataFrame({"id": ids, "value": column})
     value = pl.col("value").drop_nulls()
     by_id = rows.group_by("id")
+    if column.dtype == VECTOR:
+        return rows.sort("id", "value", nulls_last=True).unique("id", keep="first").sort("id")["value"]
     if column.dtype == pl.List:
         by_id = rows.explode("value").group_by("id")
     elif column.dtype != pl.String or by_id.agg(value.n_unique() > 1)["value"].sum() <= ids.n_unique() / 2:

@@ -43,7 +43,9 @@ def _instants(text: pl.Series) -> pl.Series:
 _LIST = _Type(
     "to_json(ARRAY(SELECT unnest({})::text))", lambda text: text.str.json_decode(pl.List(pl.String))
 )
+_FLOATS = _LIST._replace(read=lambda text: _LIST.read(text).cast(pl.List(pl.Float64)))
 _TYPES = {
+    **dict.fromkeys(("_float4", "_float8"), _FLOATS),
     **dict.fromkeys(("int2", "int4", "int8"), _Type("{}", lambda text: text.cast(pl.Int64))),
     **dict.fromkeys(("numeric", "money"), _Type("{}::numeric", _exact)),
     **dict.fromkeys(("date", "timestamp", "timestamptz"), _Type("{}::timestamp", _instants)),
@@ -102,7 +104,7 @@ def _copied(server: "Connection[Any]", query: str) -> pl.DataFrame:
         "SELECT oid, typname, typcategory = 'A' FROM pg_type WHERE oid = ANY(%s)",
         [[column.type_code for column in columns]],
     )
-    by_code = {code: _LIST if is_array else _TYPES.get(name, _Type()) for code, name, is_array in known}
+    by_code = {code: _TYPES.get(name, _LIST if is_array else _Type()) for code, name, is_array in known}
     types = {f"c{n}": by_code[column.type_code] for n, column in enumerate(columns)}
     written = ", ".join(f"{kind.written.format(name)} AS {name}" for name, kind in types.items())
     copying = (

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import polars as pl
 
 from borrow.data.archives import tables_among
@@ -157,4 +158,5 @@ def from_pandas_column(column: Any) -> pl.Series:
         return pl.Series(column.to_numpy(f"{column.dtype.kind}8[us]"))
     if column.dtype.kind in "biuf" and hasattr(column.dtype, "str"):
         return pl.Series(column.to_numpy(), nan_to_null=True)
-    return pl.Series(column.astype(object).where(column.notna(), None).tolist(), strict=False)
+    cells = column.astype(object).where(column.notna(), None).tolist()
+    return pl.Series([cell.tolist() if type(cell) is np.ndarray else cell for cell in cells], strict=False)
