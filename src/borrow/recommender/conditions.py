@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import Mask
-from borrow.data.where import parsed
-from borrow.errors import DataError, SettingError
+from borrow.data.sql import ConditionError, Operand, rows_meeting
+from borrow.errors import SettingError
 
 _LONGEST = 2_000
 _QUOTED = re.compile(r"""(?<![\w&])(?:'(?:[^'\\]|'')*'|"[^"\\]*")""")
@@ -26,18 +26,10 @@ def meeting(condition: str, column: Callable[[str], pl.Series], n_items: int) ->
     """An item for which the condition is unknown, as when it lacks the attribute, does not meet it."""
     _check_plain(condition)
     try:
-        expression, _ = parsed(condition)
-        operands = pl.DataFrame({name: column(name) for name in expression.meta.root_names()})
-        met = operands.select(expression).to_series()
-    except SettingError:
-        raise
-    except DataError as error:  # in the words of a log's --where
-        raise _unusable(condition, "it is not SQL") from error
-    except (ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise _unusable(condition, str(error).strip().partition("\n")[0][:200]) from error
-    if not operands.width or met.dtype != pl.Boolean or len(met) != n_items:
-        raise _unusable(condition, "it is not true or false of each item")
-    return np.array(met.fill_null(False), np.bool_)
+        met = rows_meeting(condition, lambda name, _: Operand(column(name)))
+    except ConditionError as cause:
+        raise _unusable(condition, str(cause)) from cause
+    return np.array(met, np.bool_).reshape(n_items)
 
 
 def _check_plain(condition: str) -> None:
