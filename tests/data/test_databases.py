@@ -100,6 +100,43 @@ def test_ids_decimals_zones_and_nulls(database):
     assert set(data.signals.attributes["items"].table.rows()) == {(1.125, "Thé"), (None, None)}
 
 
+def test_a_mistyped_column_in_quotes_is_refused(database):
+    with pytest.raises(DataError, match="usr_id"):
+        read_pairs(f'{database}#SELECT "usr_id" AS "user", sku FROM "order"')
+    query = f"""{database}#SELECT "sku" FROM "order" WHERE sku = 'salt, "coarse"' -- it's "so"."""
+    assert read_ids(query, "item").to_list() == ['salt, "coarse"']
+
+
+def test_sqlites_julian_days_are_times(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        connection.executescript(SHOP)
+    query = 'SELECT customer, sku, julianday(created_at) AS ts FROM "order"'
+    assert read_pairs(f"{tmp_path}/shop.db#{query}")["time"].to_list() == [*4 * [MOMENT], None]
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_S", "TIMESTAMP_NS"])
+def test_duckdbs_infinity_is_a_gap_and_its_own_types_do_not_stop_a_read(tmp_path, kind):
+    duckdb.connect(tmp_path / "shop.duckdb").close()
+    others = (
+        "INTERVAL 2 HOUR AS wait, [INTERVAL 1 DAY] AS waits, union_value(n := 2) AS either, "
+        "'10:00:00+01'::TIMETZ AS clock, {'a': union_value(n := 2)} AS nested, "
+        "'101'::BIT AS bits, uuid() AS tag, 1::HUGEINT AS big"
+    )
+    rows = "VALUES ('infinity'), ('-infinity'), ('1970-01-02')"
+    source = (
+        f"{tmp_path}/shop.duckdb#SELECT 1 AS user, x AS item, x::{kind} AS ts, {others} FROM ({rows}) t(x)"
+    )
+    assert read_pairs(source)["time"].to_list() == [None, None, 86_400]
+    data = borrow.Dataset.from_log(source, items=borrow.ItemAttributes(source))
+    assert data.signals.attributes["items"].table["wait"].to_list() == [7200] * 3
+
+
+def test_an_array_of_floats_is_a_vector(postgres):
+    items = borrow.ItemAttributes(f"{postgres}#SELECT '7' AS sku, ARRAY[0.5, 2]::real[] AS embedding")
+    data = borrow.Dataset.from_log(f"{postgres}#order", items=items)
+    assert data.signals.attributes["items"].table["embedding"].to_list() == [[0.5, 2]]
+
+
 def test_a_query_is_any_input(database):
     query = f"{database}#SELECT sku, sku FROM products WHERE sku LIKE '0%' AND 4/2 = 2 -- a #comment"
     assert read_ids(query, "item", named={"item": 2}).to_list() == ["007"]

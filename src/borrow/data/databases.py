@@ -22,6 +22,10 @@ _SOURCE = re.compile(
 )
 _QUERY = re.compile(r"[\s(]*(--|/\*|(select|with|from|values)[\s(*])", re.IGNORECASE)
 _SQLITE_MARK = b"SQLite format 3\0"
+_SQLITE_QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)\"""", re.DOTALL)
+_NOT_IN_POLARS = re.compile(
+    r"\b(UNION\(|(INTERVAL|VARIANT|BIT|BIGNUM|VARINT|GEOMETRY|TIME WITH TIME ZONE)\b)"
+)
 _BATCH_ROWS = 100_000
 
 
@@ -95,12 +99,27 @@ def _duckdb(path: Path, query: str) -> pl.DataFrame:
             connection.execute("SET TimeZone = 'UTC'")
             result = connection.sql(query)
             check_width(len(result.columns))
-            names = enumerate(distinct_names(result.columns), start=1)
-            return pl.DataFrame(
-                result.select(*(duckdb.SQLExpression(f"#{n}").alias(name) for n, name in names))
+            columns = enumerate(zip(distinct_names(result.columns), result.types, strict=True), start=1)
+            cells = (
+                duckdb.SQLExpression(_readable(f"#{n}", str(kind))).alias(name) for n, (name, kind) in columns
             )
+            return pl.DataFrame(result.select(*cells))
     except duckdb.Error as error:
         raise refusal(error) from None
+
+
+def _readable(column: str, kind: str) -> str:
+    """A DuckDB column in a type that Polars has. An interval is its seconds, as from PostgreSQL."""
+    if kind == "INTERVAL":
+        return f"epoch({column})"
+    if kind == "TIMESTAMP_S":
+        return f"{column}::TIMESTAMP"
+    return f"{column}::VARCHAR" if _NOT_IN_POLARS.search(kind) else column
+
+
+def _backticked(quoted: re.Match[str]) -> str:
+    """SQLite takes an unknown name in double quotes for text, and one in backticks for a mistake."""
+    return quoted[0] if quoted[1] is None else "`" + quoted[1].replace('""', '"').replace("`", "``") + "`"
 
 
 def _sqlite(path: Path, query: str) -> pl.DataFrame:
@@ -108,7 +127,7 @@ def _sqlite(path: Path, query: str) -> pl.DataFrame:
 
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
-            cursor = connection.execute(f"SELECT * FROM ({query}\n)")
+            cursor = connection.execute(f"SELECT * FROM ({_SQLITE_QUOTED.sub(_backticked, query)}\n)")
             names = distinct_names([column[0] for column in cursor.description])
             batches = [pl.DataFrame(schema=dict.fromkeys(names, pl.Null))]
             while rows := cursor.fetchmany(_BATCH_ROWS):
