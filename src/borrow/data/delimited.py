@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from codecs import BOM_UTF8
 from dataclasses import replace
 from itertools import accumulate, islice
 
@@ -23,24 +22,32 @@ _FEW_COLUMNS = 8
 
 _TOO_MANY_CELLS = "a row has more cells than the header; put quotes round text that holds a separator"
 _STRAY_QUOTE = "a quote is out of place; put quotes round a cell that holds one, and double the one inside"
-_UNMARKED = ["utf_16_le", "utf_16_be"]
+_UNKNOWN_ENCODING = "it is not text in a known encoding; name one with --encoding"
 _SEPARATORS = ",;\t|"
 _QUOTED_OR_CR = re.compile(rb'((?<![^,;\t|\r\n])"(?:[^"]++|"")*+")|\r\n?')
 _UNIT_SEPARATOR = "\x1f"
 
 
 def utf8(data: bytes, encoding: str | None) -> tuple[bytes, str | None]:
-    """The text in UTF-8 with Unix line ends, and the encoding that it had if that is only a guess."""
-    guess = None
-    if encoding is not None or not data.isascii() or b"\0" in data:
-        name = _encoding(data, encoding)
-        guess = None if encoding or name.startswith("utf") else name
-        try:
-            text = data.decode(name)
-        except UnicodeError:
-            raise DataError("it is not text in a known encoding; name one with --encoding") from None
-        data = (data if name == "utf_8" else text.encode()).removeprefix(BOM_UTF8)
-    return _with_unix_line_ends(data), guess
+    """The text in UTF-8 with Unix line ends, and the encoding that it had if that is only a guess.
+
+    A named encoding is for files that are not Unicode: one command may read both kinds.
+    """
+    name = encoding or "cp1252"
+    if not data.isascii():
+        from charset_normalizer import from_bytes
+
+        # Ids look like noise to a detector, so nothing is ruled out for that alone.
+        unicode = from_bytes(data, cp_isolation=["utf_8", "utf_16"], threshold=10).best()
+        name = unicode.encoding if unicode else name
+    guess = None if encoding or data.isascii() or name.startswith("utf") else name
+    try:
+        text = data if data.isascii() and not encoding else data.decode(name).removeprefix("\ufeff").encode()
+    except UnicodeError:
+        raise DataError(_UNKNOWN_ENCODING) from None
+    if b"\0" in text[:2]:
+        raise DataError(_UNKNOWN_ENCODING)
+    return _with_unix_line_ends(text), guess
 
 
 def _with_unix_line_ends(text: bytes) -> bytes:
@@ -50,22 +57,6 @@ def _with_unix_line_ends(text: bytes) -> bytes:
         # Where lines end in LF, a CR within quotes is text, as in what borrow itself writes.
         return _QUOTED_OR_CR.sub(lambda found: found[1] or b"\n", text)
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-
-def _encoding(data: bytes, named: str | None) -> str:
-    """A named encoding is for files that are not Unicode: one command may read both kinds."""
-    from charset_normalizer import from_bytes
-
-    known = ["utf_16"] if named and data.isascii() else ["utf_8", "utf_16"]
-    if not named:
-        # Every separator has a NUL in UTF-16. Without one, any pairs of bytes could pass for Chinese.
-        known += ["cp1252", *(_UNMARKED if b"\0" in data else ())]
-    # Ids look like noise to a detector, so nothing is ruled out for that alone.
-    matches = from_bytes(data, cp_isolation=known, threshold=10, preemptive_behaviour=False)
-    # Beyond ASCII, no other text is valid UTF-8 by chance, however much likelier its letters may look.
-    if not data.isascii() and any("utf_8" in match.could_be_from_charset for match in matches):
-        return "utf_8"
-    return best.encoding if (best := matches.best()) else named or "utf_8"
 
 
 def read_delimited(data: bytes, suffix: str, wanted: Wanted, encoding: str | None) -> Sheet:
