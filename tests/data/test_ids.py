@@ -127,3 +127,11 @@ def test_text_from_a_typed_source_is_taken_as_it_is():
     assert rows_of(Dataset.from_log(pl.DataFrame({"user": users, "item": 1}))) == [
         (user, 1) for user in users
     ]
+
+
+def test_ids_that_merge_over_a_thousands_separator_are_noted():
+    data = Dataset.from_log(
+        pl.DataFrame({"user": ["17,850", "17850", "9"], "item": "tea"}), where="user != '9'"
+    )
+    assert data.ids.users.ids.to_list() == ["17850"]
+    assert [note.count for note in data.reading.notes if note.kind == "grouped-digits"] == [1]

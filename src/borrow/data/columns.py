@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Self
 
 import polars as pl
 
 from borrow.data import times, values
 from borrow.data.codes import Coded
+from borrow.data.ids import GROUPED_DIGITS
 from borrow.data.limits import check_width
 from borrow.data.reading import Conventions, Note, TableReading, counted, noted
 from borrow.data.roles import Wanted
@@ -106,7 +106,13 @@ class Columns:
         return column if self.sheet.kept is None else column.filter(self.sheet.kept)
 
     def ids(self, role: str) -> Coded:
-        return Coded.of(self[role], partial(values.clean_ids, textual=self.sheet.textual))
+        def cleaned(ids: pl.Series) -> pl.Series:
+            if ids.dtype == pl.String and (count := int(ids.str.contains(GROUPED_DIGITS).sum())):
+                found = f"thousands separators in {counted(count, f'{role} id')} are ignored"
+                self.note("grouped-digits", count, f"{found}: 1,000 and 1000 are one id")
+            return values.clean_ids(ids, self.sheet.textual)
+
+        return Coded.of(self[role], cleaned)
 
     def names(self, role: str) -> Coded:
         return Coded.of(self[role], values.clean_names)

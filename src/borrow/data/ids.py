@@ -19,7 +19,7 @@ _FEW_IDS = 1000
 _HASHED_AT_ONCE = 1 << 16
 _NO_BREAK = "[\xa0\u202f]"
 _MAY_VARY = r"[^\x00-\x7f]|[ ,']"
-_GROUPED_DIGITS = r"^[1-9][0-9]{0,2}([\p{Zs},'\x{2019}][0-9]{3})+$"
+GROUPED_DIGITS = r"^[1-9][0-9]{0,2}([\p{Zs},'\x{2019}][0-9]{3})+$"
 
 
 def spelling(ids: pl.Series) -> pl.Series:
@@ -34,7 +34,7 @@ def comparable(ids: pl.Series) -> pl.Series:
     text = spelling(ids)
     if ids.dtype.is_integer() or not text.str.contains(_MAY_VARY).any():
         return text
-    grouped = text.str.contains(_GROUPED_DIGITS).fill_null(False)
+    grouped = text.str.contains(GROUPED_DIGITS).fill_null(False)
     return text.str.replace_all(r"\D", "").zip_with(grouped, composed(text))
 
 
