@@ -9,6 +9,7 @@ import polars as pl
 from borrow.arrays import NONE, Indices, SparseRows, offsets
 from borrow.data.codes import Coded, present, renumbering, translated
 from borrow.data.ids import IdMap, Ids, in_one_type
+from borrow.data.order_ids import order_numbers
 from borrow.data.side_tables import Described, Linked
 from borrow.data.signals import Attributes, Interactions, Links, Signals
 
@@ -70,7 +71,10 @@ def index(
         name: _indexed(logs.pop(name), users, items[domain], orders) for name, domain in domains.items()
     }
     n_users = _number_guests(frames, len(ids.users), len(orders.map))
-    _number_gaps(frames, "order", len(orders.map))
+    numbers = order_numbers(orders.map.ids)
+    for name in [name for name, frame in frames.items() if "order" in frame.columns]:
+        frames[name] = frames[name].with_columns(order=translated(frames[name]["order"].to_numpy(), numbers))
+    _number_gaps(frames, "order", 0)
     sides = {"user": (ids.users, n_users), "item": (ids.items, len(ids.items))}
     signals = Signals(
         n_users,

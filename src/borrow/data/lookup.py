@@ -9,6 +9,8 @@ import polars as pl
 
 from borrow.arrays import NONE, Indices
 from borrow.data.ids import IdMap, comparable, tidy
+from borrow.data.roles import plain_name
+from borrow.data.signals import Signals
 
 Id = str | int
 
@@ -46,6 +48,17 @@ def compared(ids: Sequence[Id]) -> list[str]:
     """As `ids.comparable`, which only unusual spellings need."""
     texts = list(map(str, ids))
     return texts if _ONE_SPELLING.fullmatch("".join(texts)) else comparable(tidy(pl.Series(texts))).to_list()
+
+
+def signal_named(given: str, data: Signals) -> str | None:
+    """The signal of events or ratings that a name, or its domain's, stands for, whatever its spelling."""
+    if given in data.interactions:
+        return given
+    plain, signals = plain_name(given), data.interactions.items()
+    found = [name for name, _ in signals if plain_name(name) == plain] or [
+        name for name, rows in signals if rows.domain and plain_name(rows.domain) == plain
+    ]
+    return found[0] if len(found) == 1 else None
 
 
 def _key(text: str) -> int:

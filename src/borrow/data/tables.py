@@ -71,8 +71,12 @@ class AttributeTable(Table):
     side: ClassVar[Side]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ItemAttributes(AttributeTable):
     """An item column, then any others: categories, `a|b|c` lists, numbers, dates or free text."""
+
+    rules_only: Sequence[str] = ()
+    """Columns that rules may read, and no model learns from."""
 
     side = "item"
     required = ("item",)

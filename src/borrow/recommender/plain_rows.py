@@ -12,6 +12,7 @@ from borrow.arrays import NONE, SparseRows
 from borrow.data.attributes import datetimes
 from borrow.data.lookup import Id, compared
 from borrow.data.merging import Form, Lines, lines_where
+from borrow.data.order_ids import order_numbers
 from borrow.data.roles import plain_name
 from borrow.data.signals import Attributes, Side, Signals
 from borrow.data.tables import Feedback, ItemAttributes, Table, UserAttributes
@@ -99,12 +100,7 @@ def columns_of(rows: list[Row], form: Form) -> Lines:
             "text", column("text", lambda text: _text(text, "text").strip(), ""), pl.String
         )
     if "order" in given:
-        orders = column("order", lambda order: str(checked_id(order, "order")), None)
-        codes: dict[object, int] = {}
-        numbered = [
-            codes.setdefault(at if order is None else order, len(codes)) for at, order in enumerate(orders)
-        ]
-        lines["order"] = np.array(numbered, np.int32)
+        lines["order"] = order_numbers(_id_column(rows, "order"))
     return lines
 
 
@@ -156,9 +152,13 @@ def tables_of(
         lines = columns_of(rows, form)
         if "time" in lines:
             lines["timestamp"] = datetimes(pl.Series(lines.pop("time")))
+        if "order" in lines:
+            lines["order"] = _id_column(rows, "order")
         frame = pl.DataFrame({"user": _id_column(rows, "user"), "item": _id_column(rows, "item"), **lines})
         tables[name] = Feedback(
-            frame, columns={role: role for role in frame.columns}, domain=form.stored.domain
+            frame,
+            columns=dict.fromkeys(Feedback.optional) | {role: role for role in frame.columns},
+            domain=form.stored.domain,
         )
     for kind, given in ((ItemAttributes, items), (UserAttributes, users)):
         rows = checked_rows(given, None)
@@ -172,10 +172,10 @@ def tables_of(
 
 
 def _id_column(rows: list[Row], role: str, needed: bool = False) -> pl.Series:
-    """Only an event may lack its user, who is then a guest."""
+    """An event may lack its order, or its user, who is then a guest."""
     given = (row.get(role) for row in rows)
     ids = [
-        None if one is None and role == "user" and not needed else str(checked_id(one, role)) for one in given
+        None if one is None and role != "item" and not needed else str(checked_id(one, role)) for one in given
     ]
     return pl.Series(role, ids, pl.String)
 
