@@ -31,7 +31,13 @@ _SYMBOLS = {
     **dict.fromkeys(("or", "when", "then"), "|"),
     **dict.fromkeys(("like", "ilike"), "l"),
     **dict.fromkeys(("true", "false", "null"), "?"),
-    "and": "&", "not": "!", "in": "i", "between": "b", "(": "(", ")": ")", ",": ",",
+    "and": "&",
+    "not": "!",
+    "in": "i",
+    "between": "b",
+    "(": "(",
+    ")": ")",
+    ",": ",",
 }
 _COMPARISON = re.compile(r"(?<=[(&|!])(?:c=v|v=c|c!?(?:i\(v(?:,v)*\)|bv&v|lv))(?=[)&|])")
 """Matches the tokens' symbols, in which `c` is a column and `v` a value."""
