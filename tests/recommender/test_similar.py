@@ -74,8 +74,9 @@ def test_columns_that_change_or_say_nothing_of_likeness_change_no_list():
     plain = ITEMS.drop("stock")
     expected, model = fitted(plain).similar(kind="alike"), fitted(plain.join(shifting(0), on="item"))
     assert_frame_equal(model.similar(kind="alike"), expected)
-    assert model.update(tables={"items": borrow.ItemAttributes(shifting(1))}).redescribed_items == len(ITEMS)
-    assert_frame_equal(model.similar(kind="alike"), expected)
+    updated = model.update({"items": borrow.ItemAttributes(shifting(1))})
+    assert updated.last_update.redescribed_items == len(ITEMS)
+    assert_frame_equal(updated.similar(kind="alike"), expected)
 
 
 @pytest.mark.parametrize("kind", ["number"])
