@@ -1,6 +1,7 @@
 """Dataclasses of arrays to a small JSON outline plus named arrays, and back again by their type hints.
 
 A file never names a class or a function: what is built is decided by the type that the caller asks for.
+A base class with a classmethod `variants` stands for any of the dataclasses that it returns, by their `name`.
 """
 
 import io
@@ -31,7 +32,8 @@ def pack(value: Any, arrays: Arrays) -> Any:
         pl.DataFrame(value).rechunk().write_parquet(buffer, statistics=False)
         return pack(np.frombuffer(buffer.getbuffer(), np.uint8), arrays)
     if names := _field_names(type(value)):
-        return {name: pack(getattr(value, name), arrays) for name in names}
+        outline = {name: pack(getattr(value, name), arrays) for name in names}
+        return [value.name, outline] if hasattr(value, "variants") else outline
     if isinstance(value, dict):
         return {key: pack(entry, arrays) for key, entry in value.items()}
     if isinstance(value, tuple):
@@ -84,6 +86,11 @@ class Unpacker:
         if origin is tuple:
             kinds = [arguments[0]] * len(_as(list, outline)) if arguments[-1] is ... else arguments
             return tuple(self.unpack(*entry) for entry in zip(kinds, _as(list, outline), strict=True))
+        if hasattr(kind, "variants"):
+            name, outline = _as(list, outline)
+            known = {each.name: each for each in kind.variants() if issubclass(each, kind)}
+            require(name in known, f"it needs the {kind.__name__} {name!r}, which is not registered")
+            kind = known[name]
         if origin is None and _field_names(kind):
             return self._record(kind, _as(dict, outline))
         if origin is Literal:
