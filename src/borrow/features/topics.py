@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from borrow.arrays import Floats, check_shape, offsets, require
 from borrow.data.signals import Interactions, Side
 from borrow.features.encoders import REVIEWS, Block
+from borrow.features.svd import randomised_svd
 from borrow.features.terms import Vocabulary, count_words
 from borrow.kernels.factors import multiply, padded
 
 Standards = dict[str, tuple[float, float]]
 """The mean and the standard deviation of each signal's ratings."""
 
-_SPARE_TOPICS = 8
-_ROUNDS = 4
+_SMALLEST_VALUE = 0.01
+_ROUNDING = 1e-3
+"""Singular values below this share of the largest are rounding error."""
 _DAMPING = 2
 
 
@@ -138,27 +140,21 @@ def topics(block: Block, count: int) -> Floats:
 
 
 def _components(block: Block, count: int) -> tuple[Floats, Floats]:
-    """`P` and `c` such that `row·P - c` are a filled row's coordinates, of squared length 1 on average.
-
-    They are found by randomised subspace iteration.
-    """
+    """`P` and `c` such that `row·P - c` are a filled row's coordinates, of squared length 1 on average."""
     filled = np.diff(block.matrix.indptr) > 0
     if not filled.any():
         return np.zeros((block.n_columns, 0), np.float32), np.zeros(0, np.float32)
     words = block.to_scipy()[filled]
-    shape = (words.shape[0], min(count + _SPARE_TOPICS, *words.shape))
-    basis = np.random.default_rng(0).standard_normal(shape, np.float32)
-    for _ in range(_ROUNDS):
-        directions = words.T @ (basis - basis.mean(axis=0))
-        along = words @ directions
-        basis, triangle = np.linalg.qr(along - along.mean(axis=0))
-    loadings = words.T @ (basis - basis.mean(axis=0))
-    variances, rotation = np.linalg.eigh(loadings.T @ loadings)
-    leading = np.flatnonzero(variances > 1e-4)[-count:]
-    wanted = rotation[:, leading] * np.sqrt(words.shape[0] / max(len(leading), 1))
-    mixture = np.linalg.lstsq(triangle, wanted, rcond=1e-6)[0]
-    projection = np.pad(directions @ mixture, [(0, 0), (0, padded(len(leading)) - len(leading))])
-    return projection.astype(np.float32), (along.mean(axis=0) @ mixture).astype(np.float32)
+
+    def centred_gram(vectors: Floats) -> Floats:
+        along = words @ vectors
+        return np.asarray(words.T @ (along - along.mean(axis=0, dtype=np.float64).astype(np.float32)))
+
+    values, vectors = randomised_svd(centred_gram, block.n_columns, count, np.random.default_rng(0))
+    kept = int(np.sum(values > max(_SMALLEST_VALUE, _ROUNDING * values[0])))
+    projection = vectors[:, :kept] / values[:kept] * (words.shape[0] / max(kept, 1)) ** 0.5
+    centre = (words @ projection).mean(axis=0, dtype=np.float64).astype(np.float32)
+    return np.pad(projection, [(0, 0), (0, padded(kept) - kept)]), centre
 
 
 def _coordinates(block: Block, projection: Floats, centre: Floats) -> Floats:

@@ -12,11 +12,10 @@ import numpy as np
 from borrow.arrays import Floats, Indices, Offsets, SparseRows, owners
 from borrow.data.signals import Interactions
 from borrow.execution import Executor, blocks
+from borrow.features.svd import randomised_svd
 from borrow.kernels.factors import multiply, padded, pair_products
 
 _ROWS_IN_A_TASK = 2_048
-_POWER_STEPS = 4
-_SPARE_VECTORS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +82,12 @@ class Observed:
         return SquaredError(self._pattern @ _packed_outer(right), self @ right)
 
     def singular_vectors(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """The leading left and right vectors, or as many as the shape allows, by subspace iteration."""
-        width = min(count + _SPARE_VECTORS, self.entries.n_rows, self.n_columns)
-        right = rng.standard_normal((self.n_columns, width), np.float32)
-        for _ in range(_POWER_STEPS):
-            left, _ = np.linalg.qr(self @ right)
-            right, triangle = np.linalg.qr(self.transposed @ left)
-        turn_left, _, turn_right = np.linalg.svd(triangle.T)
-        return left @ turn_left[:, :count], right @ turn_right[:count].T
+        """The leading left and right vectors, or as many as the shape allows."""
+        count = min(count, self.entries.n_rows)
+        _, right = randomised_svd(lambda dense: self.transposed @ (self @ dense), self.n_columns, count, rng)
+        # Unlike a division by the singular values, this stays orthonormal where some of them are zero.
+        left, triangle = np.linalg.qr(self @ right)
+        return left * np.copysign(np.float32(1), triangle.diagonal()), right
 
 
 @dataclass(frozen=True, eq=False)
