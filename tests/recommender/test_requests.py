@@ -1,7 +1,8 @@
 import gc
 import json
 import weakref
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
@@ -13,7 +14,7 @@ from planted import starred, tastes
 import borrow
 from borrow.data.ids import IdMap
 from borrow.data.lookup import Lookup
-from borrow.recommender.plain_rows import seconds
+from borrow.data.times import seconds, seconds_of
 
 
 def test_requests_give_the_frames_lists_in_plain_values():
@@ -41,10 +42,28 @@ def test_a_lookup_answers_as_the_id_map_does(asked, as_text):
 
 @pytest.mark.parametrize(
     "when",
-    [1_700_000_000, 1.7e12, "1700000000", "2023-11-14T23:13:20+01:00", datetime.fromtimestamp(1.7e9, UTC)],
+    [
+        *(1_709_596_800, 1_709_596_800.5, 1.7095968e12, 1_709_596_800_000_000, "1709596800", 2460374.5),
+        *(20240305, "20240305", 202403050000, 20240305000000, "2024-03-05T01:00:00+01:00", "5 March 2024"),
+        *(date(2024, 3, 5), datetime(2024, 3, 5), datetime(2024, 3, 5, tzinfo=UTC)),
+    ],
 )
-def test_a_time_may_be_written_in_several_ways(when):
-    assert seconds(when) == 1_700_000_000
+def test_a_time_is_the_same_in_a_record_and_in_a_column(when):
+    assert seconds_of([when, None], None) == seconds(pl.Series([when, None]), None).to_list()
+    assert seconds_of([when], None) == [1_709_596_800]
+
+
+def test_a_compact_date_may_stand_beside_epoch_seconds_but_not_in_a_run_of_counts():
+    assert seconds_of([20240305, 1_709_596_800, "2024-03-05"], None) == [1_709_596_800] * 3
+    for counts in ([5, 20240305], [20240305, 30_000_000]):
+        assert seconds_of(counts, None) == counts
+
+
+@settings(max_examples=100, deadline=None)
+@given(st.integers(0, 19).flatmap(lambda digits: st.lists(st.integers(0, 9 * 10**digits // 10), min_size=1)))
+def test_the_quick_way_for_records_agrees_with_a_column(counts):
+    with suppress(borrow.DataError):
+        assert seconds_of(counts, None) == seconds(pl.Series(counts), None).to_list()
 
 
 @pytest.mark.parametrize(

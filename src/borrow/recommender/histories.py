@@ -14,7 +14,7 @@ from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap
 from borrow.data.journal import items_of
 from borrow.data.lookup import Lookup
-from borrow.data.merging import Form, on_top
+from borrow.data.merging import Form, Lines, lines_of, lines_where, on_top
 from borrow.data.revisions import revised, with_links
 from borrow.data.signals import Attributes, Interactions
 from borrow.features.blocks import mutual
@@ -76,6 +76,17 @@ class Histories:
     def domains(self) -> dict[str, Lookup]:
         return {name: Lookup(items) for name, items in self.data.ids.domains.items()}
 
+    def fresh(
+        self, logs: dict[str, Lines], n_people: int, attributes: dict[str, Attributes], links: dict[str, SparseRows]
+    ) -> Fresh:
+        """What both tables and records become. In `logs`, an item that the model lacks is `NONE`."""
+        rows, unknown = {}, 0
+        for name, lines in logs.items():
+            form, known = self.forms[name], lines["item"] != NONE
+            rows[name] = form.rows(lines_where(lines, known), n_people, form.stored.n_items)
+            unknown += len(known) - int(known.sum())
+        return Fresh(rows, attributes, links, unknown)
+
     def read(self, batch: Batch) -> History:
         given, ids, notes = batch.signals, self.data.ids, list(batch.notes)
         attributes = {name: table for name, table in given.attributes.items() if table.side == "user"}
@@ -90,21 +101,19 @@ class Histories:
         place = np.full(given.n_users, NONE, np.int32)
         place[people] = np.arange(len(people))
 
-        rows, unknown = {}, 0
-        for name, read in given.interactions.items():
-            form = self.forms[name]
-            lines, missing = batch.lines(name, place, items_of(ids, form.stored.domain))
-            rows[name], unknown = form.rows(lines, len(people), form.stored.n_items), unknown + missing
-            notes += left_out(
-                len(read) - int(read.indptr[given.n_known_users]), f"of {name!r} without a user"
-            )
-        notes += left_out(unknown, "of the history whose item the model does not know")
+        logs = {}
+        for name, rows in given.interactions.items():
+            items = items_of(ids, self.forms[name].stored.domain).index(items_of(batch.ids, rows.domain).ids)
+            lines = lines_of(rows) | {"user": place[rows.user], "item": items[rows.item]}
+            logs[name] = lines_where(lines, lines["user"] != NONE)
+            notes += left_out(len(rows) - len(logs[name]["user"]), f"of {name!r} without a user")
         for name, neighbours in links.items():
             theirs = neighbours.take(people)
             theirs = theirs._replace(indices=ids.users.index(batch.ids.users.ids)[theirs.indices])
             links[name] = theirs.keep(theirs.indices != NONE)
             notes += left_out(int((theirs.indices == NONE).sum()), f"of {name!r} with an unknown neighbour")
-        fresh = Fresh(rows, attributes_of(attributes, people), links, unknown)
+        fresh = self.fresh(logs, len(people), attributes_of(attributes, people), links)
+        notes += left_out(fresh.unknown_items, "of the history whose item the model does not know")
         return History(IdMap(batch.ids.users[people]), fresh, tuple(notes), self.data)
 
     def people(self, ids: pl.Series, history: History | None) -> People:

@@ -1,16 +1,18 @@
-"""Rows that come as Python values: checked one by one, with no guessing at formats or columns."""
+"""Rows that come as Python values. Ids, times and signals mean what they do in a table."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, date, datetime
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, SparseRows
+from borrow.arrays import NONE, SparseRows, Times
+from borrow.data import times
 from borrow.data.attributes import datetimes
-from borrow.data.lookup import Id, compared
+from borrow.data.dataset import Dataset
+from borrow.data.ids import tidy
+from borrow.data.lookup import Id, Lookup, compared, signal_named
 from borrow.data.merging import Form, Lines, lines_where
 from borrow.data.order_ids import order_numbers
 from borrow.data.roles import plain_name
@@ -23,8 +25,6 @@ from borrow.recommender.histories import Fresh
 Row = Mapping[str, Any]
 
 _EVENT_KEYS = ("user", "item", "signal", "timestamp", "rating", "weight", "order", "text")
-_SECONDS_BELOW = 10**11
-"""Larger counts are milli-, micro- or nanoseconds."""
 
 
 def checked_id(value: object, role: str) -> Id:
@@ -32,6 +32,8 @@ def checked_id(value: object, role: str) -> Id:
         return int(value)
     if isinstance(value, str):
         return _text(value, role)
+    if isinstance(value, float) and value.is_integer():
+        return int(tidy(pl.Series(role, [value]))[0])
     if not isinstance(value, int) or isinstance(value, bool):
         raise DataError(f"the {role} is {_shown(value)}; give an id, as text or a whole number")
     return value
@@ -52,36 +54,30 @@ def checked_rows(rows: Sequence[Row], keys: Sequence[str] | None = _EVENT_KEYS) 
     return [{key: value for key, value in row.items() if value is not None} for row in rows]
 
 
-def seconds(value: object) -> int:
-    """From epoch seconds or a finer unit, ISO text, a date or a datetime. Without a zone it is UTC."""
+def times_of(rows: Sequence[Row], missing: int, data: Dataset) -> Times:
+    cells = [row.get("timestamp") for row in rows]
     try:
-        when = datetime.fromisoformat(value) if isinstance(value, str) and "-" in value[1:] else value
-        if isinstance(when, date):
-            instant = when if isinstance(when, datetime) else datetime(when.year, when.month, when.day)
-            when = instant.replace(tzinfo=instant.tzinfo or UTC).timestamp()
-        count = int(float(when))  # type: ignore[arg-type]
-    except (ValueError, TypeError, OverflowError):
+        seconds = times.seconds_of(cells, data.reading.conventions.dates)
+    except (DataError, ValueError, OverflowError) as error:
+        cause = ascii(str(error).partition(";")[0].replace(" in column 'timestamp'", ""))[1:-1]
         fix = "give epoch seconds, or a time such as 2024-03-05T14:30:00Z"
-        raise DataError(f"the timestamp {_shown(value)} cannot be read; {fix}") from None
-    while abs(count) >= _SECONDS_BELOW:
-        count //= 1000
-    return count
+        raise DataError(f"a timestamp cannot be read ({cause}); {fix}") from None
+    return np.array([missing if each is None else each for each in seconds], np.int64)
 
 
 def by_signal(rows: Sequence[Row], data: Signals) -> dict[str, list[Row]]:
     """A row with a weight of 0 says nothing."""
-    names = {plain_name(name): name for name in data.interactions}
     signals = defaultdict(list)
     for row in rows:
         given = str(row.get("signal", data.target_name))
-        if (name := given if given in data.interactions else names.get(plain_name(given))) is None:
+        if (name := signal_named(given, data)) is None:
             raise DataError(f"the model has no signal {_shown(given)}; {choices(given, data.interactions)}")
         if row.get("weight") != 0:
             signals[name].append(row)
     return signals
 
 
-def columns_of(rows: list[Row], form: Form) -> Lines:
+def columns_of(rows: list[Row], form: Form, data: Dataset) -> Lines:
     """All but the ids."""
 
     def column(key: str, parse: Callable[[Any], Any], missing: object) -> list[Any]:
@@ -90,7 +86,7 @@ def columns_of(rows: list[Row], form: Form) -> Lines:
     lines: Lines = {}
     given, stored = {key for row in rows for key in row}, form.stored
     if "timestamp" in given:
-        lines["time"] = np.array(column("timestamp", seconds, form.now), np.int64)
+        lines["time"] = times_of(rows, form.now, data)
     if "weight" in given:
         lines["weight"] = np.array(column("weight", lambda value: _number(value, "weight"), 1), np.float32)
     if stored.rating is not None and all("rating" in row for row in rows):
@@ -102,6 +98,10 @@ def columns_of(rows: list[Row], form: Form) -> Lines:
     if "order" in given:
         lines["order"] = order_numbers(_id_column(rows, "order"))
     return lines
+
+
+def items_in(engine: Engine, domain: str | None) -> Lookup:
+    return engine.catalogue.lookup if domain is None else engine.histories.domains[domain]
 
 
 def user_keys(users: list[Id | None]) -> list[str | None]:
@@ -123,23 +123,27 @@ def fresh_of(
         raise DataError(
             "the pairs name several users; give each row of the history its user, and no attributes"
         )
-    logs, unknown = {}, 0
+    logs = {}
     theirs = [{**row, "user": people[user]} for row, user in zip(rows, named, strict=True) if user in people]
     for name, given in by_signal(theirs, data).items():
         form = histories.forms[name]
-        items = (
-            engine.catalogue.lookup if form.stored.domain is None else histories.domains[form.stored.domain]
-        )
-        lines = columns_of(given, form)
+        items = items_in(engine, form.stored.domain)
+        lines = columns_of(given, form, engine.data)
         lines["user"] = np.array([row["user"] for row in given], np.int32)
         lines["item"] = items.index([checked_id(row.get("item"), "item") for row in given])
-        known = lines["item"] != NONE
-        logs[name] = form.rows(lines_where(lines, known), n_people, form.stored.n_items)
-        unknown += len(known) - int(known.sum())
+        logs[name] = _last_ratings(lines) if "rating" in lines else lines
     own = np.array([people.get(None, 0)], np.int32)
     tables = attribute_frames(checked_rows([attributes], None), "user", data) if attributes else {}
     described = {name: Attributes("user", own, table) for name, table in tables.items()}
-    return Fresh(logs, described, _links(engine, links, own, n_people) if links else {}, unknown)
+    return histories.fresh(logs, n_people, described, _links(engine, links, own, n_people) if links else {})
+
+
+def _last_ratings(lines: Lines) -> Lines:
+    """Of a user's ratings of an item at one time, the last. Rows of unknown items stay, to be counted."""
+    keys = zip(*(lines[name].tolist() for name in ("user", "item", "time") if name in lines), strict=True)
+    kept = lines["item"] == NONE
+    kept[list({key: at for at, key in enumerate(keys)}.values())] = True
+    return lines_where(lines, kept)
 
 
 def tables_of(
@@ -149,7 +153,7 @@ def tables_of(
     data, tables = engine.data.signals, dict[str | None, Table]()
     for name, rows in by_signal(events, data).items():
         form = engine.histories.forms[name]
-        lines = columns_of(rows, form)
+        lines = columns_of(rows, form, engine.data)
         if "time" in lines:
             lines["timestamp"] = datetimes(pl.Series(lines.pop("time")))
         if "order" in lines:
@@ -211,7 +215,7 @@ def _links(engine: Engine, neighbours: Sequence[Id], own: np.ndarray, n_people: 
 
 
 def _cell(value: object) -> str:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | np.ndarray):
         return "|".join(map(_cell, value))
     return str(value).lower() if isinstance(value, bool) else _text(str(value), "attribute")
 

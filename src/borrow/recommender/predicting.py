@@ -1,11 +1,14 @@
 """Ratings for pairs of a user and an item, in the target's domain or in another."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
+import polars as pl
 
 from borrow.arrays import NONE, Floats, Indices, Mask, Times
+from borrow.data.dataset import Dataset
 from borrow.errors import DataError
 from borrow.execution import blocks
 from borrow.models.base import GivesIntervals, Model
@@ -27,6 +30,22 @@ class Asked(NamedTuple):
     time: Times | None
     abroad: dict[str, Mask]
     """The pairs of each other domain."""
+
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        people: People,
+        items_in: Callable[[str | None], Indices],
+        domains: pl.Series | None,
+        time: Times | None,
+    ) -> Self:
+        """`items_in` finds every pair's item in a domain. A pair that names no other is the target's."""
+        item, abroad = items_in(None), {}
+        for domain in data.ids.domains:
+            if domains is not None and (rows := domains.eq_missing(domain).to_numpy()).any():
+                item, abroad[domain] = np.where(rows, items_in(domain), item), rows
+        return cls(people, item, None if data.signals.end is None else time, abroad)
 
 
 class Predicted(NamedTuple):

@@ -102,16 +102,12 @@ class Requests:
         users = [checked_id(row["user"], "user") if "user" in row else None for row in rows]
         items = [checked_id(row.get("item"), "item") for row in rows]
         people = self._people(users, history, attributes, links)
-        item, abroad = engine.catalogue.lookup.index(items), {}
-        if any("domain" in row for row in rows):
+        given, domains, time = {key for row in rows for key in row}, None, None
+        if "domain" in given:
             domains = clean_names(pl.Series([str(row.get("domain", "")) for row in rows]))
-            for domain in self._data.ids.domains.keys() & set(domains):
-                abroad[domain] = domains.eq_missing(domain).to_numpy()
-                item = np.where(abroad[domain], engine.histories.domains[domain].index(items), item)
-        end, time = self._data.signals.end, None
-        if any("timestamp" in row for row in rows):
-            time = np.array([plain_rows.seconds(row.get("timestamp", end or 0)) for row in rows], np.int64)
-        asked = Asked(people, item, None if end is None else time, abroad)
+        if "timestamp" in given:
+            time = plain_rows.times_of(rows, self._data.signals.end or 0, self._data)
+        asked = Asked.of(self._data, people, lambda domain: plain_rows.items_in(engine, domain).index(items), domains, time)
         columns, personal = predicted(engine.model, engine.histories, asked, 1)
         predictions: list[Answer] = [
             {"user": user, "item": id_} for user, id_ in zip(users, items, strict=True)
