@@ -239,6 +239,7 @@ def test_standard_input(monkeypatch):
         ("log.csv", bytes(range(256)), "known encoding"),
         ("log.csv", CSV.encode("utf-16-le"), "known encoding"),
         ("log.parquet", CSV, "cannot be read"),
+        ("log.jsonl", '{"user": 1, "item": 2, "rating": NaN}', "null for NaN"),
         ("log.jsonl", '{"user": 1, "item"', "cannot be read"),
         ("log.jsonl", '{"user": 1, "item": [1, 2]}', "ids must be numbers or text"),
         ("log.xlsx", CSV, "not a whole workbook"),

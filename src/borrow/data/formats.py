@@ -14,6 +14,7 @@ from borrow.data.limits import check_cells
 from borrow.data.roles import Wanted
 from borrow.data.sheets import Sheet
 from borrow.data.workbooks import read_workbook
+from borrow.errors import DataError
 
 _JSON_KEY = re.compile(rb'[{,]\s*"([^"\\]{0,200})"\s*:')
 _JSON_SAMPLE_BYTES = 1 << 20
@@ -52,4 +53,9 @@ def _json(text: bytes) -> Sheet:
     keys = set(_JSON_KEY.findall(text, endpos=_JSON_SAMPLE_BYTES))
     check_cells(text.count(b"{"), len(keys), 10 * len(text))
     read = pl.read_json if text[:1024].lstrip().startswith(b"[") else pl.read_ndjson
-    return Sheet(read(io.BytesIO(text), infer_schema_length=None).lazy())
+    try:
+        return Sheet(read(io.BytesIO(text), infer_schema_length=None).lazy())
+    except pl.exceptions.ComputeError as error:
+        cause = str(error).partition("\n")[0][:200]
+        fix = "give whole objects, with null for NaN and no comments or trailing commas"
+        raise DataError(f"it cannot be read as JSON ({cause}); {fix}") from error

@@ -77,7 +77,11 @@ class Histories:
         return {name: Lookup(items) for name, items in self.data.ids.domains.items()}
 
     def fresh(
-        self, logs: dict[str, Lines], n_people: int, attributes: dict[str, Attributes], links: dict[str, SparseRows]
+        self,
+        logs: dict[str, Lines],
+        n_people: int,
+        attributes: dict[str, Attributes],
+        links: dict[str, SparseRows],
     ) -> Fresh:
         """What both tables and records become. In `logs`, an item that the model lacks is `NONE`."""
         rows, unknown = {}, 0

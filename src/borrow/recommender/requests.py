@@ -107,7 +107,9 @@ class Requests:
             domains = clean_names(pl.Series([str(row.get("domain", "")) for row in rows]))
         if "timestamp" in given:
             time = plain_rows.times_of(rows, self._data.signals.end or 0, self._data)
-        asked = Asked.of(self._data, people, lambda domain: plain_rows.items_in(engine, domain).index(items), domains, time)
+        asked = Asked.of(
+            self._data, people, lambda domain: plain_rows.items_in(engine, domain).index(items), domains, time
+        )
         columns, personal = predicted(engine.model, engine.histories, asked, 1)
         predictions: list[Answer] = [
             {"user": user, "item": id_} for user, id_ in zip(users, items, strict=True)
