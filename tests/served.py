@@ -14,7 +14,7 @@ from starlette.testclient import TestClient
 
 from borrow.serving import Service
 from borrow.serving.app import create_app
-from borrow.serving.guard import BoundedHead
+from borrow.serving.guard import BoundedRequests
 
 TOKEN = "a-token-for-these-tests"
 
@@ -28,7 +28,9 @@ def client_of(path, **options):
 def in_thread(path, **options):
     app = create_app(Service(path, **options))
     server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, access_log=False, ws="none", loop="asyncio", http=BoundedHead)
+        uvicorn.Config(
+            app, log_config=None, access_log=False, ws="none", loop="asyncio", http=BoundedRequests
+        )
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -140,11 +140,18 @@ def _acquired(lock: Path) -> IO[bytes] | None:
         lock.touch(exist_ok=False)
         lock.chmod(0o666)  # the next writer may be another user
     file = lock.open("ab")
-    with suppress(FileNotFoundError):  # its holder removed it meanwhile
-        if _take(file) is not False and os.path.samestat(os.fstat(file.fileno()), lock.stat()):
-            return file
+    if _holds(file, lock) is not False:
+        return file
     file.close()
     return None
+
+
+def _holds(file: IO[bytes], lock: Path) -> bool | None:
+    """As `_take`, but false if the last holder has removed the lock file since it was opened."""
+    try:
+        return _take(file) and os.path.samestat(os.fstat(file.fileno()), lock.stat())
+    except FileNotFoundError:
+        return False
 
 
 def abandon_writes() -> None:
@@ -158,7 +165,11 @@ def abandon_writes() -> None:
 
 
 def _sweep(parent: Path) -> None:
-    """Remove the folders of dead processes: their locks were taken once, and are free now."""
+    """Remove what dead processes left: free lock files, and folders whose locks were taken and are free."""
+    for path in set(parent.glob(f"{_PREFIX}*{_LOCK}")) - set(_lock_holders):
+        with suppress(OSError), path.open("rb+") as lock:
+            if _holds(lock, path):
+                path.unlink()
     for folder in parent.glob(f"{_PREFIX}*{_SUFFIX}"):
         with suppress(OSError), (folder / _LOCK).open("rb+") as lock:
             if os.fstat(lock.fileno()).st_size and _take(lock):

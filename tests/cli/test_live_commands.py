@@ -76,6 +76,8 @@ def test_predict_takes_a_history(run):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("update shop.borrow --forget uu1", "no user 'uu1' to forget"),
+        ("update shop.borrow new.csv --forget u1 --key ''", "an idempotency key is"),
         ("update shop.borrow", "nothing to update with"),
         ("update shop.borrow new.csv -o new.csv", "not a model"),
         ("similar shop.borrow", "--item ID, or --all"),

@@ -74,6 +74,111 @@ def test_a_new_rating_replaces_the_old_and_two_equal_events_at_one_instant_stay_
     assert len(contents(counted(once).update(pl.concat([once] * 2)))) == 2
 
 
+def row(user="ann", item="tea", **columns):
+    return pl.DataFrame({"user": [user], "item": [item], **columns})
+
+
+@pytest.mark.parametrize("fitted", [{}, {"timestamp": START}], ids=["untimed", "timed"])
+def test_the_latest_rating_without_a_time_stands(fitted):
+    rows = pl.concat([row("bo", "tea", rating=1, **fitted), row("bo", "jam", rating=5, **fitted)])
+    model = borrow.fit(borrow.Dataset.from_log(rows), "biases")
+    for rating, is_new in [(5, True), (1, True), (5, True), (5, False)]:
+        model = model.update(borrow.Ratings(row(rating=rating), columns={"timestamp": None}))
+        assert contents(model).filter(user="ann")["rating"].to_list() == [rating]
+        assert model.last_update.changed == is_new
+
+
+@pytest.mark.parametrize("user", ["ann", None], ids=["known", "guest"])
+@pytest.mark.parametrize("when", [{}, {"timestamp": START}], ids=["untimed", "timed"])
+def test_the_same_purchase_counts_under_each_new_order_id_and_under_no_old_one(user, when, tmp_path):
+    def orders(*ids):
+        return pl.concat(row(user, order=id_, **when).cast({"user": pl.String}) for id_ in ids)
+
+    model = counted(pl.concat([orders("A1"), row("bo", "jam", order="B", **when)]))
+    for ids, total in [(["A2"], 2), (["A2"], 2), (["A3"], 3), (["A1", "A3", "A4"], 4)]:
+        model.save(tmp_path / "model")
+        model = borrow.load(tmp_path / "model").update(orders(*ids))
+        assert len(contents(model).filter(item="tea")) == total
+
+
+@pytest.mark.parametrize("when", [{}, {"timestamp": START}], ids=["untimed", "timed"])
+def test_a_returned_order_stays_returned_and_a_new_one_counts(when):
+    def lines(*given):
+        return pl.concat(row(item=item, order=id_, quantity=count, **when) for item, id_, count in given)
+
+    returned = ("tea", "A1", 1), ("tea", "C1", -1)
+    fitted = pl.concat([lines(("jam", "A0", 1), *returned), row("bo", order="B", quantity=1, **when)])
+    model = counted(fitted).update(lines(*returned, ("tea", "A2", 3)))
+    assert contents(model).filter(user="ann", item="tea")["weight"].to_list() == [3]
+
+
+def test_requests_count_under_each_order_id():
+    model = counted(row(order="A1", timestamp=START))
+    for order, total in [("A1", 1), ("A2", 2), ("A3", 3), ("A2", 3)]:
+        model = model.requests.update([{"user": "ann", "item": "tea", "order": order, "timestamp": START}])
+        assert len(contents(model)) == total
+
+
+@pytest.mark.parametrize("when", [{}, {"timestamp": START}], ids=["untimed", "timed"])
+def test_each_request_counts_unless_it_repeats_a_key(when, tmp_path):
+    model, event = counted(row("bo", **when)), [{"user": "ann", "item": "tea"}]
+    for key, total in [(None, 1), (None, 2), ("a", 3), ("b", 4), ("a", 4)]:
+        model.requests.update(event, key=key).save(tmp_path / "model")
+        model = borrow.load(tmp_path / "model")
+        assert len(contents(model).filter(user="ann")) == total
+    with pytest.raises(borrow.DataError, match="used for another update"):
+        model.requests.update([{"user": "ann", "item": "jam"}], key="a")
+
+
+def test_a_key_tells_a_new_table_from_an_equal_old_one():
+    model = counted(row())
+    assert "give a key" in model.update(row()).last_update.notes[0]
+    assert len(contents(model.update(row(), key="monday").update(row(), key="monday"))) == 2
+
+
+def test_a_forgotten_user_starts_again_while_the_others_rows_stay_held():
+    both = pl.concat([row("ann"), row("bo")])
+    model = counted(row("cy")).update(both).update(forget="ann").update(both)
+    assert contents(model)["user"].to_list() == ["ann", "bo", "cy"]
+
+
+@pytest.mark.parametrize("form", [lambda rows: rows, borrow.Dataset.from_log], ids=["table", "dataset"])
+@pytest.mark.parametrize("role", ["behaviour", "timestamp", "order", "weight"])
+def test_a_table_that_lacks_a_role_of_the_fit_is_refused_unless_it_says_so(role, form):
+    new = row(behaviour="buy", timestamp=START, order="A2", weight=1)
+    old = new.with_columns(user=pl.lit("bo"))
+    model = counted(pl.concat([old, old.with_columns(behaviour=pl.lit("view"))]), target="buy")
+    renamed = new.rename({role: "other"})
+    with pytest.raises(borrow.DataError, match=f"no {role} column, and the fit had one"):
+        model.update(form(renamed))
+    for column in ("other", None):
+        assert model.update(borrow.Events(renamed, columns={role: column})).last_update.rows == {"buy": 1}
+
+
+def test_a_table_given_under_its_signals_name_needs_no_behaviour():
+    views = events("u1", ["i1"]).drop("behaviour")
+    assert shop().update({"view": views}).last_update.rows == {"view": 1}
+    with pytest.raises(borrow.DataError, match=r"--column view\.timestamp="):
+        shop().update({"view": views.drop("timestamp")})
+
+
+def test_a_misdated_row_is_noted_and_does_not_move_the_time_of_untimed_ones():
+    model = counted(LOG, target="purchase").update(events("u1", ["i1"], day=500))
+    assert "1 row dated far after" in model.last_update.notes[0]
+    later = model.requests.update([{"user": "new", "item": "i1"}])
+    assert contents(later).filter(user="new")["time"].to_list() == [LOG["timestamp"].max() + 1]
+    assert later.last_update.notes == ()
+
+
+@pytest.mark.parametrize("rating", [0, -1, 7])
+def test_a_rating_off_the_scale_is_refused(rating):
+    model = borrow.fit(
+        borrow.Dataset.from_log(tastes(1).with_columns(rating=pl.int_range(pl.len()) % 5 + 1)), "biases"
+    )
+    with pytest.raises(borrow.DataError, match="off the scale"):
+        model.update(row(rating=rating))
+
+
 def test_ids_keep_their_type_until_one_does_not_fit_it():
     model = counted(pl.DataFrame({"user": [1, 2], "item": [7, 8]}))
     assert model.update(pl.DataFrame({"user": ["3"], "item": ["7"]})).recommend().schema["user"] == pl.Int64
@@ -120,6 +225,12 @@ def test_changed_attributes_replace_only_the_values_that_are_given():
         shop().requests.update(items=[{"item": "i1", "stock": "plenty"}])
 
 
+def test_a_vector_stays_a_vector():
+    items = borrow.ItemAttributes(pl.DataFrame({"item": ["tea"], "embedding": [[0.5, 1.5]]}))
+    model = counted(row(), items=items).requests.update(items=[{"item": "jam", "embedding": "[2.5, 0.25]"}])
+    assert model.data.signals.attributes["items"].table["embedding"].to_list() == [[0.5, 1.5], [2.5, 0.25]]
+
+
 def test_new_users_attributes_links_and_other_domains_are_kept(tmp_path):
     tables = {
         "people": pl.DataFrame({"user": ["joiner"], "club": ["c4"]}),
@@ -133,7 +244,7 @@ def test_new_users_attributes_links_and_other_domains_are_kept(tmp_path):
 
 
 def test_a_forgotten_user_leaves_nothing_behind_and_the_others_keep_their_lists(tmp_path):
-    shop().update(events("u7", ["i1"]), forget=["u7", "nobody"]).save(tmp_path / "model")
+    shop().update(events("u7", ["i1"]), forget=["u7"]).save(tmp_path / "model")
     model = borrow.load(tmp_path / "model")
     before, after = shop().data.signals, model.data.signals
     assert "u7" not in model.data.ids.users.ids
@@ -147,6 +258,17 @@ def test_a_forgotten_user_leaves_nothing_behind_and_the_others_keep_their_lists(
     assert len(kept) > 0.95 * 2_990
     friends = {"friends": pl.DataFrame({"user": "new", "neighbour": ["u2", "u8"]})}
     assert share_on_shelf(model.recommend(history=friends), 2) >= 0.8
+
+
+def test_a_user_to_forget_must_be_there_unless_the_forgetting_is_a_retry():
+    model = counted(tastes(2)).update(forget="u1", key="ticket 7")
+    for forget in ("u1", ["u2", "uu3"]):
+        with pytest.raises(borrow.DataError, match="has no user 'u"):
+            model.update(forget=forget)
+    assert not model.update(forget="u1", key="ticket 7").last_update.changed
+    assert model.update(forget=["u1", "u2"], missing_ok=True).last_update.forgotten_users == 1
+    with pytest.raises(borrow.DataError, match="used for another update"):
+        model.update(forget="u2", key="ticket 7")
 
 
 def test_it_says_when_a_refit_is_due(tmp_path):

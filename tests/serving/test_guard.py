@@ -1,11 +1,16 @@
 import http.client
 import json
+import socket
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import httpx
+import psutil
 import pytest
-from served import TOKEN, client_of, in_thread, items_in, metrics_of
+from served import TOKEN, client_of, in_processes, in_thread, items_in, metrics_of
 
 from borrow.recommender.requests import Requests
 from borrow.serving import Service, limits
@@ -116,6 +121,43 @@ def test_headers_that_never_end_are_cut_off(small_file):
         connection.send(b"GET /health HTTP/1.1\r\nCookie: ".ljust(limits.HEAD_BYTES + 1, b"x"))
         assert connection.sock.recv(12) == b"HTTP/1.1 400"
         connection.close()
+
+
+def connected(url, sent):
+    host, port = url.removeprefix("http://").split(":")
+    connection = socket.create_connection((host, int(port)), timeout=30)
+    connection.sendall(sent)
+    return connection
+
+
+def assert_closed(connection):
+    """A connection that stays open raises `TimeoutError`."""
+    with connection, suppress(ConnectionError):
+        while connection.recv(1 << 16):
+            pass
+
+
+def test_a_request_that_never_arrives_is_timed_out_and_a_slow_answer_is_not(small_file, monkeypatch):
+    monkeypatch.setattr(limits, "SECONDS_TO_SEND", 0.5)
+    head = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    whole = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with in_thread(small_file) as url:
+        starts = [b"", b"GET /hea", head, head + b"Content-Length: 9\r\n\r\n{", whole + b"GET /hea"]
+        connections = [connected(url, sent) for sent in starts]
+        monkeypatch.setattr(Requests, "describe", lambda _: time.sleep(1) or {})
+        assert httpx.get(f"{url}/model", timeout=30).status_code == 200
+        for connection in connections:
+            assert_closed(connection)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's open files")
+def test_more_stalled_connections_than_open_files_do_not_stop_health(small_file):
+    with in_processes(small_file) as (process, url), ExitStack() as stalled:
+        for child in psutil.Process(process.pid).children():
+            child.rlimit(psutil.RLIMIT_NOFILE, (256, 256))
+        for _ in range(300):
+            stalled.enter_context(connected(url, b"GET /hea"))
+        assert httpx.get(f"{url}/health", timeout=limits.SECONDS_TO_SEND / 2).json()["status"] == "ok"
 
 
 def test_slow_requests_stall_neither_health_nor_plain_lists(small_file, monkeypatch):

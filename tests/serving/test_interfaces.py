@@ -133,6 +133,7 @@ def test_predictions(stars_file, command, shop):
 def test_an_update(model, shop_file, command, users, items):
     rows = pl.DataFrame({"user": ["newcomer", "newcomer", users[1]], "item": [items[0], "fresh", items[1]]})
     rows = rows.with_columns(behaviour=pl.lit("purchase"), timestamp=pl.lit("2025-07-06T10:00:00"))
+    rows = rows.with_columns(order="user", weight=1)
     stock = pl.DataFrame({"item": ["fresh", items[2]], "stock": [9, 9]})
     rows.write_csv("new.csv")
     stock.write_csv("stock.csv")
@@ -152,7 +153,7 @@ def test_an_update(model, shop_file, command, users, items):
     assert set(items_in(client.get("/recommend?item_where=stock = 9"))) == {"fresh", items[2]}
     assert client.get("/history", params={"user": users[0]}).json() == {"history": []}
     saved = served.stat().st_mtime_ns
-    assert client.post("/update", json=body).json()["changed"] is False
+    assert client.post("/update", json=body | {"missing_ok": True}).json()["changed"] is False
     assert served.stat().st_mtime_ns == saved
 
 

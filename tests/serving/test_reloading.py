@@ -7,7 +7,9 @@ import pytest
 from served import client_of, eventually, items_in, metrics_of
 
 import borrow
+from borrow.files import locked
 from borrow.recommender.requests import Requests
+from borrow.serving import limits
 
 
 def letter(client):
@@ -90,6 +92,28 @@ def test_updates_through_two_servers_at_once_all_count(small_file):
     with ThreadPoolExecutor(4) as callers:
         assert list(callers.map(add, range(6))) == [200] * 6
     assert len(borrow.load(small_file).data.ids.users) == 306
+
+
+def test_an_event_counts_each_time_unless_its_idempotency_key_repeats(small_file):
+    clients = [client_of(small_file, allow_updates=True) for _ in range(2)]
+    body = {"events": [{"user": "new", "item": "a1"}]}
+    for turn, (key, total) in enumerate([(None, 1), (None, 2), ("a", 3), ("a", 3), ("b", 4)]):
+        client = clients[turn % 2]
+        assert client.post("/update", json=body, headers={"Idempotency-Key": key} if key else {}).is_success
+        assert len(client.get("/history?user=new").json()["history"]) == total
+    assert (
+        client.post("/update", json={"forget": ["u1"]}, headers={"Idempotency-Key": "a"}).status_code == 422
+    )
+    assert client.post("/update", json={"forget": ["typo"]}).status_code == 422
+    assert client.post("/update", json={"forget": ["typo"], "missing_ok": True}).status_code == 200
+
+
+def test_an_update_gives_up_on_a_long_fit(small_file, monkeypatch):
+    client = client_of(small_file, allow_updates=True)
+    monkeypatch.setattr(limits, "SECONDS_FOR_THE_FILE", 0.1)
+    with locked(small_file):
+        assert client.post("/update", json={"forget": ["u1"]}).status_code == 409
+    assert client.post("/update", json={"forget": ["u1"]}).status_code == 200
 
 
 def test_an_update_does_not_undo_a_fit_that_landed_meanwhile(small_file, two_models, monkeypatch, tmp_path):

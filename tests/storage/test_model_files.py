@@ -100,15 +100,15 @@ borrow.cli.main()
 
 
 def test_a_kill_during_an_update_leaves_the_old_model_whole_and_the_next_save_tidies_up(model, saved):
-    whole, rows = saved.read_bytes(), b"user,item\nu1,i2\n"
+    whole, rows = saved.read_bytes(), b"user,item,behaviour\nu1,i2,purchase\n"
     killed = subprocess.run([sys.executable, "-c", KILLED_MIDWAY, "update", saved, "-"], input=rows)
     assert killed.returncode == -signal.SIGKILL
     assert saved.read_bytes() == whole
-    (left,) = saved.parent.glob(".*")
+    (left,) = saved.parent.glob(".*.part")
     assert stat.S_IMODE(left.stat().st_mode) == 0o700
     assert (left / "draft.borrow").stat().st_size > 0
     model.save(saved.with_name("another.borrow"))
-    assert not left.exists()
+    assert not list(saved.parent.glob(".*"))
 
 
 def test_a_file_says_how_much_of_it_is_missing(saved):

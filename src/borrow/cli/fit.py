@@ -8,7 +8,7 @@ from borrow.cli import options
 from borrow.cli.console import progress_bars, say
 from borrow.cli.data_options import DataOptions, takes_data
 from borrow.cli.inspect import columns_read, describe
-from borrow.cli.output import check_model_output
+from borrow.cli.output import writing_model
 from borrow.errors import DataError, SettingError
 
 if TYPE_CHECKING:
@@ -42,15 +42,14 @@ def command(
     from borrow.models.registry import model_type
     from borrow.recommender import Recommender
 
-    check_model_output(output)
     values = options.parse_settings(settings)
     model_type(model).settings_type().parse(model, values)  # a typo should not wait for a long read
     if cluster is None:
-        with progress_bars() as progress:
+        with writing_model(output, say), progress_bars() as progress:
             fitted = Recommender.fit(
                 data.load(), model, values, task, effort, exclude, seed, threads, progress, device=device
             )
-        fitted.save(output)
+            fitted.save(output)
         report(fitted, output, time.perf_counter() - started)
         return
 
@@ -61,7 +60,7 @@ def command(
     log, tables = data.tables()
     if log is None:
         raise DataError("no log is named; give a folder of events or ratings")
-    with connect(cluster, threads) as workers, progress_bars() as progress:
+    with writing_model(output, say), connect(cluster, threads) as workers, progress_bars() as progress:
         spread = workers.fit(
             log,
             output,

@@ -20,23 +20,33 @@ def command(
     forget: Annotated[
         list[str] | None, Option(metavar="USER", help="Remove a user and their history. May be repeated.")
     ] = None,
+    missing_ok: Annotated[
+        bool, Option("--missing-ok", help="Skip users to forget whom the model does not hold.")
+    ] = False,
+    key: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="An idempotency key. An update that repeats it changes nothing."),
+    ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="MODEL", help="Default: replace the model.")
     ] = None,
     threads: options.Threads = None,
 ) -> None:
     """Add new rows, users and items to a model, or forget users, without fitting it again."""
-    from borrow.cli.output import check_model_output
-    from borrow.files import locked
+    from borrow.cli.output import writing_model
     from borrow.recommender import Recommender
 
     tables, output = options.by_signal(*data.tables()), output or model
     if not (tables or forget):
         raise SettingError("there is nothing to update with; name a log, another table, or --forget USER")
-    check_model_output(output)
-    with locked(output), progress_bars():
+    with writing_model(output, say), progress_bars():
         updated = Recommender.load(model).update(
-            tables or None, forget=forget or (), target=data.target, threads=threads
+            tables or None,
+            forget=forget or (),
+            missing_ok=missing_ok,
+            key=key,
+            target=data.target,
+            threads=threads,
         )
         update = updated.last_update
         assert update is not None

@@ -13,10 +13,11 @@ from borrow.cluster.listing import Listing
 from borrow.cluster.reading import Files
 from borrow.cluster.remote import WorkerLostError, on_workers
 from borrow.cluster.tasks import spread
+from borrow.data.access import access_to
 from borrow.data.tables import Feedback, Table
 from borrow.errors import ClusterError, check_choice, check_seed
 from borrow.execution import Progress, Result, Task, blas_threads, local_executor, no_progress, thread_count
-from borrow.files import PathLike, check_writable
+from borrow.files import PathLike, locked, replacing
 from borrow.models.auto.model import Auto, AutoSettings
 from borrow.models.base import Context, Effort
 from borrow.models.queries import Exclude
@@ -74,27 +75,27 @@ class Cluster:
         check_choice("effort", effort, get_args(Effort))
         check_choice("exclude", exclude or "none", get_args(Exclude))
         check_seed(seed)
-        check_writable(path)
-        files, threads = (
-            Files(log if isinstance(log, Feedback) else Feedback(log), tables or {}),
-            thread_count(None),
-        )
-        wanted = self.width
-        for _ in range(_TRIES):
-            chosen = dict(sorted(self._workers(wanted).items())[: len(files)])
-            with (
-                suppress(WorkerLostError),
-                on_workers(self.client, chosen) as workers,
-                blas_threads(1),
-                local_executor(threads) as executor,
-            ):
-                progress("Reading", 0, 1)
-                parts = files.read(workers, target)
-                progress("Reading", 1, 1)
-                context = Context(
-                    effort=effort, seed=seed, threads=threads, executor=executor, progress=progress
-                )
-                return fit_parts(parts, workers, parsed, task, exclude, context, Path(path).resolve())
+        log, tables = log if isinstance(log, Feedback) else Feedback(log), tables or {}
+        threads = thread_count(None)
+        with locked(path):
+            files, wanted = Files(log, tables), self.width
+            access = access_to([log, *tables.values()])
+            for _ in range(_TRIES):
+                chosen = dict(sorted(self._workers(wanted).items())[: len(files)])
+                with (
+                    suppress(WorkerLostError),
+                    replacing(path, access) as draft,
+                    on_workers(self.client, chosen) as workers,
+                    blas_threads(1),
+                    local_executor(threads) as executor,
+                ):
+                    progress("Reading", 0, 1)
+                    parts = files.read(workers, target)
+                    progress("Reading", 1, 1)
+                    context = Context(
+                        effort=effort, seed=seed, threads=threads, executor=executor, progress=progress
+                    )
+                    return fit_parts(parts, workers, parsed, task, exclude, context, draft)
         raise ClusterError(f"a worker was lost in each of {_TRIES} tries; use more workers, or more memory")
 
     def recommend(

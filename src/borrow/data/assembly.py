@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 import polars as pl
 
 from borrow.arrays import NONE
+from borrow.data.access import access_to
 from borrow.data.columns import Columns, EmptyError, blamed_as, blamed_on
 from borrow.data.ids import Ids
 from borrow.data.indexing import Rows, index
@@ -57,7 +58,10 @@ def assemble(
         main = Feedback(pl.DataFrame())
     part = Part.read(main, others, is_log=is_log, may_be_empty=like is not None, like=like)
     outline = part.outline()
-    return part.indexed(outline.plan(target) if like is None else outline.plan_like(like, target))
+    plan = outline.plan(target) if like is None else outline.plan_like(like, target)
+    signals, ids, reading = part.indexed(plan)
+    assert main is not None
+    return signals, ids, replace(reading, access=access_to([main, *others.values()]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,9 @@
 """Reading new rows for a data set that is already indexed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
+from zlib import crc32
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,11 @@ from borrow.arrays import NONE, Indices, owners
 from borrow.data.assembly import assemble
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids
-from borrow.data.journal import items_of, tables_in
-from borrow.data.merging import Lines, lines_of, lines_where
-from borrow.data.reading import counted
+from borrow.data.journal import items_of, table_digests, tables_in
+from borrow.data.lookup import signal_named
+from borrow.data.merging import Lines, lines_of, lines_where, order_hashes
+from borrow.data.reading import Reading, counted
+from borrow.data.roles import named_roles
 from borrow.data.signals import Attributes, Interactions, Links, Side, Signals
 from borrow.data.tables import (
     AttributeTable,
@@ -27,6 +30,7 @@ from borrow.data.tables import (
     UserLinks,
 )
 from borrow.errors import DataError, choices
+from borrow.files import PUBLIC, Access
 
 Tables: TypeAlias = Dataset | Source | Table | Sequence[Source | Table] | Mapping[str | None, Source | Table]
 """A log, a table, several of them, or tables by the name of their signal, where `None` names the log."""
@@ -37,6 +41,7 @@ _KINDS: dict[str, type[AttributeTable | LinkTable]] = {
     "item-links": ItemLinks,
     "user-links": UserLinks,
 }
+_ROLE_OF_COLUMN = {"time": "timestamp", "order": "order", "weight": "weight", "text": "text"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,18 +53,27 @@ class Batch:
     tables: list[list[str]]
     """The signals of events or ratings that each table held."""
     notes: tuple[str, ...]
+    access: Access = PUBLIC
 
     @classmethod
-    def read(cls, tables: Tables | None, like: Dataset, target: str | None = None) -> Self:
-        """Signals that `like` lacks are left out with a note, unless there is nothing else."""
+    def read(
+        cls, tables: Tables | None, like: Dataset, target: str | None = None, same_roles: bool = False
+    ) -> Self:
+        """Signals that `like` lacks are left out with a note, unless there is nothing else.
+
+        With `same_roles`, a table must have each role that it had in `like`, or say that it has none.
+        """
         if tables is None:
             none = IdMap(pl.Series(dtype=pl.String))
             return cls(Signals(0, 0, like.signals.target_name, {}), Ids(none, none), [], ())
         if isinstance(tables, Dataset):
-            (signals, ids), reading = tables.as_read, tables.reading
+            (signals, ids), reading, given = tables.as_read, tables.reading, {}
+            # Its signals have their names, unless a column that was not recognised holds them.
+            is_log = not _unused(reading) <= _unused(like.reading)
         else:
-            log, named = _sorted_out(tables, like.signals)
+            log, named, is_log = _sorted_out(tables, like.signals)
             signals, ids, reading = assemble(log, named, is_log=True, target=target, like=like)
+            given = named if log is None else {signals.target_name: log, **named}
         stored, notes = like.signals, [note.text for note in reading.notes]
         names, strangers = dict[str, str](), list[str]()
         for name, signal in (signals.interactions | signals.attributes | signals.links).items():
@@ -75,6 +89,12 @@ class Batch:
         if strangers and not names:
             fix = choices(strangers[0], [stored.target_name, *stored.kinds])
             raise DataError(f"the model has no signal {strangers[0]!r}; {fix}")
+        for name, known in names.items() if same_roles else ():
+            own = name if name in reading.tables else signals.target_name
+            wanted = _roles_of(known, like, is_log and own == signals.target_name)
+            _check_roles(
+                reading, own, given.get(own), wanted, "" if own == signals.target_name else f"{own}."
+            )
         notes += [f"{name!r} was left out: the model was fitted without it" for name in strangers]
         renamed = replace(
             signals,
@@ -83,10 +103,21 @@ class Batch:
             links={names[name]: links for name, links in signals.links.items() if name in names},
         )
         groups = [[names[name] for name in table if name in names] for table in tables_in(signals, reading)]
-        return cls(renamed, ids, [group for group in groups if group], tuple(notes))
+        return cls(renamed, ids, [group for group in groups if group], tuple(notes), reading.access)
 
-    def without(self, names: Iterable[str]) -> Self:
-        return replace(self, signals=self.signals.without(names))
+    def with_rows(self, rows: dict[str, Interactions]) -> Self:
+        return replace(self, signals=replace(self.signals, interactions=self.signals.interactions | rows))
+
+    def digest(self) -> int:
+        """Of everything but the times, as one that a request leaves out is filled in anew on a retry."""
+        signals = self.with_rows(
+            {name: replace(rows, time=None) for name, rows in self.signals.interactions.items()}
+        ).signals
+        parts = [self.ids.users.hashes().tobytes(), self.ids.items.hashes().tobytes()]
+        parts += [order_hashes(rows).tobytes() for rows in signals.interactions.values()]
+        parts += [each.table.write_ndjson().encode() for each in signals.attributes.values()]
+        parts += [array.tobytes() for each in signals.links.values() for array in each.neighbours]
+        return table_digests(signals, self.ids, [list(signals.interactions)])[0] ^ sum(map(crc32, parts))
 
     def named(self, side: Side, domain: str | None, stored: Signals) -> list[IdMap]:
         """The users, or a stored domain's items, that anything but a return names."""
@@ -130,19 +161,49 @@ def _some(ids: IdMap, indices: Indices) -> IdMap:
     return ids.keep(np.bincount(indices, minlength=len(ids))[: len(ids)] > 0)
 
 
-def _sorted_out(tables: Tables, stored: Signals) -> tuple[Feedback | None, dict[str, Table]]:
-    """The log, and the other tables by name."""
+def _unused(reading: Reading) -> set[str]:
+    return next((set(table.unused) for table in reading.tables.values()), set())
+
+
+def _roles_of(name: str, like: Dataset, from_log: bool) -> list[str]:
+    """The roles that the fit had for a signal's rows. Only a log needs those that name the signal."""
+    rows, fitted = like.signals.interactions.get(name), like.reading.tables.get(name)
+    roles = [role for column, role in _ROLE_OF_COLUMN.items() if getattr(rows, column, None) is not None]
+    if from_log:
+        roles = [*like.reading.roles, *roles]
+    elif fitted is not None and name != like.signals.target_name:
+        roles += fitted.roles
+    return [role for role in roles if role != "split"]
+
+
+def _check_roles(reading: Reading, name: str, table: Table | None, wanted: list[str], prefix: str) -> None:
+    found = reading.tables[name]
+    said = named_roles(None if table is None else table.columns)
+    if lacking := [role for role in dict.fromkeys(wanted) if role not in found.roles and role not in said]:
+        option = f"--column {prefix}{lacking[0]}="
+        fix = f"name it with {option}NAME, or say that there is none with {option}"
+        if table is None:
+            fix = f"give the table in place of a Dataset, with columns={{{lacking[0]!r}: NAME or None}}"
+        unused = f" (not recognised: {', '.join(found.unused)})" if found.unused else ""
+        cause = f"there is no {' and no '.join(lacking)} column, and the fit had one{unused}"
+        raise DataError(f"{found.source}: {cause}; {fix}{', and likewise the rest' if lacking[1:] else ''}")
+
+
+def _sorted_out(tables: Tables, stored: Signals) -> tuple[Feedback | None, dict[str, Table], bool]:
+    """The log, the other tables by name, and whether the log came without a signal's name."""
     if isinstance(tables, Mapping):
         given: list[tuple[str | None, Any]] = list(tables.items())
     else:
         given = [(None, each) for each in (tables if isinstance(tables, list | tuple) else [tables])]
     named: dict[str | None, Table] = {}
+    is_log = False
     for name, source in given:
         table = source if isinstance(source, Table) else _kind_of(name, stored)(source)
         if name is None and not isinstance(table, Feedback):
             name = next(usual for usual, kind in _KINDS.items() if isinstance(table, kind))
         elif name is None and isinstance(table, Feedback) and table.domain is not None:
             name = table.domain
+        is_log |= name is None
         if name is not None and (known := _stored_name(name, table, stored)) is not None:
             name = None if known == stored.target_name else known
         if name in named:
@@ -152,7 +213,7 @@ def _sorted_out(tables: Tables, stored: Signals) -> tuple[Feedback | None, dict[
         named[name] = table
     log = named.pop(None, None)
     assert log is None or isinstance(log, Feedback)
-    return log, {name: table for name, table in named.items() if name is not None}
+    return log, {name: table for name, table in named.items() if name is not None}, is_log
 
 
 def _kind_of(name: str | None, stored: Signals) -> type[Table]:
@@ -170,10 +231,6 @@ def _stored_name(
     if isinstance(signal, AttributeTable | Attributes | LinkTable | Links):
         tables = stored.attributes if isinstance(signal, AttributeTable | Attributes) else stored.links
         peers = [known for known, table in tables.items() if table.side == signal.side]
-    elif name in stored.interactions:
-        return name
-    elif is_target:
-        return stored.target_name if "target" in (name, stored.target_name) else None
-    else:
-        peers = [known for known, rows in stored.interactions.items() if rows.domain == name]
-    return name if name in peers else peers[0] if len(peers) == 1 else None
+        return name if name in peers else peers[0] if len(peers) == 1 else None
+    is_target = is_target and "target" in (name, stored.target_name)
+    return signal_named(name, stored) or (stored.target_name if is_target else None)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets, owners
-from borrow.data.batches import Batch
+from borrow.arrays import NONE, Indices, Mask, SparseRows, found_in, offsets, owners
+from borrow.data.batches import Batch, left_out
 from borrow.data.codes import present
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids, in_one_type
 from borrow.data.journal import Journal, items_of, table_digests, user_indices
-from borrow.data.merging import Form, by_the_order, identities, on_top, together, twins
+from borrow.data.merging import Form, already_held, by_the_order, on_top, order_hashes, together
 from borrow.data.revisions import with_attributes, with_links
 from borrow.data.signals import Attributes, Interactions, Links, Side, Signals
 
@@ -30,16 +30,20 @@ class Joined:
     """The rows of each signal that counted."""
     repeated: int
     """The rows that the data already held."""
+    notes: tuple[str, ...]
 
 
-def joined(data: Dataset, journal: Journal, batch: Batch, forgotten: pl.Series) -> Joined:
-    """Old items keep their indices. New users follow the known ones, and new guests the old guests."""
-    offered = _n_rows(batch)
-    digests = table_digests(batch.signals, batch.ids, batch.tables)
-    seen = [table for table, digest in zip(batch.tables, digests, strict=True) if digest in journal.digests]
-    batch = _without_known_guests(
-        batch.without(name for table in seen for name in table), data.signals, data.ids
-    )
+def joined(data: Dataset, journal: Journal, batch: Batch, forgotten: pl.Series, has_key: bool) -> Joined:
+    """Old items keep their indices. New users follow the known ones, and new guests the old guests.
+
+    Unless the update `has_key` to tell a retry by, a table that was added before is one.
+    """
+    offered, tables = _n_rows(batch), [] if has_key else batch.tables
+    digests = table_digests(batch.signals, batch.ids, tables)
+    seen = [table for table, digest in zip(tables, digests, strict=True) if digest in journal.digests]
+    batch = _without_retried(batch, [name for table in seen for name in table], data)
+    retried = offered - _n_rows(batch)
+    batch = _without_known_guests(batch, data.signals, data.ids)
     joiner = _Joiner(data, batch, forgotten, journal.spent)
     joiner.repeated = offered - _n_rows(batch)
     signals = joiner.signals()
@@ -50,15 +54,18 @@ def joined(data: Dataset, journal: Journal, batch: Batch, forgotten: pl.Series) 
         spent=joiner.spent,
         changed_rows=changed_rows,
     )
+    # Notes speak of the rows that were fitted, and may quote those of a user who is now forgotten.
+    reading = replace(data.reading.without_notes(), access=data.reading.access & batch.access)
+    why = "without a time or an order id, as the same table was added before; if they are new, give a key"
     return Joined(
-        # Notes speak of the rows that were fitted, and may quote those of a user who is now forgotten.
-        Dataset.from_parts(signals, joiner.ids, data.reading.without_notes()),
+        Dataset.from_parts(signals, joiner.ids, reading),
         journal,
         joiner.former["user"],
         {side: changed | joiner.redescribed[side] for side, changed in joiner.changed.items()},
         joiner.redescribed,
         joiner.added,
         joiner.repeated,
+        tuple(left_out(retried, why)),
     )
 
 
@@ -122,7 +129,7 @@ class _Joiner:
         if name in self.batch.signals.interactions:
             lines, _ = self.batch.lines(name, self.given["user"], items_of(self.ids, rows.domain))
             new = by_the_order(Form(name, self.stored).rows(lines, self.n_users, rows.n_items))
-            rows, taken, spent = on_top(rows, new, self.spent.get(name))
+            rows, taken, spent = on_top(rows, new, self.spent.get(name), timed="time" in lines)
             if len(spent):
                 self.spent[name] = together(self.spent[name], spent) if name in self.spent else spent
             self.added[name] = len(taken)
@@ -184,24 +191,44 @@ def _grown(known: IdMap, named: list[IdMap]) -> IdMap:
 def _reindexed(table: Attributes, places: Indices) -> Attributes:
     index = places[table.index]
     rows = table.table.filter(index != NONE) if table.table.width else table.table
-    return Attributes(table.side, index[index != NONE], rows)
+    return replace(table, index=index[index != NONE], table=rows)
 
 
 def _link_rows(links: SparseRows, places: Indices) -> tuple[Indices, Indices, np.ndarray]:
     return places[owners(links.indptr)], places[links.indices], links.values
 
 
+def _without_retried(batch: Batch, names: list[str], data: Dataset) -> Batch:
+    """Of signals whose table was added before, drop the rows that nothing else would show to be held.
+
+    A user of whom none is held has been forgotten since, and starts again.
+    """
+    kept, users = {}, user_indices(batch.signals, batch.ids, data.ids.users).astype(np.int64)
+    for name in names:
+        rows, old = batch.signals.interactions[name], data.signals.interactions[name]
+        if rows.time is not None and old.time is not None:
+            continue
+        user = users[rows.user]
+        item = items_of(data.ids, old.domain).index(items_of(batch.ids, rows.domain).ids)[rows.item]
+        held = (user != NONE) & (item != NONE) & found_in(old.pair_key, user * old.n_items + item)
+        retried = present([rows.user[held]], rows.n_users)[rows.user] & (rows.rating is None)
+        retried |= rows.user >= batch.signals.n_known_users
+        kept[name] = rows.keep(~retried | ((order_hashes(rows) != 0) & order_hashes(old).any()))
+    return batch.with_rows(kept)
+
+
 def _without_known_guests(batch: Batch, stored: Signals, known: Ids) -> Batch:
-    """A guest has no id, so their row is known by its item and time, and their return cancels nothing."""
+    """A guest has no id, so their row is known by its item, time and order. Their return cancels nothing."""
     kept = {}
     for name, given in batch.signals.interactions.items() if batch.signals.n_guests else ():
         rows, old = by_the_order(given), stored.interactions[name]
         theirs = rows.user >= batch.signals.n_known_users
         dropped = theirs & (False if rows.weight is None else rows.weight < 0)
-        if rows.time is not None and old.time is not None and theirs.any():
-            new = rows.keep(theirs)
-            old = old.keep((old.user >= stored.n_known_users) & (old.time >= rows.time[theirs].min()))
-            items = items_of(known, old.domain).index(items_of(batch.ids, rows.domain).ids)
-            dropped[theirs] |= twins(identities(new, items[new.item]), identities(old, old.item)) != NONE
+        new, guests, timed = rows.keep(theirs), old.user >= stored.n_known_users, False
+        if new.time is not None and old.time is not None and len(new):
+            guests, timed = guests & (old.time >= new.time.min()), True
+        old = old.keep(guests)
+        items = items_of(known, old.domain).index(items_of(batch.ids, rows.domain).ids)
+        dropped[theirs] |= already_held(new, old, timed, (items[new.item], old.item)) != NONE
         kept[name] = rows.keep(~dropped)
-    return replace(batch, signals=replace(batch.signals, interactions=batch.signals.interactions | kept))
+    return batch.with_rows(kept)

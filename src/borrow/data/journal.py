@@ -1,7 +1,7 @@
 """What a data set must remember so that rows which come again count once."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 from zlib import crc32
 
@@ -22,13 +22,15 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 @dataclass(frozen=True, eq=False)
 class Journal:
     digests: NDArray[np.int64]
-    """Of every table of events or ratings that was fitted or added."""
+    """Of every table of events or ratings that was fitted, or added without a key."""
     spent: dict[str, Interactions]
-    """For signals with times, the returns and the rows that they cancelled."""
+    """For signals with times or orders, the returns and the rows that they cancelled."""
     fitted_rows: dict[str, int]
     fitted_items: int
     changed_rows: dict[str, int]
     """Added, returned or forgotten since the fit."""
+    keys: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    """For each update with an idempotency key, a hash of the key and one of the update's contents."""
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -41,6 +43,7 @@ class Journal:
 
     def check(self, data: Signals) -> None:
         check_shape(self.digests, self.digests.size)
+        check_shape(self.keys, self.keys.size // 2, 2)
         names = data.interactions.keys()
         require(names == self.fitted_rows.keys() == self.changed_rows.keys(), "the journal has other signals")
         for name, rows in self.spent.items():
@@ -54,7 +57,7 @@ def spent_in(data: Dataset) -> dict[str, Interactions]:
     return {
         name: _spent(rows, ids, data, name)
         for name, rows in signals.interactions.items()
-        if rows.time is not None and returns_in(rows)
+        if (rows.time is not None or rows.order is not None) and returns_in(rows)
     }
 
 

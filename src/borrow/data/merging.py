@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from borrow.arrays import NONE, Floats, Mask, Offsets, gather, offsets
-from borrow.data.order_ids import next_number, shifted
+from borrow.arrays import NONE, Floats, Mask, Offsets, found_in, gather, offsets
+from borrow.data.codes import present
+from borrow.data.order_ids import FIRST_HASH, next_number, shifted
 from borrow.data.orders import net_of_returns, once_per_order, returns_in
+from borrow.data.present import end_of
 from borrow.data.signals import Interactions, Signals
 from borrow.errors import DataError
 
@@ -19,8 +21,6 @@ Lines = dict[str, Any]
 """Rows in any order, by column: `user`, and the fields of `Interactions` that have a value for each row."""
 
 _COLUMNS = ("item", "time", "order", "weight", "rating", "text", "held_out")
-_SLACK = 0.5
-"""How far beyond the stored ratings a new one may lie, as a share of their range."""
 
 
 def lines_of(rows: Interactions) -> Lines:
@@ -48,7 +48,9 @@ class Form:
     def now(self) -> int:
         """The time of a row that has none: just after the data."""
         own = self.stored.time
-        return 1 + max(self.data.end or 0, 0 if own is None else int(own.max(initial=0)))
+        if self.data.end is not None and self.stored.domain is None:
+            return self.data.end + 1
+        return 1 + max(self.data.end or 0, 0 if own is None else end_of([own]))
 
     @cached_property
     def _next_order(self) -> int:
@@ -58,7 +60,10 @@ class Form:
     def _scale(self) -> tuple[float, float]:
         ratings = self.stored.rating
         assert ratings is not None
-        return float(ratings.min(initial=np.inf)), float(ratings.max(initial=-np.inf))
+        low, high = float(ratings.min(initial=np.inf)), float(ratings.max(initial=-np.inf))
+        if self.stored.two_levels or (ratings * 2 % 1 == 0).all():
+            return low, high
+        return float(np.floor(low)), float(np.ceil(high))  # a continuous scale need not reach its ends
 
     def rows(self, lines: Lines, n_users: int, n_items: int) -> Interactions:
         """`lines` in order, with the signal's columns. They keep their weights if any is a return."""
@@ -91,7 +96,8 @@ class Form:
             if self.stored.two_levels:
                 stray, scale = (ratings != low) & (ratings != high), f"{low:g} or {high:g}"
             else:
-                slack = _SLACK * (high - low)
+                # A few ratings may not have reached the ends of their scale.
+                slack = (high - low) * min(0.5, 5 / len(self.stored))
                 stray, scale = (ratings < low - slack) | (ratings > high + slack), f"{low:g} to {high:g}"
             if stray.any():
                 raise DataError(
@@ -109,21 +115,26 @@ class Merged(NamedTuple):
     """Returns, and the rows that they cancelled."""
 
 
-def on_top(stored: Interactions, new: Interactions, spent: Interactions | None = None) -> Merged:
-    """With times, a row that is already in `stored` or `spent` counts once. Without, a new rating stands.
+def on_top(
+    stored: Interactions, new: Interactions, spent: Interactions | None = None, timed: bool = True
+) -> Merged:
+    """A row that is already in `stored` or `spent` counts once. A rating without a time replaces the stored.
 
-    All have the same users. Only the pairs that `new` names are sorted again.
+    All have the same users. `timed` is false if the times of `new` were filled in. Only the pairs that `new`
+    names are sorted again.
     """
-    new = by_the_order(new)
+    new, timed = by_the_order(new), timed and new.time is not None
+    if new.rating is not None and not timed:
+        new = _changed_ratings(new, stored.keep(_in_pairs(stored, new.pair_key)))
     named = _in_pairs(stored, new.pair_key)
     own = stored.keep(named)
-    if new.time is not None:
-        twin = twins(identities(new), identities(own))
+    if new.rating is not None and not timed:
+        own = own.keep(np.zeros(len(own), np.bool_))
+    elif timed or new.order is not None:
+        twin = already_held(new, own, timed)
         new = _in_stored_orders(new, own, twin).keep(twin == NONE)
         if spent is not None:
-            new = new.keep(twins(identities(new), identities(spent)) == NONE)
-    elif new.rating is not None:
-        own = own.keep(np.zeros(len(own), np.bool_))
+            new = new.keep(already_held(new, spent, timed) == NONE)
     if new.weight is not None and own.weight is None:
         own = replace(own, weight=np.ones(len(own), np.float32))
     lines = together(own, new)
@@ -145,25 +156,65 @@ def by_the_order(rows: Interactions) -> Interactions:
 
 
 def spent_lines(lines: Interactions, net: Interactions) -> Interactions:
-    """What tells apart each of `lines` that returns kept out of `net`. Without times, nothing does."""
-    if lines.time is None or len(lines) == len(net):
+    """What tells apart each of `lines` that returns kept out of `net`: its time and its order, if any."""
+    if (lines.time is None and lines.order is None) or len(lines) == len(net):
         nothing = np.zeros_like(lines.indptr), lines.item[:0], lines.n_items, lines.domain
         return Interactions(*nothing, time=np.empty(0, np.int64), weight=np.empty(0, np.float32))
-    bare = Interactions(
-        lines.indptr, lines.item, lines.n_items, lines.domain, lines.time, weight=lines.weight
-    )
-    return bare.keep(twins(identities(lines), identities(net)) == NONE)
+    timed = lines.time is not None
+    bare = replace(lines, time=lines.time if timed else np.zeros(len(lines), np.int64), held_out=None)
+    keys = ([*_identities(rows, timed), rows.pair_key, order_hashes(rows)] for rows in (lines, net))
+    return bare.keep(twins(*keys) == NONE)
 
 
-def identities(rows: Interactions, pair: NDArray[Any] | None = None) -> list[NDArray[Any]]:
-    """What makes two timed rows the same row of an export. A weight does not, as returns change it."""
-    assert rows.time is not None
+def already_held(
+    new: Interactions, old: Interactions, timed: bool, pairs: tuple[NDArray[Any], NDArray[Any]] | None = None
+) -> Offsets:
+    """For each new row, the old row that it repeats, or `NONE`.
+
+    A row is known by its pair, time and order id, and needs one of the last two. Where either row lacks an
+    order id, the time decides. `pairs` stands in for the pair keys of both.
+    """
+    new_pairs, old_pairs = pairs or (new.pair_key, old.pair_key)
+    new_keys, old_keys = [*_identities(new, timed), new_pairs], [*_identities(old, timed), old_pairs]
+    new_orders, old_orders = order_hashes(new), order_hashes(old)
+    twin = twins([*new_keys, new_orders], [*old_keys, old_orders])
+    if not timed:
+        return np.where(new_orders == 0, NONE, twin)
+    for may_match, may_be_matched in ((new_orders == 0, old_orders != 0), (new_orders != 0, old_orders == 0)):
+        if may_match.any() and may_be_matched.any():
+            left = np.flatnonzero(may_match & (twin == NONE))
+            right = np.flatnonzero(may_be_matched & ~present([twin.astype(np.int32)], len(old)))
+            found = twins([key[left] for key in new_keys], [key[right] for key in old_keys])
+            twin[left] = np.append(right, NONE)[found]
+    return twin
+
+
+def order_hashes(rows: Interactions) -> NDArray[np.int32]:
+    """0 for a row that has no order id."""
+    return np.zeros(len(rows), np.int32) if rows.order is None else rows.order * (rows.order >= FIRST_HASH)
+
+
+def _identities(rows: Interactions, timed: bool) -> list[NDArray[Any]]:
+    """What two rows of a pair must share to be the same row. Not their weight, as returns change it."""
     is_return = np.zeros(len(rows), np.bool_) if rows.weight is None else rows.weight < 0
-    return [
-        is_return if rows.rating is None else rows.rating,
-        rows.time,
-        rows.pair_key if pair is None else pair,
-    ]
+    kind = is_return if rows.rating is None else rows.rating
+    return [kind, rows.time] if timed and rows.time is not None else [kind]
+
+
+def _changed_ratings(new: Interactions, own: Interactions) -> Interactions:
+    """The new rows of the pairs whose ratings or reviews differ from the stored ones."""
+    new_keys, own_keys = (
+        [
+            *_identities(rows, False),
+            *([] if rows.text is None else [rows.text.hash().to_numpy()]),
+            rows.pair_key,
+        ]
+        for rows in (new, own)
+    )
+    changed = np.union1d(
+        new.pair_key[twins(new_keys, own_keys) == NONE], own.pair_key[twins(own_keys, new_keys) == NONE]
+    )
+    return new.keep(found_in(changed, new.pair_key))
 
 
 def twins(new: Sequence[NDArray[Any]], old: Sequence[NDArray[Any]]) -> Offsets:

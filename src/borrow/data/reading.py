@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from borrow.errors import SettingError, choices
+from borrow.files import PUBLIC, Access
 
 _CHOICES = {
     "dates": ("day-first", "month-first"),
@@ -62,6 +63,8 @@ class Reading:
     domain: str | None = None
     """The name of the target's domain, if it has one."""
     conventions: Conventions = Conventions()
+    access: Access = field(default=PUBLIC, compare=False)
+    """Who may read every table. A model file is no more readable."""
 
     @property
     def roles(self) -> dict[str, str]:

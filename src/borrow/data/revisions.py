@@ -1,11 +1,13 @@
 """Putting new attributes and links on top of the stored ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from borrow.arrays import Floats, Indices, SparseRows, offsets, owners
 from borrow.data import times, values
-from borrow.data.attributes import datetimes
+from borrow.data.attributes import VECTOR, datetimes, vectors
 from borrow.data.signals import Attributes
 from borrow.errors import DataError
 
@@ -16,7 +18,8 @@ def revised(stored: Attributes, index: Indices, given: pl.DataFrame) -> pl.DataF
     columns = {column.name: column for column in before}
     for column in given:
         if column.name in columns:
-            typed = _like(column, before[column.name].dtype)
+            old = stored.table[column.name]
+            typed = vectors(column, like=old) if old.dtype == VECTOR else _like(column, old.dtype)
             column = pl.select(pl.coalesce(typed, before[column.name].cast(typed.dtype))).to_series()
         columns[column.name] = column
     return pl.DataFrame(columns)
@@ -32,7 +35,7 @@ def with_attributes(stored: Attributes, index: Indices, given: pl.DataFrame) -> 
     for column in table:
         earlier = before.get_column(column.name, default=column.clear(len(column)))
         differs |= column.ne_missing(earlier.cast(column.dtype)).to_numpy()
-    return Attributes(stored.side, everyone, table), everyone[differs]
+    return replace(stored, index=everyone, table=table), everyone[differs]
 
 
 def with_links(stored: SparseRows, start: Indices, end: Indices, weight: Floats) -> SparseRows:

@@ -113,7 +113,7 @@ def _signal(signals: Signals, name: str) -> dict[str, Any]:
             figures = {"min": values.min(), "mean": values.mean(dtype=np.float64), "max": values.max()}
             facts[field] = {figure: float(f"{value:.6g}") for figure, value in figures.items()}
     if rows.order is not None:
-        facts["orders"] = pl.Series(rows.order).n_unique()
+        facts["orders"] = pl.DataFrame({"user": rows.user, "order": rows.order}).n_unique()
     if rows.text is not None:
         facts["texts"] = int((rows.text != "").sum())
     if rows.held_out is not None:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
@@ -13,9 +14,9 @@ from borrow.data.dataset import Dataset
 from borrow.data.journal import Journal
 from borrow.data.questions import read_pairs
 from borrow.data.tables import Source
-from borrow.errors import SettingError
+from borrow.errors import BorrowError, SettingError
 from borrow.execution import Progress, no_progress
-from borrow.files import PathLike
+from borrow.files import PathLike, locked
 from borrow.models.base import Device, Effort, Model
 from borrow.models.live import Ability
 from borrow.models.queries import Exclude, Lists, Relation
@@ -44,6 +45,9 @@ class Recommender:
         self.data = data
         self.fitting = fitting
         self.engine = Engine(model, data, fitting, journal)
+        self._versions: dict[str, str | None] = {}
+        """Of each file, as this model or one that it was updated from last loaded or saved it."""
+        self._is_new_fit = True
 
     @classmethod
     def fit(
@@ -66,13 +70,28 @@ class Recommender:
         )
         return cls(learned, data, fitting)
 
-    def save(self, path: PathLike) -> None:
-        """Write one file, which holds users' histories. An existing file is replaced whole or not at all."""
-        saving.write(path, self.model, self.data, self.fitting, self.engine.journal)
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write one file, whole or not at all. It holds users' histories, so it is as private as its inputs.
+
+        A loaded or updated model does not replace its own file if another writer has changed that meanwhile,
+        unless `overwrite` is set.
+        """
+        with locked(path):
+            changed = any(self._versions.get(name, now) != now for name, now in saving.versions(path).items())
+            if changed and Path(path).exists() and not (overwrite or self._is_new_fit):
+                raise BorrowError(
+                    f"{path} was replaced since this model was read from it or saved to it; "
+                    "load it and update it again, or discard that change with overwrite=True"
+                )
+            saving.write(path, self.model, self.data, self.fitting, self.engine.journal)
+            self._versions = self._versions | saving.versions(path)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        return cls(*saving.read(path))
+        versions = saving.versions(path)  # first, so that a replacement meanwhile counts as a change
+        loaded = cls(*saving.read(path))
+        loaded._versions, loaded._is_new_fit = versions, False
+        return loaded
 
     @property
     def exclude(self) -> Exclude:
@@ -239,6 +258,8 @@ class Recommender:
         tables: Tables | None = None,
         *,
         forget: Named = (),
+        missing_ok: bool = False,
+        key: str | None = None,
         target: str | None = None,
         threads: int | None = None,
     ) -> Self:
@@ -246,16 +267,25 @@ class Recommender:
 
         Args:
             tables: New rows, users, items, attributes and links. What the model already holds counts once.
-            forget: Users to remove, with their ids, rows, attributes and links.
+            forget: Users to remove, with their ids, rows, attributes and links. A model that cannot be
+                updated is fitted again without them.
+            missing_ok: Skip users to forget whom the model does not hold, which is otherwise an error.
+            key: An idempotency key. An update that repeats it is a retry, and changes nothing.
             target: The log's name for the target, if the model's has none.
         """
-        self.engine.require("update")
-        batch, gone = Batch.read(tables, self.data, target), tabular.named_ids(forget, "user", self.data)
+        if tables is not None:
+            self.engine.require("update")
+        batch = Batch.read(tables, self.data, target, same_roles=True)
+        gone = tabular.named_ids(forget, "user", self.data)
         model, data, journal, update = updated(
-            self.model, self.data, self.fitting, self.engine.journal, batch, gone, threads
+            self.model, self.data, self.fitting, self.engine.journal, batch, gone, missing_ok, key, threads
         )
         recommender = type(self)(model, data, self.fitting, journal)
-        recommender.last_update = update
+        recommender.last_update, recommender._versions, recommender._is_new_fit = (
+            update,
+            self._versions,
+            False,
+        )
         return recommender
 
     def _read(self, history: Tables | History | None) -> History | None:

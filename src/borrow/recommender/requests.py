@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import numpy as np
 import polars as pl
@@ -128,11 +129,17 @@ class Requests:
         items: Sequence[Row] = (),
         users: Sequence[Row] = (),
         forget: Sequence[Id] = (),
+        *,
+        key: str | None = None,
+        missing_ok: bool = False,
     ) -> "Recommender":
-        """`events` are rows of a history with their `user`. `items` and `users` hold an id and attributes."""
-        self._engine.require("update")
+        """`events` are rows of a history with their `user`. `items` and `users` hold an id and attributes.
+
+        Each call is a new update unless it repeats the `key` of an earlier one.
+        """
         tables = plain_rows.tables_of(self._engine, checked_rows(events), items, users)
-        return self._recommender.update(tables or None, forget=list(map(str, checked_ids(forget, "user"))))
+        gone, key = list(map(str, checked_ids(forget, "user"))), uuid4().hex if key is None else key
+        return self._recommender.update(tables or None, forget=gone, missing_ok=missing_ok, key=key)
 
     def describe(self) -> Answer:
         signals = self._data.signals

@@ -1,6 +1,8 @@
 """The parts of a model file, and the checks that they belong together."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from borrow.arrays import require
@@ -9,11 +11,13 @@ from borrow.data.ids import Ids
 from borrow.data.journal import Journal
 from borrow.data.reading import Reading
 from borrow.data.signals import Signals
-from borrow.files import PathLike
+from borrow.errors import ModelFileError
+from borrow.files import PUBLIC, Access, PathLike
 from borrow.models.base import Model
 from borrow.models.registry import model_type
 from borrow.recommender.fitting import Fitting
-from borrow.storage import check_data, open_model_file, write_model_file
+from borrow.storage import check_data, checksum_in, open_model_file, write_model_file
+from borrow.storage.migrations import migrated_state
 
 
 def write(
@@ -27,14 +31,24 @@ def write(
     write_model_file(
         path,
         attachments,
+        data.reading.access,
         fitting=fitting,
         settings=model.settings.model_dump_json(),
-        reading=data.reading,
+        reading=replace(data.reading, access=PUBLIC),  # the file's own permissions say it
         ids=data.ids,
         signals=data.signals,
         state=model.state,
         **({} if journal is None else {"journal": journal}),
     )
+
+
+def versions(path: PathLike) -> dict[str, str | None]:
+    """The file's checksum, or `None` if it has none, under its name and that of what it links to."""
+    try:
+        checksum = checksum_in(path) if os.path.isfile(path) else None  # noqa: PTH113
+    except ModelFileError:
+        checksum = None
+    return dict.fromkeys((os.path.abspath(path), os.path.realpath(path)), checksum)  # noqa: PTH100
 
 
 def read(path: PathLike, part: int | None = None) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None]:
@@ -52,12 +66,14 @@ def read(path: PathLike, part: int | None = None) -> tuple[Model[Any, Any], Data
         )
         settings = kind.settings_type().model_validate_json(file.part("settings", str))
         state = file.part("state", kind.state_type())
-        data = Dataset.from_parts(signals, ids, file.part("reading", Reading))
+        reading = replace(file.part("reading", Reading), access=Access.of(path))
+        data = Dataset.from_parts(signals, ids, reading)
         if file.n_attachments:
             from borrow.recommender.parts import with_users  # as heavy to import as a fit
 
             data, state = with_users(file, data, state, part)
         usable = kind.usable(data.signals)
+        state = migrated_state(state, usable, file.version)
         state.check(usable)
         journal = file.part("journal", Journal) if "journal" in file else None
         if journal is not None:

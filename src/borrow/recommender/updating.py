@@ -1,7 +1,8 @@
 """Taking new rows into a fitted model, and judging when it should be fitted again."""
 
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from borrow.data.batches import Batch
 from borrow.data.dataset import Dataset
 from borrow.data.journal import Journal
 from borrow.data.reading import counted
-from borrow.errors import DataError
+from borrow.errors import DataError, SettingError
 from borrow.execution import blas_threads, local_executor, thread_count
 from borrow.models.base import Context, Model
 from borrow.models.live import Change, Updates
@@ -19,6 +20,7 @@ from borrow.recommender.fitting import Fitting
 
 _DUE = 0.2
 """The share of a fit's rows or items that may change before a refit is due."""
+_LONGEST_KEY = 255
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,40 @@ def updated(
     journal: Journal,
     batch: Batch,
     forget: pl.Series,
+    missing_ok: bool,
+    key: str | None,
     threads: int | None,
 ) -> tuple[Model[Any, Any], Dataset, Journal, Update]:
     from borrow.data.joining import joined  # not on the way to a list
+    from borrow.features.pruning import without_unused_terms
 
     threads, before = thread_count(threads), data.signals
-    result = joined(data, journal, batch, forget)
+    entry = None if key is None else _entry(key, batch, forget)
+    is_held = data.ids.users.index(forget) != NONE
+    if entry is not None and (earlier := journal.keys[journal.keys[:, 0] == entry[0], 1]).size:
+        # The ids to forget are in no digest, since the file must keep no trace of them.
+        if earlier[0] != entry[1] or is_held.any():
+            raise DataError(f"the key {key!r} was used for another update; give each update its own")
+        rows = sum(map(len, batch.signals.interactions.values()))
+        note = "an update with this key was made before, so this one counts as a retry"
+        return model, data, journal, Update({}, rows, 0, 0, 0, 0, 0, False, (note,), refit_due(journal, data))
+    if len(missing := forget.filter(~is_held & (batch.ids.users.index(forget) == NONE))) and not missing_ok:
+        others = f", nor {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        raise DataError(
+            f"the model has no user {missing[0]!r} to forget{others}, so nothing was changed; check the id, "
+            "or skip users who are gone already with --missing-ok"
+        )
+    result = joined(data, journal, batch, forget, has_key=key is not None)
     after, was_user = result.data.signals, result.former_user != NONE
     if not len(after.target):
         raise DataError("the update would leave no row of the target; fit a new model instead")
     forgotten = before.n_users - int(was_user.sum())
-    notes = batch.notes
-    if unknown := int((data.ids.users.index(forget) == NONE).sum()):
-        notes += (f"{counted(unknown, 'user')} to forget could not be found in the model",)
+    notes = batch.notes + result.notes
+    if len(missing):
+        notes += (f"{counted(len(missing), 'user')} to forget could not be found in the model",)
+    if (late := after.rows_after_end - before.rows_after_end) > 0:
+        kept = "kept in their users' histories, but not counted as recent"
+        notes += (f"{counted(late, 'row')} dated far after the rest of the data: {kept}",)
     changed = bool(forgotten or any(mask.any() for mask in result.changed.values()))
     changed |= any(len(result.data.ids.domains[name]) > len(ids) for name, ids in data.ids.domains.items())
     if changed:
@@ -71,8 +94,15 @@ def updated(
             context = Context(
                 frozenset(fitting.tasks), fitting.effort, fitting.exclude, fitting.seed, threads, executor
             )
-            model = cast(Model[Any, Any], cast(Updates, model).updated(model.usable(after), change, context))
+            if isinstance(model, Updates):
+                model = model.updated(model.usable(after), change, context)
+            else:
+                model = model.fit(after, model.settings, context)
+            if forgotten:
+                model = type(model)(model.settings, without_unused_terms(model.state, model.data), model.data)
         data, journal = result.data, result.journal
+        if entry is not None:
+            journal = replace(journal, keys=np.vstack([journal.keys, entry]))
     update = Update(
         result.added,
         result.repeated,
@@ -86,6 +116,14 @@ def updated(
         refit_due=refit_due(journal, data),
     )
     return model, data, journal, update
+
+
+def _entry(key: str, batch: Batch, forget: pl.Series) -> tuple[int, int]:
+    """What the journal keeps of an update with an idempotency key."""
+    if not isinstance(key, str) or not 0 < len(key) <= _LONGEST_KEY:
+        raise SettingError(f"an idempotency key is text of 1 to {_LONGEST_KEY} characters; give such a key")
+    hashed = sha256(key.encode(errors="backslashreplace")).digest()
+    return int.from_bytes(hashed[:8], signed=True), batch.digest() ^ len(forget)
 
 
 def refit_due(journal: Journal, data: Dataset) -> str | None:

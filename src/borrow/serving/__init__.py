@@ -6,7 +6,7 @@ from borrow.errors import BorrowError
 
 if not all(map(find_spec, ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"))):
     raise BorrowError(
-        "serving needs FastAPI and Uvicorn; install the extra 'serve': pip install 'borrow[serve]'"
+        "serving needs FastAPI and Uvicorn; install the extra 'serve' from the clone: pip install '.[serve]'"
     )
 
 from borrow.serving.service import Service

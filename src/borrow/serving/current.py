@@ -1,14 +1,15 @@
 """The model in service, which follows its file."""
 
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from borrow.errors import BorrowError
-from borrow.files import locked, replacing
+from borrow.files import locked
 from borrow.recommender import Recommender, Update
 from borrow.serving.metrics import Metrics
 from borrow.serving.service import Service
@@ -18,6 +19,16 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 
 class NotSavedError(BorrowError):
     """An update was sound, but the file cannot take it now."""
+
+
+@contextmanager
+def _as_not_saved() -> Iterator[None]:
+    try:
+        yield
+    except BorrowError as error:
+        raise NotSavedError(
+            f"the update was not saved ({str(error).partition('; ')[0]}); send it again"
+        ) from error
 
 
 class Stamp(NamedTuple):
@@ -64,9 +75,17 @@ class Current:
         finally:
             done.set()
 
-    def update(self, changes: dict[str, Any]) -> Update:
+    def update(self, changes: dict[str, Any], deadline: float) -> Update:
         """Change the model that the file holds now, save it for every worker, and serve it here at once."""
-        with locked(self._service.path), self._loading:
+
+        def waiting() -> None:
+            if time.monotonic() > deadline:
+                raise BorrowError("a fit or another update is writing the model file")
+
+        with ExitStack() as turn:
+            with _as_not_saved():
+                turn.enter_context(locked(self._service.path, waiting))
+            turn.enter_context(self._loading)
             self._reload()
             if self.stale:
                 raise NotSavedError(
@@ -75,18 +94,10 @@ class Current:
             updated = self.model.requests.update(**changes)
             assert updated.last_update is not None
             if updated.last_update.changed:
-                self._save(updated)
+                with _as_not_saved():
+                    updated.save(self._service.path)
                 self._reload()
         return updated.last_update
-
-    def _save(self, model: Recommender) -> None:
-        try:
-            with replacing(self._service.path) as draft:
-                model.save(draft)
-                if Stamp.of(self._service.path) != self._tried:  # a fit or a copy takes no lock
-                    raise BorrowError("the model file was replaced meanwhile")
-        except BorrowError as error:
-            raise NotSavedError(f"the update was not saved ({error}); send it again") from error
 
     def _follow(self, done: threading.Event) -> None:
         earlier = self._tried

@@ -1,11 +1,12 @@
 """The endpoints. Each passes its question to `Recommender.requests` on a thread, to keep /health quick."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
-from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi import FastAPI, Header, HTTPException, Query, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 from starlette.responses import PlainTextResponse
@@ -13,10 +14,11 @@ from starlette.responses import PlainTextResponse
 from borrow.execution import Result
 from borrow.recommender import Update
 from borrow.recommender.requests import Answer, Requests
-from borrow.serving import answers, questions
+from borrow.serving import answers, limits, questions
 from borrow.serving.current import Current
 from borrow.serving.gathering import Gatherer
 from borrow.serving.metrics import Metrics
+from borrow.serving.routes import KEY_HEADER
 
 _THREADS = 4
 
@@ -78,11 +80,18 @@ class Endpoints:
         """The same, for carts and rules too long for an address."""
         return await self._similar(asked.items, asked)
 
-    async def update(self, asked: questions.UpdateBody) -> Response:
+    async def update(
+        self,
+        asked: questions.UpdateBody,
+        key: Annotated[
+            str | None, Header(alias=KEY_HEADER, description="A request that repeats it changes nothing.")
+        ] = None,
+    ) -> Response:
         """Add rows, users and items to the model file, or forget users. Needs `--allow-updates`."""
         if not self._allow_updates:
             raise HTTPException(403, "updates are off; start the server with --allow-updates")
-        updating = self._updates.submit(self._current.update, asked.model_dump())
+        deadline = time.monotonic() + limits.SECONDS_FOR_THE_FILE
+        updating = self._updates.submit(self._current.update, asked.model_dump() | {"key": key}, deadline)
         return _json(await asyncio.wrap_future(updating))
 
     async def describe(self) -> Response:

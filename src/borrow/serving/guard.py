@@ -1,8 +1,12 @@
-"""What a request must pass before any of it is parsed: who sent it, and how large it is."""
+"""What a request must pass before any of it is parsed: who sent it, and how large and slow it is."""
 
+import asyncio
 import ipaddress
 import json
+import math
+import os
 import secrets
+import sys
 from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
@@ -22,12 +26,59 @@ def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return Response(json.dumps({"detail": detail}), status, headers, "application/json")
 
 
-class BoundedHead(HttpToolsProtocol):
-    """Uvicorn's fast parser would gather headers for ever, even from a caller who has no token."""
+class BoundedRequests(HttpToolsProtocol):
+    """Uvicorn would gather headers and wait for a request for ever, even from a caller who has no token."""
 
     _gathered = 0
+    _timer: asyncio.TimerHandle | None = None
+    """Runs while a request is yet to arrive in full."""
+    _since = math.inf
+    """Since when the connection has waited for its caller. Infinite while a request is being answered."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        # Near the limit on open files, the longest idle connection makes room, or nobody could connect.
+        if sys.platform != "win32" and len(self.connections) > 0.8 * os.sysconf("SC_OPEN_MAX") > 0:
+            peers = (each for each in self.connections if isinstance(each, BoundedRequests))
+            if (idlest := min(peers, key=lambda each: each._since))._since < math.inf:
+                idlest._drop()
+        self._start_timer()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timer()
+        super().connection_lost(exc)
+
+    def on_message_begin(self) -> None:
+        self._start_timer()
+        super().on_message_begin()
+
+    def on_message_complete(self) -> None:
+        self._stop_timer()
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if not self.pipeline:
+            self._since = self.loop.time()
+        super().on_response_complete()
+
+    def _start_timer(self) -> None:
+        if self._timer is None:
+            self._timer, self._since = (
+                self.loop.call_later(limits.SECONDS_TO_SEND, self._drop),
+                self.loop.time(),
+            )
+
+    def _stop_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer, self._since = None, math.inf
+
+    def _drop(self) -> None:
+        self._stop_timer()
+        self.transport.abort()
 
     def data_received(self, data: bytes) -> None:
+        self._start_timer()  # blank lines begin no request, yet stop Uvicorn's timer of idle connections
         self._gathered += len(data)
         super().data_received(data)
         if self._gathered > limits.HEAD_BYTES and not self.transport.is_closing():

@@ -3,6 +3,10 @@
 BODY_BYTES = 1 << 20
 HEAD_BYTES = 1 << 16
 """The address and the headers."""
+SECONDS_TO_SEND = 10.0
+"""For a whole request, from its first byte or the opening of its connection."""
+SECONDS_FOR_THE_FILE = 60.0
+"""How long an update waits for other writers of the model file."""
 K = 1_000
 HISTORY_ROWS = 1_000
 """Also the most links."""

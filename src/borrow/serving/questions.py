@@ -211,6 +211,8 @@ class UpdateBody(Question):
     """New or changed users: `user`, and attributes by column."""
     forget: list[Id] = Field([], fail_fast=True)
     """Users to remove, with their histories."""
+    missing_ok: bool = False
+    """Skip users to forget whom the model does not hold, which is otherwise an error."""
 
 
 class Search(Question):

@@ -13,19 +13,21 @@ from pydantic import ValidationError
 from borrow.errors import BorrowError, choices
 from borrow.serving.questions import REPEATED, Question
 
+KEY_HEADER = "Idempotency-Key"
 _LONGEST_PLACE = 100
 
 
 class QuestionRoute(APIRoute):
-    """For an endpoint that returns a `Response`, and takes nothing but a `Question` named `asked`."""
+    """For an endpoint that returns a `Response`. It may take a `Question` as `asked`, and a `key`."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        kind = get_type_hints(self.endpoint).get("asked")
+        hints = get_type_hints(self.endpoint)
 
         async def handle(request: Request) -> Response:
-            response: Response = await (
-                self.endpoint(await _read(kind, request)) if kind else self.endpoint()
-            )
+            given: dict[str, Any] = {"key": request.headers.get(KEY_HEADER)} if "key" in hints else {}
+            if "asked" in hints:
+                given["asked"] = await _read(hints["asked"], request)
+            response: Response = await self.endpoint(**given)
             return response
 
         return handle

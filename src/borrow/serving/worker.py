@@ -14,7 +14,7 @@ from borrow.errors import BorrowError
 from borrow.execution import blas_threads
 from borrow.kernels import on_first_compile
 from borrow.serving.app import create_app
-from borrow.serving.guard import BoundedHead
+from borrow.serving.guard import BoundedRequests
 from borrow.serving.service import SECONDS_TO_DRAIN, Service
 
 # Python's 5 ms would be paid each time that a quick request takes the GIL back from a slow one or a reload.
@@ -35,7 +35,7 @@ def work(service: Service, listener: socket.socket, report: Connection) -> None:
         config = uvicorn.Config(
             app,
             workers=1,
-            http=BoundedHead,
+            http=BoundedRequests,
             ws="none",
             log_level="warning",
             access_log=False,  # addresses hold user ids

@@ -1,6 +1,21 @@
 """The saved model: one safetensors file, with no pickle."""
 
 from borrow.storage.checks import check_data
-from borrow.storage.file import FORMAT, ModelFile, is_model_file, open_model_file, write_model_file
+from borrow.storage.file import (
+    FORMAT,
+    ModelFile,
+    checksum_in,
+    is_model_file,
+    open_model_file,
+    write_model_file,
+)
 
-__all__ = ["FORMAT", "ModelFile", "check_data", "is_model_file", "open_model_file", "write_model_file"]
+__all__ = [
+    "FORMAT",
+    "ModelFile",
+    "check_data",
+    "checksum_in",
+    "is_model_file",
+    "open_model_file",
+    "write_model_file",
+]

@@ -16,10 +16,11 @@ import polars as pl
 
 from borrow.arrays import require
 from borrow.errors import ModelFileError, TooLargeError
-from borrow.files import PathLike, replacing
+from borrow.files import PUBLIC, Access, PathLike, replacing
 from borrow.memory import require_memory
 from borrow.storage import container
 from borrow.storage.container import Entry
+from borrow.storage.migrations import migrated_outline
 from borrow.storage.packing import Arrays, Unpacker, narrowest_type, pack
 
 FORMAT = 3
@@ -81,7 +82,8 @@ class ModelFile:
 
     def part(self, name: str, kind: type[Part]) -> Part:
         require(name in self, f"its part {name!r} is missing")
-        value = Unpacker(self.arrays, earlier=self.version < FORMAT).unpack(kind, self.outlines.pop(name))
+        outline = migrated_outline(name, self.outlines.pop(name), self.version)
+        value = Unpacker(self.arrays, earlier=self.version < FORMAT).unpack(kind, outline)
         require(bool(self.outlines) or not self.arrays, "it holds an array that belongs to nothing")
         return cast(Part, value)
 
@@ -100,11 +102,13 @@ class ModelFile:
             yield ModelFile(self._file, self._path, header)
 
 
-def write_model_file(path: PathLike, attachments: Sequence[PathLike] = (), **parts: object) -> None:
+def write_model_file(
+    path: PathLike, attachments: Sequence[PathLike] = (), access: Access = PUBLIC, **parts: object
+) -> None:
     """Save `parts`. Each of `attachments` is a finished model file, which is copied in whole."""
     arrays: Arrays = {}
     outlines = pack(parts, arrays)
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(path, access) as draft, draft.open("wb") as file:
         write_contents(file, FORMAT, outlines, arrays, attachments)
 
 
@@ -121,7 +125,7 @@ def write_contents(
         for number, path in enumerate(attachments)
     ]
     if attachments:
-        outlines = outlines | {_ATTACHMENTS: list(map(_checksum_in, attachments))}
+        outlines = outlines | {_ATTACHMENTS: list(map(checksum_in, attachments))}
     digest = _digest(version, outlines)
 
     def write_header() -> None:
@@ -166,7 +170,8 @@ def _read_header(file: IO[bytes], path: PathLike, end: int) -> _Header:
     raise _ExplainedError(f"{path} was saved by a newer borrow (format {version}); upgrade borrow")
 
 
-def _checksum_in(path: PathLike) -> str:
+def checksum_in(path: PathLike) -> str:
+    """The checksum that a model file states, which tells one version of it from another."""
     with _opened(path) as file:
         return _read_header(file, path, Path(path).stat().st_size).checksum
 
