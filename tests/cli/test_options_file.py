@@ -60,7 +60,9 @@ def parsed(commands):
         if text is not None:
             Path("job/shop.toml").write_text(text)
         name, *words = shlex.split(line)
-        values = commands[name].make_context(name, config.expand(words, name, commands)).params
+        values = (
+            commands[name].make_context(name, [], default_map=config.values_for(name, words, commands)).params
+        )
         return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
 
     return parse
@@ -209,7 +211,7 @@ def test_any_file_is_understood_or_refused(commands, name, top, section):
     Path("any.toml").write_text("\n".join(lines))
     words = ["first", "any.toml"] if name in ("update", "reproduce") else ["any.toml"]
     try:
-        assert "any.toml" not in config.expand(words, name, commands)
+        assert "any.toml" not in config.values_for(name, words, commands).values()
     except borrow.SettingError as error:
         refusal = str(error)
         assert refusal.startswith("any.toml")

@@ -21,10 +21,12 @@ def run(arguments: list[str]) -> int:
     """Run the command that `arguments` name, and give its exit status."""
     name, *words = arguments or ["--help"]
     try:
+        values = None
         if name in config.COMMANDS and any(map(config.is_config, words)):
-            words = config.expand(words, name, command_group(config.COMMANDS).commands)
+            values = config.values_for(name, words, command_group(config.COMMANDS).commands)
         group = command_group([name] if name in COMMANDS else COMMANDS)
-        return group([name, *words], prog_name="borrow", standalone_mode=False) or 0
+        line = [name, *words] if values is None else [name]
+        return group(line, prog_name="borrow", standalone_mode=False, default_map={name: values}) or 0
     except typer.TyperException as error:
         command = f"borrow {name}" if name in COMMANDS else "borrow"
         problem = " ".join(error.format_message().split()).rstrip(".")

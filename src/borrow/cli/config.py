@@ -1,6 +1,6 @@
 """A TOML file of options, named in the place of LOG.
 
-Its keys are the options' own names, so it is turned into words of the command line and parsed with them.
+Its keys are the options' own names. Merged with what was typed, they become the parser's `default_map`.
 """
 
 import os
@@ -19,8 +19,6 @@ from borrow.errors import SettingError, choices
 
 COMMANDS = ("inspect", "fit", "update", "evaluate", "tune", "reproduce")
 
-_ASSIGNED = ("signal", "domain", "column", "set", "max-per")
-"""Options that are written NAME=VALUE, and so are tables in the file."""
 _FEEDBACK = ("log", "signal", "domain")
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 _PASSWORD = re.compile(r"(://[^:/@]*:)(\$\{\w+\})(?=@)")
@@ -32,33 +30,30 @@ def is_config(word: object) -> bool:
     return isinstance(word, str) and word.lower().endswith(".toml")
 
 
-def expand(words: list[str], name: str, commands: Mapping[str, TyperCommand]) -> list[str]:
-    """The words after the command `name`, with what a file among them says in that file's place."""
-    command = commands[name]
-    context = typer.Context(command)
-    parsed, _, _ = command.make_parser(context).parse_args(list(words))
-    parameters = _parameters(command)
-    typed = {key: parsed[own.name] for key, own in parameters.items() if parsed.get(own.name) is not None}
-    file_is_model = name == "update" and is_config(parsed.get("model"))
-    if not (file_is_model or is_config(typed.get("log"))) or parsed.get("help"):
-        return words
-    word = parsed["model"] if file_is_model else typed.pop("log")
-    file = _File(Path(word), commands)
-    options = file.options(name, typed)
+def values_for(name: str, words: list[str], commands: Mapping[str, TyperCommand]) -> Options | None:
+    """Every value that the words and a file among them give the command `name`; `None` without a file."""
+    context = typer.Context(commands[name])
+    parsed, extra, _ = commands[name].make_parser(context).parse_args(list(words))
+    values = {parameter: value for parameter, value in parsed.items() if value is not None}
+    place = "model" if name == "update" and is_config(values.get("model")) else "log"
+    if extra or values.get("help") or not is_config(values.get(place)):
+        return None
+    file, parameters = _File(Path(values.pop(place)), commands), _parameters(commands[name])
+    typed = {key: values[own.name] for key, own in parameters.items() if own.name in values}
+    for key, value in file.options(name, typed).items():
+        own = parameters[key]
+        given = file.value(key, value, own, context)
+        values[own.name] = given + typed.get(key, []) if _is_table(own) else given
+    if place == "model":
+        values["model"] = file.model_path(context)
+    elif "log" not in values and name != "update":
+        raise file.mistake('it names no log; add a line such as log = "events.csv"')
+    return values
 
-    arguments = [] if "log" in typed or "log" not in options else [file.words("log", options["log"], name)[0]]
-    if not arguments and name != "update":
-        raise SettingError(f'{word} names no log; add a line such as log = "events.csv"')
-    if file_is_model:
-        arguments.insert(0, file.model_path())
-    added = [
-        text
-        for key, value in options.items()
-        if key != "log"
-        for text in file.option_words(key, value, name, context)
-    ]
-    place = len(words) - 1 - words[::-1].index(word)
-    return [*added, *words[:place], *arguments, *words[place + 1 :]]
+
+def _is_table(parameter: Any) -> bool:
+    """Whether an option is written NAME=VALUE, and so is a table in the file."""
+    return parameter is not None and "=" in (parameter.metavar or "")
 
 
 def _parameters(command: TyperCommand) -> dict[str, Any]:
@@ -89,16 +84,16 @@ class _File:
 
     def _checked(self, section: object, known: Mapping[str, Any], where: str) -> Options:
         if not isinstance(section, dict):
-            raise self._mistake(f"{where} must be a section of its own")
+            raise self.mistake(f"{where} must be a section of its own")
         options: Options = {}
         for spelled, value in section.items():
             key = spelled.replace("_", "-")
             if key not in known:
-                raise self._mistake(f"there is no key {spelled!r} at {where}; {choices(key, known, most=50)}")
-            if isinstance(value, dict) != (key in _ASSIGNED):
-                form = f"a section [{key}] of NAME = VALUE" if key in _ASSIGNED else f"{key} = VALUE"
-                raise self._mistake(f"{spelled} has the wrong form; write {form}")
-            options[key] = dict(_flattened(value)) if key in _ASSIGNED else value
+                raise self.mistake(f"there is no key {spelled!r} at {where}; {choices(key, known, most=50)}")
+            if isinstance(value, dict) != (is_table := _is_table(known[key])):
+                form = f"a section [{key}] of NAME = VALUE" if is_table else f"{key} = VALUE"
+                raise self.mistake(f"{spelled} has the wrong form; write {form}")
+            options[key] = dict(_flattened(value)) if is_table else value
         return options
 
     def options(self, name: str, typed: Options) -> Options:
@@ -108,67 +103,50 @@ class _File:
             options.pop("set", None)  # there it changes the study's plan, not a model
         if name == "update":
             options.pop("output", None)  # the model that is updated is the one that is replaced
-        named = {key: _by_name(value) if key in _ASSIGNED else value for key, value in typed.items()}
+        tables = {key for key, own in self._known[name].items() if _is_table(own)}
+        named = {key: _by_name(value) if key in tables else value for key, value in typed.items()}
         for later in (self._sections[name], named):
             if name == "update" and later.keys() & _FEEDBACK:
                 options = _without_feedback(options, later)
             if "model" in later and "set" in options:
                 options["set"] = _settings_for(_listed(later["model"]), options, name)
-            options |= {
-                key: options.get(key, {}) | value if key in _ASSIGNED else value
-                for key, value in later.items()
-            }
-        return {
-            key: {entry: value[entry] for entry in value if entry not in named.get(key, ())}
-            if key in _ASSIGNED
-            else value
-            for key, value in options.items()
-            if key in _ASSIGNED or key not in typed
-        }
+            options |= later | {key: options.get(key, {}) | later[key] for key in later.keys() & tables}
+        return {key: value for key, value in options.items() if key in tables or key not in typed}
 
-    def model_path(self) -> str:
+    def model_path(self, context: typer.Context) -> Any:
         if (path := self._sections["fit"].get("output", self._shared.get("output"))) is None:
-            raise self._mistake('it names no model file; add output = "shop.borrow", or name the model first')
-        return self.words("output", path, "fit")[0]
+            raise self.mistake('it names no model file; add output = "shop.borrow", or name the model first')
+        return self.value("output", path, self._known["fit"]["output"], context)
 
-    def option_words(self, key: str, value: Any, name: str, context: typer.Context) -> list[str]:
-        own = self._known[name][key]
-        option = max(own.opts, key=len)
-        if own.is_flag:
-            if not isinstance(value, bool):
-                raise self._mistake(f"{key} is true or false for {name}; move it to its command's section")
-            return [option] * value
-        texts = self.words(key, value, name)
-        try:
-            for text in texts:
-                own.process_value(context, [text] if own.multiple else text)
-        except typer.TyperException as error:
-            raise self._mistake(f"{key} cannot be {value!r}: {error}") from error
-        return [word for text in texts for word in (option, text)]
-
-    def words(self, key: str, value: Any, name: str) -> list[str]:
-        """A value as it would be typed, once for each time that its option would be given."""
-        own = self._known[name][key]
-        is_path = re.search("LOG|FILE|DIR|^MODEL$", own.metavar or "") is not None
+    def value(self, key: str, value: Any, own: Any, context: typer.Context) -> Any:
+        """As the parser would hold it, had it been typed."""
         if isinstance(value, list) and not own.multiple:
-            raise self._mistake(f"{name} takes one {key}, not a list; move the list to its command's section")
-        entries = value.items() if key in _ASSIGNED else [(None, entry) for entry in _listed(value)]
-        texts = []
-        for label, entry in entries:
-            text = ",".join(self._text(key, part) for part in _listed(entry))
-            text = self._located(text) if is_path else text
-            texts.append(text if label is None else f"{label}={text}")
-        return texts
+            takes = f"{context.command.name} takes one {key}, not a list"
+            raise self.mistake(f"{takes}; move the list to its command's section")
+        is_path = re.search("LOG|FILE|DIR|^MODEL$", own.metavar or "") is not None
+
+        def text(entry: object) -> str:
+            joined = ",".join(self._text(key, part) for part in _listed(entry))
+            return self._located(joined) if is_path else joined
+
+        if _is_table(own):
+            return [f"{label}={text(entry)}" for label, entry in value.items() if entry is not None]
+        given = list(map(text, _listed(value))) if own.multiple else text(value)
+        try:
+            own.process_value(context, given)
+        except typer.TyperException as error:
+            raise self.mistake(f"{key} cannot be {value!r}: {error}") from error
+        return given
 
     def _text(self, key: str, value: object) -> str:
         if isinstance(value, str):
             if "\0" in value:
-                raise self._mistake(f"{key} holds a NUL character; remove it")
+                raise self.mistake(f"{key} holds a NUL character; remove it")
             # A password may hold any character, and an address may not.
             value = _PASSWORD.sub(lambda found: found[1] + quote(self._filled(found[2]), safe=""), value)
             return self._filled(value)
         if not isinstance(value, int | float | date):
-            raise self._mistake(f"{key} must hold text, numbers or dates")
+            raise self.mistake(f"{key} must hold text, numbers or dates")
         return value.isoformat() if isinstance(value, date) else str(value).lower()
 
     def _filled(self, text: str) -> str:
@@ -176,7 +154,7 @@ class _File:
             if found[1]:
                 return found[0][1:]
             if found[2] not in os.environ:
-                raise self._mistake(f"it needs the environment variable {found[2]}; set it")
+                raise self.mistake(f"it needs the environment variable {found[2]}; set it")
             return os.environ[found[2]]
 
         return _VARIABLE.sub(value, text)
@@ -186,10 +164,9 @@ class _File:
         if source == "-" or re.match(r"[\w+]+://", source):
             return source
         folder = os.path.dirname(self._path)  # noqa: PTH120
-        located = os.path.join(folder, os.path.expanduser(source))  # noqa: PTH111, PTH118
-        return f"./{located}" if located.startswith("-") else located
+        return os.path.join(folder, os.path.expanduser(source))  # noqa: PTH111, PTH118
 
-    def _mistake(self, problem: str) -> SettingError:
+    def mistake(self, problem: str) -> SettingError:
         return SettingError(f"{self._path}: {problem}")
 
 
@@ -222,6 +199,7 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _by_name(assignments: list[str]) -> Options:
+    """`None` stands for a value that was typed."""
     return dict.fromkeys(text.partition("=")[0].strip() for text in assignments)
 
 
