@@ -41,7 +41,7 @@ def test_with_no_item_to_name_the_reason_is_attributes_or_popularity():
     ]
     assert (first["reason"], first["because"]) == ("Taken by users who are described alike", [])
     assert first["signals"]["people+friends"] > 0
-    assert shop().recommend("stranger", 1, explain=True)["reason"].item() == "Popular: number 1 this week"
+    assert shop().recommend("stranger", 1, explain=True)["reason"].item() == "A best seller this month"
     assert (
         shop().recommend("stranger", allow=["i125"], explain=True)["reason"].item()
         == "Nothing better is eligible"

@@ -1,3 +1,8 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,6 +11,7 @@ from planted import lists_by_user, tastes
 from polars.testing import assert_frame_equal
 
 import borrow
+from borrow.cli import main
 
 USERS = ["u1", "u2", "u3", "stranger"]
 
@@ -106,3 +112,74 @@ def test_the_anonymous_list_looks_back_as_far_as_proves_useful(fashion_lasts, wi
 def test_without_timestamps_the_anonymous_list_is_the_best_sellers():
     model = borrow.fit(borrow.Dataset.from_log(tastes(4)), "popular")
     assert_frame_equal(model.recommend(anonymous=True), model.recommend("stranger").drop("user"))
+
+
+PER_USER = pl.DataFrame(
+    {"user": ["u1", "u1", "u2", "stranger", None], "item": ["i1", "i7", "i2", "i3", "i4"]}
+)
+
+
+@pytest.mark.parametrize("caps", [None, {"title": 1}])
+@pytest.mark.parametrize("rule", ["allow", "candidates", "deny"])
+def test_a_table_with_a_user_column_holds_each_users_own_items(rule, caps):
+    users = [f"u{number}" for number in range(40, 0, -1)] + ["stranger", "other stranger"]
+    lists = shop().recommend(users, 6, exclude="none", max_per=caps, **{rule: PER_USER})
+    for user in ["u1", "u2", "u3", "stranger", "other stranger"]:
+        own = ["i4", *PER_USER.filter(user=user)["item"]]
+        alone = shop().recommend(user, 6, exclude="none", max_per=caps, **{rule: own})
+        assert_frame_equal(lists.filter(user=user), alone)
+
+
+def test_a_list_for_nobody_takes_only_the_rows_without_a_user():
+    assert_frame_equal(shop().similar("i13", deny=PER_USER), shop().similar("i13", deny=["i4"]))
+    with pytest.raises(borrow.SettingError, match="per user"):
+        shop().recommend(anonymous=True, allow=PER_USER)
+
+
+def test_the_command_reads_a_user_column_unless_told_not_to(tmp_path):
+    shop().save(tmp_path / "model")
+    PER_USER.write_csv(tmp_path / "own.csv")
+    line = f"recommend {tmp_path}/model --user u2 --candidates {tmp_path}/own.csv -o {tmp_path}/lists.csv"
+    for more, expected in [("", {"i2", "i4"}), (" --column user=", set(PER_USER["item"]))]:
+        with pytest.raises(SystemExit, match="0"):
+            main((line + more).split())
+        assert set(pl.read_csv(tmp_path / "lists.csv")["item"]) == expected
+
+
+def test_an_unknown_user_gets_the_anonymous_list():
+    assert_frame_equal(shop().recommend(anonymous=True), shop().recommend("stranger").drop("user"))
+    trending = borrow.fit(shop().data, "trending").recommend("stranger")
+    assert_frame_equal(trending, shop().recommend("stranger"))
+
+
+NEW_RULE = """
+from borrow.rules.base import Effect, rule
+from borrow.rules.values import Count
+
+@rule(Count(least=1), "Only items with this much stock.", needs_catalogue=True)
+def least_stock(least, catalogue):
+    return Effect(mask=catalogue.meeting(f"stock >= {least}"))
+"""
+USES_NEW_RULE = """
+import sys
+from borrow.cli.app import run
+run(["recommend", "--help"])
+assert "numpy" not in sys.modules
+run(["recommend", "model", "--anonymous", "--least-stock", "4", "-o", "lists.csv"])
+from borrow.serving.questions import UserQuery
+assert UserQuery(least_stock=4).rules().least_stock == 4
+assert UserQuery.model_json_schema()["properties"]["least_stock"]["anyOf"][0]["minimum"] == 1
+"""
+
+
+def test_a_new_rule_is_one_file(tmp_path):
+    package = Path(borrow.__file__).parent
+    shutil.copytree(package / "rules", tmp_path / "extended/rules")
+    (tmp_path / "extended/rules/stock.py").write_text(NEW_RULE)
+    shop().save(tmp_path / "model")
+    program = "import borrow; borrow.__path__.insert(0, 'extended')" + USES_NEW_RULE
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert "Only items with this much stock." in done.stdout
+    assert done.returncode == 0, done.stderr
+    expected = shop().recommend(anonymous=True, item_where="stock >= 4")["item"]
+    assert pl.read_csv(tmp_path / "lists.csv")["item"].equals(expected)

@@ -47,6 +47,13 @@ class DataOptions:
         ),
     ] = None
     where: Annotated[str | None, _option("SQL", "Read only the log's rows that meet a condition.")] = None
+    negative: Annotated[
+        list[str] | None,
+        _option("NAME", "A behaviour that keeps an item out of a user's lists, as return and dislike do."),
+    ] = None
+    not_negative: Annotated[
+        list[str] | None, _option("NAME", "A behaviour with such a name that shows interest.")
+    ] = None
     dates: Annotated[str | None, _convention("day-first|month-first", "How to read 02/06/2022.")] = None
     decimal: Annotated[str | None, _convention("point|comma", "How to read 1,234 and 1.234.")] = None
     zero: Annotated[str | None, _convention("rating|unrated", "What a rating of 0 means.")] = None
@@ -66,7 +73,8 @@ class DataOptions:
         from borrow.data.reading import Conventions
 
         answers = (self.dates, self.decimal, self.zero, self.encoding)
-        conventions = Conventions(*answers) if any(answers) else None
+        signs = (tuple(self.negative or ()), tuple(self.not_negative or ()))
+        conventions = Conventions(*answers, *signs) if any(answers + signs) else None
         columns: dict[str, dict[str, str]] = {}
         for key, column in _assignments("--column", "ROLE=NAME", self.column):
             table, _, role = key.rpartition(".")

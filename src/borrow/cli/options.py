@@ -4,13 +4,15 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from borrow.errors import SettingError
+from borrow.rules import RULES
+from borrow.rules.base import Rule
 
 if TYPE_CHECKING:
     from borrow import cluster
@@ -47,50 +49,30 @@ Cluster = Annotated[
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where a neural model trains.")]
 
-Exclude = Annotated[
-    Literal["target", "all", "none"] | None,
-    Option(
-        help="Leave out what a user has in the target, in all signals, or nothing. Default: follows the data."
-    ),
-]
+
+def _flag(rule: Rule) -> str:
+    return f"-{rule.name}" if len(rule.name) == 1 else f"--{rule.name.replace('_', '-')}"
 
 
-def _rule(metavar: str, text: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=text, show_default=False)
+def _option(rule: Rule) -> Any:
+    option = Option(_flag(rule), metavar=rule.type.metavar, help=rule.help, show_default=False)
+    return Annotated[rule.type.annotation | None, option]
 
 
-_K = _rule("N", "The length of a list. Default: 10, or all --candidates.", "-k")
-_MAX_REPEATS = _rule("N", "The most items in a list that the user already has.")
-_ACTIVE_WITHIN = _rule("30d", "Only items taken this close to the end of the data.")
-_ITEM_WHERE = _rule("SQL", "Only items whose attributes meet this, as in 'stock > 0'.")
-_MAX_PER = _rule("COLUMN=N", "The most items in a list that share a value of an attribute.")
-_CANDIDATES = _rule("FILE", "Rank just these items, even those that a user has.")
+_RuleOptions: Any = make_dataclass(
+    "_RuleOptions", [(name, _option(rule), None) for name, rule in RULES.items()]
+)
 
 
-@dataclass(frozen=True)
-class ListRules:
-    """The fields of `Rules`."""
-
-    k: Annotated[int | None, _K] = None
-    exclude: Exclude = None
-    max_repeats: Annotated[int | None, _MAX_REPEATS] = None
-    allow: Annotated[str | None, _rule("FILE", "Only these items.")] = None
-    deny: Annotated[str | None, _rule("FILE", "Never these items.")] = None
-    active_within: Annotated[str | None, _ACTIVE_WITHIN] = None
-    item_where: Annotated[str | None, _ITEM_WHERE] = None
-    max_per: Annotated[list[str] | None, _MAX_PER] = None
-    candidates: Annotated[str | None, _CANDIDATES] = None
+class ListRules(_RuleOptions):  # type: ignore[misc]
+    """An option for each list rule."""
 
     def keywords(self) -> dict[str, Any]:
-        caps = {}
-        for assignment in self.max_per or ():
-            column, _, most = assignment.rpartition("=")
-            if not (column and most.strip().isdecimal()):
-                raise SettingError(
-                    f"--max-per {assignment} is incomplete; write it like --max-per category=2"
-                )
-            caps[column.strip()] = int(most)
-        return asdict(self) | {"max_per": caps or None}
+        given = {name: typed for name, typed in vars(self).items() if typed is not None}
+        return {name: RULES[name].type.parse(_flag(RULES[name]), typed) for name, typed in given.items()}
+
+
+Exclude = Annotated[Literal["target", "all", "none"] | None, Option(help=RULES["exclude"].help)]
 
 
 def expands(group: str) -> Callable[[Command], Command]:

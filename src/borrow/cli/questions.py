@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from borrow import recommender
     from borrow.data.signals import Side
 
-_LISTS = ("allow", "deny", "candidates")
-
 
 class Questions:
     """`--column` binds the history if there is one, and is then only a hint for the other tables."""
@@ -52,12 +50,14 @@ class Questions:
 
     def with_lists_read(self, rules: "recommender.Rules") -> "recommender.Rules":
         from borrow.arrays import NONE
+        from borrow.data.questions import read_item_list
 
-        for name in _LISTS:
-            if (source := getattr(rules, name)) is not None:
-                ids, known = self.ids(source, "item"), self._fitted.data.ids.items
-                if len(unknown := ids.filter(known.index(ids) == NONE)):
+        tables = {name: read_item_list(source, *self._how) for name, source in rules.item_lists.items()}
+        for name, table in tables.items():
+            for role in table.columns:
+                ids = table[role].drop_nulls().unique(maintain_order=True)
+                known = getattr(self._fitted.data.ids, f"{role}s")
+                if len(known) and len(unknown := ids.filter(known.index(ids) == NONE)):
                     like = f"such as {unknown[0]!r}; its own look like {known.ids[0]!r}"
-                    say(f"Note: the model lacks {len(unknown):,} of {len(ids):,} items of --{name}, {like}")
-                rules = replace(rules, **{name: ids})  # type: ignore[arg-type]
-        return rules
+                    say(f"Note: the model lacks {len(unknown):,} of {len(ids):,} {role}s of --{name}, {like}")
+        return rules.but(**tables)

@@ -64,10 +64,17 @@ def fit_parts(
     tasks = tasks_for(task, Auto, empty.signals)
     context = replace(context, tasks=frozenset(tasks), exclude=exclude or exclude_for(repeats))
 
-    state, own = learn_over(shards, settings, context)
-    model = Auto(settings, state, empty.signals)
+    state, own = learn_over(shards.derive(_usable), settings, context)
+    model = Auto(settings, state, Auto.usable(empty.signals))
     fitting = Fitting(
-        Auto.name, tasks, context.effort, context.seed, context.exclude, repeats, model.validation
+        Auto.name,
+        tasks,
+        context.effort,
+        context.seed,
+        context.exclude,
+        repeats,
+        model.validation,
+        totals.recent_days,
     )
     with scratch_folder(path.parent) as folder:
         files = [folder / str(number) for number in range(len(parts))]
@@ -80,6 +87,10 @@ def fit_parts(
 
 def _shard(data: Dataset, number: int, executor: Executor) -> Shard:
     return Shard(data.signals, number, executor, data.ids.users.hashes())
+
+
+def _usable(shard: Shard) -> Shard:
+    return replace(shard, data=Auto.usable(shard.data))
 
 
 def _sizes(data: Dataset) -> tuple[int, int, float]:

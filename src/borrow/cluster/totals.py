@@ -3,6 +3,7 @@
 import numpy as np
 
 from borrow.arrays import Floats, Indices, Times
+from borrow.data.activity import Activity, activities, discontinued_in
 from borrow.data.totals import Totals
 from borrow.models.sharding import Shard, end_over
 from borrow.models.trends import best_window, count_sales, sampled_sales, trend
@@ -29,6 +30,8 @@ def totals_of(shards: Shards[Shard]) -> Totals:
         high_ratings=high_ratings,
         trend=ever if days is None else trend(ever, lately),
         last_taken=last_taken,
+        recent_days=days,
+        discontinued=None if end is None else discontinued_in(shards.map(_activities, end)),
     )
 
 
@@ -42,6 +45,10 @@ def _rating_sums(shard: Shard) -> dict[str, tuple[float, int]]:
         name: (0, 0) if own is None else (own.sum(dtype=np.float64), len(own))
         for name, own in ratings.items()
     }
+
+
+def _activities(shard: Shard, end: int) -> list[Activity]:
+    return activities(shard.data, end)
 
 
 def _last_taken(shard: Shard, end: int) -> Times:

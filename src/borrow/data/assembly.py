@@ -1,6 +1,6 @@
 """Reading every table of a data set: first each on its own, then into signals by a plan."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
@@ -14,13 +14,13 @@ from borrow.data.indexing import Rows, index
 from borrow.data.logs import Label, Log, Tally
 from borrow.data.naming import TARGET, Census, Planned, of_signal
 from borrow.data.reading import Conventions, Note, Reading, TableReading, noted
-from borrow.data.roles import Wanted, named_roles
+from borrow.data.roles import Wanted, named_roles, plain_name
 from borrow.data.side_tables import Described, Linked
 from borrow.data.signals import Signals
 from borrow.data.sources import source_name
 from borrow.data.tables import AttributeTable, Feedback, LinkTable, Table
 from borrow.data.where import filtered
-from borrow.errors import DataError
+from borrow.errors import DataError, choices
 
 if TYPE_CHECKING:
     from borrow.data.dataset import Dataset
@@ -92,10 +92,28 @@ class Outline:
                     signals[name] = census.as_signal(name or TARGET, self.domains[name], name == MAIN)
                 else:
                     signals[name] = census.as_log(target)
+        planned = {name: own for table in signals.values() for name, own in table.items()}
+        self._check_negative(planned, [name for name, own in planned.items() if own.negative])
         return self._checked(signals)
+
+    def _check_negative(self, signals: Iterable[str], negative: Collection[str]) -> None:
+        """The caller's word on which signals are negative must have been followed."""
+        conventions, others = self.tables[MAIN].conventions, list(signals)[1:]
+        found = {plain_name(part) for name in negative for part in (name, *name.split("/"))}
+        for name in conventions.negative:
+            if plain_name(name) not in found:
+                fix = choices(name, others) if others else "leave it out"
+                raise DataError(
+                    f"--negative {name!r} is no signal besides the target that can be made so; {fix}"
+                )
+        for name in conventions.not_negative:
+            if plain_name(name) in found:
+                raise DataError(f"the model has {name!r} as a negative signal; fit it again to change that")
 
     def plan_like(self, data: "Dataset", target: str | None) -> Plan:
         known, home = data.signals, data.reading.domain
+        if self.tables[MAIN].conventions != data.reading.conventions:
+            self._check_negative(known.interactions, known.negative)
         signals = {
             name: census.as_in(
                 known, home, name or (known.target_name if name in self.domains else None), target
@@ -184,9 +202,8 @@ class Part:
         tables = {}
         for name, log in self.logs.items():
             tallies = {group: Tally.of(rows) for group, rows in log.groups.items()}
-            tables[name] = Census(
-                self.readings[name].source, self.readings[name].roles, self._zeros[name], tallies
-            )
+            read = self.readings[name]
+            tables[name] = Census(read.source, read.roles, self._zeros[name], tallies, self.conventions)
         return Outline(tables, self._domains, (*self.described, *self.linked))
 
     def indexed(self, plan: Plan) -> tuple[Signals, Ids, Reading]:
@@ -196,11 +213,16 @@ class Part:
         logs = {}
         for table, signals in plan.signals.items():
             log, source = self.logs.pop(table), self.readings[table].source
-            for name, planned in signals.items():
+            # Negative signals first: the target may take their rows too, as returns.
+            for name, planned in sorted(signals.items(), key=lambda pair: not pair[1].negative):
                 domain = None if planned.domain == first.domain else planned.domain
                 logs[name] = Rows(_rows(log, name, planned, source, notes[table]), log.ids, domain)
         logs = {name: logs.pop(name) for name in sorted(logs, key=lambda name: (name != target, name))}
         indexed, ids = index(logs, self.described, self.linked)
+        negative = (
+            name for signals in plan.signals.values() for name, own in signals.items() if own.negative
+        )
+        indexed = replace(indexed, negative=tuple(sorted(negative)))
         readings = {name or target: reading for name, reading in self.readings.items()}
         found = tuple(note for some in notes.values() for note in some)
         return indexed, ids, Reading(readings, found, first.domain, self.conventions)
@@ -242,7 +264,8 @@ def _rows(log: Log, name: str, planned: Planned, source: str, notes: list[Note])
     """Take a signal's usable rows out of a log, with the columns that say something and no gaps in them."""
     filled = {"user", "item", *planned.tally.filled}
     schema = {column: dtype for column, dtype in _TYPES.items() if column in filled}
-    found = [log.groups.pop(group) for group in planned.groups if group in log.groups]
+    take = log.groups.__getitem__ if planned.negative else log.groups.pop
+    found = [take(group) for group in planned.groups if group in log.groups]
     rows = pl.concat([pl.DataFrame(schema=schema), *found], how="diagonal").select(*schema)
 
     def note(kind: str, count: int, text: str) -> None:

@@ -115,6 +115,7 @@ class _Joiner:
             {name: self._rows(name, rows) for name, rows in stored.interactions.items()},
             {name: self._attributes(name, table) for name, table in stored.attributes.items()},
             {name: self._links(name, links) for name, links in stored.links.items()},
+            negative=stored.negative,
         )
 
     def _moved(self, rows: Interactions) -> Interactions:

@@ -76,6 +76,8 @@ class Form:
             kept["order"] = shifted(orders, self._next_order)
         if stored.weight is not None:
             kept["weight"] = lines["weight"] if "weight" in lines else np.ones(count, np.float32)
+        elif self.data.kinds.get(self.name) == "negative":
+            pass  # such a row counts whatever its weight
         elif stored.rating is None and "weight" in lines and (lines["weight"] < 0).any():
             kept["weight"] = np.sign(lines["weight"])
         if stored.rating is not None:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from borrow.data.logs import Group, Label, Tally
-from borrow.data.reading import Note, counted
+from borrow.data.reading import Conventions, Note, counted
 from borrow.data.signals import Signals
 from borrow.data.values import clean_name
 from borrow.errors import DataError, choices
@@ -23,6 +23,7 @@ class Planned:
     groups: tuple[Group, ...]
     tally: Tally
     domain: str | None
+    negative: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Census:
     roles: dict[str, str]
     zero: str | None
     tallies: dict[Group, Tally]
+    conventions: Conventions
     notes: list[Note] = field(default_factory=list)
 
     def __add__(self, other: "Census") -> "Census":
@@ -61,12 +63,16 @@ class Census:
         returns = self._returns({label: names[label] for label in labels if label != chosen}, chosen.domain)
         signals = self._signals(names[chosen], [chosen, *returns], chosen.domain, is_target=True)
         for label in labels:
-            if label != chosen and label not in returns:
+            if label != chosen and self.conventions.is_negative(names[label], label.behaviour):
+                signals[names[label]] = self._negative([label], label.domain)
+            elif label != chosen and label not in returns:
                 signals |= self._signals(names[label], [label], label.domain)
         return signals
 
     def as_signal(self, name: str, domain: str | None, is_target: bool) -> dict[str, Planned]:
         """A table that the caller says is one signal."""
+        if not is_target and self.conventions.is_negative(name):
+            return {name: self._negative(self.labels, clean_name(domain or ""))}
         return self._signals(name, self.labels, clean_name(domain or ""), is_target)
 
     def as_in(
@@ -77,7 +83,9 @@ class Census:
         if target is not None and known.target_name == TARGET and not name:
             names |= {label: TARGET for label in names if label.is_called(clean_name(target))}
         strange = {label: called for label, called in names.items() if called not in known.interactions}
-        names |= dict.fromkeys(self._returns({} if name else strange, home or ""), known.target_name)
+        negative = {label: called for label, called in names.items() if called in known.negative}
+        returns = self._returns({} if name else strange | negative, home or "")
+        names |= dict.fromkeys(returns, known.target_name)
         signals: dict[str, Planned] = {}
         for called in dict.fromkeys([name or known.target_name, *names.values()]):
             labels, rows = (
@@ -86,10 +94,19 @@ class Census:
             )
             if rows is None:
                 signals |= self._signals(called, labels, labels[0].domain if labels else home, is_known=True)
-            else:
+            elif called not in known.negative:
                 rated = rows.rating is not None
                 signals |= self._signals(called, labels, rows.domain or home, is_known=True, rated=rated)
+        for called in dict.fromkeys(negative.values()):
+            labels = [label for label in negative if negative[label] == called]
+            signals[called] = self._negative(labels, known.interactions[called].domain or home)
         return signals
+
+    def _negative(self, labels: list[Label], domain: str | None) -> Planned:
+        """Only who, what and when count, whatever the rows' weights or ratings."""
+        groups = tuple(group for group in sorted(self.tallies) if group.label in labels)
+        tally = self._tally(groups)
+        return Planned(groups, replace(tally, filled=tally.filled & {"time"}), domain or None, negative=True)
 
     def _signals(
         self,

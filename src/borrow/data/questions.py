@@ -29,19 +29,43 @@ def read_ids(
     names the role. `columns` are hints: the roles that columns had when the model was fitted. `named`
     are the caller's choice, of which only this role's counts.
     """
+    return _read_list(source, role, (), columns, conventions, named).to_series()
+
+
+def read_item_list(
+    source: Source | Iterable[Any],
+    columns: Mapping[str, str] | None = None,
+    conventions: Conventions | None = None,
+    named: Mapping[str, str | int | None] | None = None,
+) -> pl.DataFrame:
+    """As `read_ids` for items: the column `item`, and `user` if the table has one."""
+    return _read_list(source, "item", ("user",), columns, conventions, named)
+
+
+def _read_list(
+    source: Source | Iterable[Any],
+    role: Side,
+    optional: tuple[str, ...],
+    columns: Mapping[str, str] | None,
+    conventions: Conventions | None,
+    named: Mapping[str, str | int | None] | None,
+) -> pl.DataFrame:
     is_frame = isinstance(source, pl.LazyFrame) or hasattr(source, "columns")
     if isinstance(source, Iterable) and not (is_frame or isinstance(source, str | os.PathLike)):
-        return _listed(source).rename(role)
+        return _listed(source).to_frame(role)
     table: Any = source
     hints = {role: name for role, name in named_roles(columns).items() if not name.isdecimal()}
-    chosen: dict[str, str] = {own: name for own, name in named_roles(named).items() if own == role}
-    wanted = Wanted((role,), named=chosen, hints=hints, bare_list=True)
+    # The caller's name for an optional role may be meant for another table, so only "none" binds.
+    chosen = {own: name for own, name in named_roles(named).items() if own == role or not name}
+    hints |= {own: name for own, name in named_roles(named).items() if own in optional and name}
+    wanted = Wanted((role,), optional, named=chosen, hints=hints, bare_list=True)
     with blamed_on(table):
         try:
             found = Columns.read(table, wanted, conventions or Conventions())
         except EmptyError:
-            return pl.Series(role, [], pl.String)
-        return found.ids(role).decoded().drop_nulls().unique(maintain_order=True).rename(role)
+            return pl.DataFrame(schema={role: pl.String})
+        ids = pl.DataFrame({own: found.ids(own).decoded() for own in (role, *optional) if own in found})
+        return ids.drop_nulls(role).unique(maintain_order=True)
 
 
 def read_pairs(

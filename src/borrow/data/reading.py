@@ -1,7 +1,9 @@
 """How tables are to be read, and the record of how they were. Plain data, saved with the model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from borrow.data.roles import plain_name
 from borrow.errors import SettingError, choices
 from borrow.files import PUBLIC, Access
 
@@ -10,11 +12,22 @@ _CHOICES = {
     "decimal": ("point", "comma"),
     "zero": ("rating", "unrated"),
 }
+_NEGATIVE_BEHAVIOURS = {
+    *("return", "returns", "returned", "productreturn", "orderreturned", "itemreturned"),
+    *("refund", "refunds", "refunded", "orderrefunded", "chargeback", "chargebacks"),
+    *("cancel", "cancels", "cancelled", "canceled", "cancellation", "cancellations", "ordercancelled"),
+    *("dislike", "dislikes", "disliked", "thumbsdown", "thumbdown", "downvote", "downvotes", "downvoted"),
+    *("hide", "hides", "hidden", "dismiss", "dismissed", "notinterested", "block", "blocked"),
+}
+
+
+def _plain(names: Iterable[str]) -> set[str]:
+    return set(map(plain_name, names))
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """Answers to what a file may leave open. Each is needed only when an error asks for it."""
+    """Answers to what a file may leave open."""
 
     dates: str | None = None
     """`day-first` or `month-first`: how to read 02/06/2022."""
@@ -25,7 +38,24 @@ class Conventions:
     encoding: str | None = None
     """For text files that are not in UTF-8, UTF-16 or Windows-1252."""
 
+    negative: tuple[str, ...] = ()
+    """Behaviours or signals that keep an item out of a user's lists, besides those with the usual names."""
+    not_negative: tuple[str, ...] = ()
+    """Those that have such a name, and are signs of interest like any other."""
+
+    def is_negative(self, *names: str) -> bool:
+        """Of a signal that goes by any of `names`."""
+        own = _plain(names)
+        return bool(own & (_NEGATIVE_BEHAVIOURS | _plain(self.negative))) and not own & _plain(
+            self.not_negative
+        )
+
     def __post_init__(self) -> None:
+        for option in ("negative", "not_negative"):
+            names = getattr(self, option)
+            object.__setattr__(self, option, (names,) if isinstance(names, str) else tuple(map(str, names)))
+        for name in _plain(self.negative) & _plain(self.not_negative):
+            raise SettingError(f"{name!r} is named by both --negative and --not-negative; keep one")
         for name, known in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *known):
                 raise SettingError(f"--{name} cannot be {given!r}; {choices(given, known)}")

@@ -30,7 +30,7 @@ from borrow.data.sorting import Arrays, sorted_rows
 from borrow.data.totals import Totals
 
 Side = Literal["user", "item"]
-Kind = Literal["events", "ratings", "domains", "attributes", "links"]
+Kind = Literal["events", "ratings", "domains", "attributes", "links", "negative"]
 """What a model may say that it uses, besides the target."""
 
 _OPTIONAL_COLUMNS = ("time", "order", "weight", "rating", "text", "held_out")
@@ -227,6 +227,8 @@ class Signals:
     links: dict[str, Links] = field(default_factory=dict)
     whole: Totals | None = None
     """What all users add up to, where these are only some."""
+    negative: tuple[str, ...] = ()
+    """The signals, such as returns, that keep an item out of a user's lists. No model learns from them."""
 
     @property
     def target(self) -> Interactions:
@@ -249,12 +251,14 @@ class Signals:
         kinds = {name: rows.kind for name, rows in self.interactions.items() if name != self.target_name}
         kinds.update(dict.fromkeys(self.attributes, "attributes"))
         kinds.update(dict.fromkeys(self.links, "links"))
+        kinds.update(dict.fromkeys(self.negative, "negative"))
         return kinds
 
     @property
     def in_catalogue(self) -> dict[str, Interactions]:
-        """The target and the signals on the same items."""
-        return {name: rows for name, rows in self.interactions.items() if rows.domain is None}
+        """The target and the signals of interest in the same items."""
+        logs = self.interactions.items()
+        return {name: rows for name, rows in logs if rows.domain is None and name not in self.negative}
 
     @property
     def times(self) -> list[Times]:
@@ -322,10 +326,12 @@ class Signals:
             interactions={name: rows for name, rows in self.interactions.items() if name not in gone},
             attributes={name: table for name, table in self.attributes.items() if name not in gone},
             links={name: links for name, links in self.links.items() if name not in gone},
+            negative=tuple(name for name in self.negative if name not in gone),
         )
 
     def check(self) -> None:
         require(self.target_name in self.interactions, "the target is missing")
+        require({*self.negative} <= self.interactions.keys() - {self.target_name}, "a signal is missing")
         require(0 <= self.n_guests <= self.n_users, "there are more guests than users")
         for rows in self.interactions.values():
             rows.check(self.n_users)

@@ -49,6 +49,7 @@ def compacted(signals: Signals, ids: Ids) -> tuple[Signals, Ids]:
             for name, table in signals.attributes.items()
         },
         {name: _links_kept(links, sides[links.side]) for name, links in signals.links.items()},
+        negative=signals.negative,
     )
     domains = {name: known.keep(items[name]) for name, known in ids.domains.items() if name in items}
     return kept, Ids(ids.users.keep(users[:n_known]), ids.items.keep(items[None]), domains)

@@ -54,7 +54,14 @@ def outline(signals: Signals) -> Iterator[str]:
 
 def all_notes(signals: Signals, ids: Ids, reading: Reading) -> list[Note]:
     """The notes from reading, then those that quote ids: a saved model's header holds no ids."""
-    return [*reading.notes, *_guests(signals), *_case_twins(ids), *_strangers(signals, ids)]
+    return [
+        *reading.notes,
+        *_guests(signals),
+        *_misdated(signals),
+        *_negative(signals),
+        *_case_twins(ids),
+        *_strangers(signals, ids),
+    ]
 
 
 def _known_rows(signals: Signals, rows: Interactions) -> int:
@@ -79,7 +86,7 @@ def _comparable(signals: Signals, name: str) -> dict[Side, Mask]:
     return {
         side: mask
         for side, mask in _named(signals, name).items()
-        if side == "user" or signals.kinds[name] != "domains"
+        if side == "user" or name not in signals.interactions or signals.interactions[name].domain is None
     }
 
 
@@ -94,7 +101,7 @@ def _signal(signals: Signals, name: str) -> dict[str, Any]:
     known = _known_rows(signals, rows)
     lengths = np.diff(rows.indptr[: signals.n_known_users + 1])
     facts: dict[str, Any] = {
-        "kind": "events" if rows.rating is None else "ratings",
+        "kind": "negative" if name in signals.negative else "events" if rows.rating is None else "ratings",
         "domain": rows.domain,
         "rows": known,
         **sizes,
@@ -132,7 +139,7 @@ def _overlap(signals: Signals, name: str) -> dict[str, int]:
         f"shared_{side}s": int((mask & in_target[side]).sum())
         for side, mask in _comparable(signals, name).items()
     }
-    if (rows := signals.in_catalogue.get(name)) is not None:
+    if (rows := signals.interactions.get(name)) is not None and rows.domain is None:
         shared["shared_pairs"] = int(found_in(rows.pair_key, signals.target.pairs.key(rows.n_items)).sum())
     return shared
 
@@ -142,6 +149,19 @@ def _guests(signals: Signals) -> Iterator[Note]:
         if count := len(rows) - _known_rows(signals, rows):
             use = "kept as guests', for popularity and what sells together"
             yield Note("guests", count, f"{name}: {counted(count, 'more row')} without a user, {use}")
+
+
+def _misdated(signals: Signals) -> Iterator[Note]:
+    if count := signals.rows_after_end:
+        end = np.datetime64(signals.end or 0, "s")
+        found = f"{counted(count, 'row')} dated well after the rest, which end at {end}Z"
+        yield Note("after-end", count, f"{found}: kept in their users' histories, but not counted as recent")
+
+
+def _negative(signals: Signals) -> Iterator[Note]:
+    for name in signals.negative:
+        use = "its items stay out of a user's lists until taken again (--not-negative says otherwise)"
+        yield Note("negative", len(signals.interactions[name]), f"{name}: a negative signal; {use}")
 
 
 def _case_twins(ids: Ids) -> Iterator[Note]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from borrow.arrays import Floats, Times, check_shape, require
+from borrow.arrays import Floats, Mask, Times, check_shape, require
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,9 +15,13 @@ class Totals:
     """Each item's score in the fallback."""
     last_taken: Times | None
     """The time of each item's last row in the target."""
+    recent_days: int | None = None
+    """The window of `trend`."""
+    discontinued: Mask | None = None
 
     def check(self, signals: set[str], n_items: int) -> None:
         require(self.rows.keys() == self.high_ratings.keys() >= signals, "a signal has no totals")
         check_shape(self.trend, n_items)
-        if self.last_taken is not None:
-            check_shape(self.last_taken, n_items)
+        for values in (self.last_taken, self.discontinued):
+            if values is not None:
+                check_shape(values, n_items)

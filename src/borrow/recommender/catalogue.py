@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets
-from borrow.data.codes import present
+from borrow.data.activity import discontinued
 from borrow.data.dataset import Dataset
+from borrow.data.item_lists import ItemLists
 from borrow.data.lookup import Lookup, are_plain
-from borrow.data.questions import read_ids
+from borrow.data.questions import read_ids, read_item_list
 from borrow.data.roles import plain_name
 from borrow.data.signals import Signals
 from borrow.data.tables import Source
@@ -53,6 +54,10 @@ class Catalogue:
     def everything(self) -> Mask:
         return np.ones(len(self), np.bool_)
 
+    @cached_property
+    def discontinued(self) -> Mask | None:
+        return discontinued(self.data.signals)
+
     @property
     def column_names(self) -> list[str]:
         return [column.name for _, column in _item_columns(self.data.signals)]
@@ -64,23 +69,21 @@ class Catalogue:
         reading = self.data.reading
         return self.data.ids.items.index(read_ids(items, "item", reading.roles, reading.conventions))
 
-    def named(self, items: Source | Iterable[Any], needed: str | None = None) -> Mask:
+    def listed(self, items: Source | Iterable[Any], needed: str | None = None) -> ItemLists:
         """If the list is `needed`, it must name a known item."""
-        indices = self.indices(items)
+        if are_plain(items):
+            indices, users = self.indices(items), None
+        else:
+            table = read_item_list(items, self.data.reading.roles, self.data.reading.conventions)
+            indices, users = self.data.ids.items.index(table["item"]), table.get_column("user", default=None)
         if needed is not None:
             self.require_known(indices, needed)
-        return present([indices], len(self))
+        return ItemLists.of(indices, len(self), users)
 
     def require_known(self, indices: Indices, what: str) -> None:
         if (indices == NONE).all():
             example = self.data.ids.items.ids[0]
             raise DataError(f"{what} names no item that the model knows; its ids look like {example!r}")
-
-    def active(self, seconds: int) -> Mask:
-        last, end = self.data.signals.last_taken, self.data.signals.end
-        if last is None or end is None:
-            raise SettingError("active_within needs timestamps, and the target has none; leave it out")
-        return self.remembered(seconds, lambda: last > end - seconds)
 
     def meeting(self, condition: str) -> Mask:
         return self.remembered(condition, lambda: meeting(condition, self.column, len(self)))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
+import polars as pl
 
 from borrow.arrays import NONE, Indices, SparseRows
 from borrow.data.dataset import Dataset
@@ -20,6 +21,7 @@ from borrow.recommender.histories import Histories, People
 from borrow.recommender.limits import Limits
 from borrow.recommender.listing import Listed, Lister
 from borrow.recommender.rules import Rules
+from borrow.rules.base import Users
 
 _TASKS: dict[Ability, Task] = {"recommend": "rank", "explain": "rank", "predict": "rate"}
 _OTHER_MODEL = {"rank": "fit the default model", "rate": "fit the default model on a target with ratings"}
@@ -37,7 +39,7 @@ class Engine:
         self.fitting = fitting
         self.abilities = abilities(type(model), fitting.tasks)
         self.catalogue = Catalogue(data)
-        self.lister = Lister(model, data.signals)
+        self.lister = Lister(model, data.signals, None if data.signals.end is None else fitting.recent_days)
         self._journal = journal
 
     @cached_property
@@ -50,7 +52,7 @@ class Engine:
 
     @cached_property
     def explainer(self) -> Explainer:
-        return Explainer(self.model, self.catalogue)
+        return Explainer(self.model, self.catalogue, self.lister.recent_days)
 
     def require(self, ability: Ability) -> None:
         if ability in self.abilities:
@@ -70,20 +72,27 @@ class Engine:
         return Limits.of(rules, self.catalogue, self.fitting.exclude)
 
     def lists(
-        self, people: People | None, limits: Limits, explain: bool = False
+        self, people: People | None, limits: Limits, explain: bool = False, ids: pl.Series | None = None
     ) -> tuple[Listed, list[Reason]]:
-        """For nobody, the home page's list. The reasons are those of every filled place, list by list."""
+        """For nobody, the home page's list. The reasons are those of every filled place, list by list.
+
+        `ids` are the people's, for rules that may name users whom the model does not know.
+        """
         if people is None:
             listed = self.lister.for_nobody(limits)
             return listed, self.explainer.reasons(
                 None, listed.lists.items[0], limits.exclude
             ) if explain else []
         queries = self.histories.queries(people)
-        listed, reasons = self.lister.for_users(queries, limits), []
+        users = Users(queries, lambda: self._stored_ids(people.stored) if ids is None else ids)
+        listed, reasons = self.lister.for_users(users, limits), []
         for row in range(len(queries) if explain else 0):
             query = queries[row : row + 1] if listed.personal[row] else None
             reasons += self.explainer.reasons(query, listed.lists.items[row], limits.exclude)
         return listed, reasons
+
+    def _stored_ids(self, users: Indices) -> pl.Series:
+        return self.data.ids.users.ids.gather(pl.Series(users).replace(NONE, None))
 
     def similar(self, kind: Relation, carts: Indices, limits: Limits) -> Lists:
         """Each row of `carts` holds distinct items, and perhaps `NONE`."""

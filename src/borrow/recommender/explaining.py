@@ -1,4 +1,4 @@
-"""Why each item is in a list, found by scoring it again without each signal and each likely item."""
+"""Why each item is in a list, found by scoring it again with less of the history, and with none."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,9 +12,9 @@ from borrow.data.lookup import Id
 from borrow.data.naming import TARGET
 from borrow.data.signals import Side
 from borrow.models.base import Model
-from borrow.models.classic.floors import sales
 from borrow.models.live import Describes, Traces
 from borrow.models.queries import Exclude, Queries
+from borrow.models.trends import popularity, sales
 from borrow.recommender.catalogue import Catalogue
 
 _LIKELIEST = 4
@@ -23,8 +23,23 @@ _LATEST = 60
 """How many are tried where it cannot."""
 _NAMED = 3
 _ROUNDING = 1e-4
-_TELLING = 0.1
-"""What descriptions must add to a score to be its reason."""
+_TYPICAL = 5
+"""How many items of middling popularity mark the score of an item that nothing speaks for."""
+_BEST_SELLERS = 20
+_PERIODS = {1: " today", 7: " this week", 30: " this month", 365: " this year", None: " of all time"}
+_OFTEN = 3
+_BUYING = {
+    TARGET,
+    "purchase",
+    "purchases",
+    "buy",
+    "bought",
+    "order",
+    "orders",
+    "sale",
+    "sales",
+    "transaction",
+}
 _DESCRIBED: dict[Side, str] = {
     "item": "Described like items in the history",
     "user": "Taken by users who are described alike",
@@ -47,7 +62,7 @@ class Cause(NamedTuple):
 class Reason:
     text: str
     because: list[Cause]
-    """The user's own items without which the score is lower, the strongest first."""
+    """The user's other items that the text names, the one whose absence lowers the score most first."""
     signals: dict[str, float]
     """How much lower the score is without each signal."""
 
@@ -58,9 +73,10 @@ class _Own(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, model: Model[Any, Any], catalogue: Catalogue) -> None:
+    def __init__(self, model: Model[Any, Any], catalogue: Catalogue, recent_days: int | None) -> None:
         self.model = model
         self.catalogue = catalogue
+        self._recent_days = recent_days
         self._traces = model if isinstance(model, Traces) else None
         self._describes = model if isinstance(model, Describes) else None
         self._sides = self._describes.describing if self._describes else {}
@@ -78,27 +94,52 @@ class Explainer:
                 Reason(self._popularity(item), [], dict.fromkeys(self.signal_names, 0.0)) for item in items
             ]
         tried, likely = self._likely(query, items)
-        scores = self.model.score_among(self._variants(query, tried), items, exclude)
-        drops = np.where(np.abs(scores[0] - scores) > _ROUNDING * np.abs(scores[0]), scores[0] - scores, 0)[
-            1:
-        ]
+        typical = np.setdiff1d(self._typical, items)
+        scored = np.append(items, typical)
+        scores = self.model.score_among(self._variants(query, tried), scored, exclude)
+        whole, versions = scores[0, : len(items)], scores[2:, : len(items)]
+        drops = np.where(np.abs(whole - versions) > _ROUNDING * np.abs(whole), whole - versions, 0)
         by_signal, by_item = dict(zip(self._logs, drops, strict=False)), drops[len(self._logs) :] * likely
         described = self._descriptions(query, items, exclude)
         by_signal |= {self._sides[side]: drop for side, drop in described.items()}
+        # Two queries' scores may differ by any offset, so each is taken as a lead over typical items.
+        base = np.median(scores[:2, len(items) :], axis=1, keepdims=True) if len(typical) else 0
+        lead, without_history = scores[:2, : len(items)] - base
+        from_profile = described.get("user", np.zeros(len(items)))
+        from_popularity = without_history - from_profile
+        is_popular = from_popularity > np.maximum(lead / 2, 0)
 
         reasons = []
-        for at, item in enumerate(items):
-            strongest = np.argsort(-by_item[:, at], kind="stable")[:_NAMED]
-            because = [self._cause(query, tried[own]) for own in strongest if by_item[own, at] > 0]
-            side = max(described, key=lambda side: described[side][at], default=None)
-            if because:
+        for at, item in enumerate(items.tolist()):
+            strongest = [
+                tried[own] for own in np.argsort(-by_item[:, at], kind="stable") if by_item[own, at] > 0
+            ]
+            side, because = max(described, key=lambda side: described[side][at], default=None), []
+            itself = _Own(None, item)
+            if strongest[:1] == [itself] and not (is_popular[at] and self._times(query, item) < _OFTEN):
+                text = self._repeat(query, item)
+            elif is_popular[at]:
+                text = self._popularity(item)
+            elif strongest:
+                because = [self._cause(query, own) for own in strongest if own != itself][:_NAMED]
                 text = f"Because of {'; '.join(map(str, because))}"
-            elif side is not None and described[side][at] > _TELLING:
+            elif side is not None and described[side][at] > max(from_popularity[at], 0):
                 text = _DESCRIBED[side]
             else:
                 text = self._popularity(item)
             reasons.append(Reason(text, because, {name: float(drop[at]) for name, drop in by_signal.items()}))
         return reasons
+
+    def _times(self, query: Queries, item: int) -> int:
+        return int(np.count_nonzero(query.target.item == item))
+
+    def _repeat(self, query: Queries, item: int) -> str:
+        cause, often = self._cause(query, _Own(None, item)), self._times(query, item) >= _OFTEN
+        if cause.rating is not None:
+            return f"You rated this {cause.rating:g}"
+        if cause.signal == self.model.data.target_name and cause.signal in _BUYING:
+            return "You buy this often" if often else "You bought this before"
+        return f"{'Often' if often else 'Already'} in your history ({cause.signal})"
 
     def _likely(self, query: Queries, items: Indices) -> tuple[list[_Own], Mask]:
         """The user's items that are worth rescoring without, and for which of `items` each one is."""
@@ -125,14 +166,15 @@ class Explainer:
         return [own[at] for at in tried], likely[tried]
 
     def _variants(self, query: Queries, tried: list[_Own]) -> Queries:
-        """The whole history, then without each signal, then without each of `tried` in any signal."""
-        first_item = 1 + len(self._logs)
+        """The whole history, none, then without each signal, then without each of `tried` in any signal."""
+        first_item = 2 + len(self._logs)
         copies = query[np.zeros(first_item + len(tried), np.int32)]
         history = dict(copies.history)
-        for number, name in enumerate(self._logs, start=1):
+        for number, name in enumerate(self._logs, start=2):
             rows = history[name]
             gone = [NONE] * first_item + [own.item if own.domain == rows.domain else NONE for own in tried]
-            history[name] = rows.keep((rows.user != number) & (rows.item != np.array(gone)[rows.user]))
+            emptied = (rows.user == 1) | (rows.user == number)
+            history[name] = rows.keep(~emptied & (rows.item != np.array(gone)[rows.user]))
         return replace(copies, history=history, fresh=np.ones(len(copies), np.bool_))
 
     def _descriptions(self, query: Queries, items: Indices, exclude: Exclude) -> dict[Side, Floats]:
@@ -162,20 +204,33 @@ class Explainer:
         )
 
     def _popularity(self, item: int) -> str:
-        places = {text: int(place[item]) for text, place in self._places.items() if place[item]}
+        places = {period: int(place[item]) for period, place in self._places.items() if place[item]}
         if not places:
             return "Nothing better is eligible"
-        text = min(places, key=places.__getitem__)
-        return text.format(places[text])
+        for period, place in places.items():
+            if place <= min(_BEST_SELLERS, len(self.catalogue) // 10 + 1):
+                return f"A best seller{period}"
+        period = min(places, key=places.__getitem__)
+        return f"Popular: number {places[period]:,}{period}"
 
     @cached_property
     def _places(self) -> dict[str, np.ndarray]:
-        """Each item's place among the best sellers, or 0 if it has not sold."""
+        """Each item's place among the best sellers of each period, or 0 if it did not sell."""
         data = self.catalogue.data.signals
-        counts = {"Popular: number {:,} of all time": sales(data)}
-        if data.end is not None:
-            counts["Popular: number {:,} this week"] = np.floor(sales(data, 7))
-        return {
-            text: np.where(sold > 0, np.searchsorted(np.sort(-sold), -sold) + 1, 0)
-            for text, sold in counts.items()
+        # A shard of a cluster's fit knows only the totals of the fallback's window.
+        others = [] if data.whole is not None else [None] if data.end is None else [7, None]
+        counts = {
+            _PERIODS.get(days, f" of the last {days} days"): np.floor(sales(data, days))
+            if days
+            else popularity(data)
+            for days in sorted({self._recent_days, *others}, key=lambda days: days or np.inf)
         }
+        return {
+            period: np.where(sold > 0, np.searchsorted(np.sort(-sold), -sold) + 1, 0)
+            for period, sold in counts.items()
+        }
+
+    @cached_property
+    def _typical(self) -> Indices:
+        order = np.argsort(sales(self.catalogue.data.signals), kind="stable").astype(np.int32)
+        return order[len(order) // 2 :: -1][:_TYPICAL]

@@ -12,6 +12,7 @@ from borrow.models.footprint import check_fit
 from borrow.models.holdout import default_exclude, repeat_share
 from borrow.models.queries import Exclude
 from borrow.models.registry import model_type
+from borrow.models.trends import validated_days
 from borrow.models.validation import validate_ranking
 from borrow.recommender.tasks import TaskOption, tasks_for
 
@@ -27,6 +28,8 @@ class Fitting:
     exclude: Exclude
     repeat_share: float
     validation: tuple[Validation, ...]
+    recent_days: int | None = 7
+    """The window of the fallback, or `None` for all time. Formats 1 and 2 had a week."""
 
 
 def fitted(
@@ -57,4 +60,6 @@ def fitted(
         validation = learned.validation
         if validate and "rank" in tasks and not kind.validates:
             validation += validate_ranking(kind, signals, parsed, context)
-    return learned, Fitting(model, tasks, effort, seed, exclude, repeat_share(signals), validation)
+    return learned, Fitting(
+        model, tasks, effort, seed, exclude, repeat_share(signals), validation, validated_days(signals)
+    )

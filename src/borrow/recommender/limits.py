@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from borrow.arrays import NONE, Indices, Mask, SparseRows, owners
 from borrow.data.codes import present
+from borrow.data.signals import Signals
 from borrow.kernels.caps import take_within_caps
 from borrow.kernels.rows import union
-from borrow.models.queries import Eligible, Exclude, Lists
+from borrow.models.queries import Eligible, Exclude, Lists, Queries
 from borrow.recommender.catalogue import Catalogue
 from borrow.recommender.rules import ALL, Rules
+from borrow.rules.base import Effect, Grouping, Users
 
 Best = Callable[[Indices, Eligible, int], Lists]
 """The best eligible items, up to a number, for some rows of a batch."""
@@ -38,10 +40,10 @@ class Caps:
     """For each group."""
 
     @classmethod
-    def of(cls, max_per: Mapping[str, int], catalogue: Catalogue) -> Self:
+    def of(cls, caps: Mapping[Grouping, int], catalogue: Catalogue) -> Self:
         matrices, most = [], np.empty(0, np.int32)
-        for column, cap in max_per.items():
-            groups = catalogue.groups(column)
+        for grouping, cap in caps.items():
+            groups = catalogue.groups(grouping) if isinstance(grouping, str) else grouping(catalogue)
             matrices.append(groups._replace(indices=groups.indices + np.int32(len(most))))
             most = np.append(most, np.full(groups.indices.max(initial=-1) + 1, min(cap, ALL), np.int32))
         return cls(union(matrices, len(catalogue)), most)
@@ -72,14 +74,59 @@ class Limits:
     max_repeats: int | None
     """`None` also where `exclude` admits no repeat."""
     caps: Caps
+    last: Mask | None
+    """The items that come after all others."""
+    barred: list[Callable[[Users], SparseRows]]
+    only: list[Callable[[Users], SparseRows]]
 
     @classmethod
     def of(cls, rules: Rules, catalogue: Catalogue, usual: Exclude) -> Self:
-        allowed, exclude, max_per = rules.allowed(catalogue), rules.exclude or usual, rules.max_per or {}
+        effects = [rule.effect(value, catalogue) for rule, value in rules.applied]
+        if (signals := catalogue.data.signals).negative:
+            effects.append(Effect(barred=lambda users: rejected(signals, users.queries)))
+
+        def every(part: str) -> list[Any]:
+            return [value for effect in effects if (value := getattr(effect, part)) is not None]
+
+        allowed, exclude = (
+            reduce(np.logical_and, every("mask") or [catalogue.everything]),
+            rules.exclude or usual,
+        )
         eligible = len(catalogue) if allowed is catalogue.everything else np.count_nonzero(allowed)
-        caps = catalogue.remembered(tuple(max_per.items()), lambda: Caps.of(max_per, catalogue))
-        repeats = None if rules.max_repeats is None or exclude != "none" else min(rules.max_repeats, ALL)
-        return cls(max(int(min(rules.k, eligible)), 1), exclude, allowed, repeats, caps)
+        most = dict(sorted((cap for caps in every("caps") for cap in caps.items()), key=lambda cap: -cap[1]))
+        return cls(
+            max(int(min(eligible, *every("max_length"))), 1),
+            exclude,
+            allowed,
+            min(ALL, *repeats) if (repeats := every("max_repeats")) and exclude == "none" else None,
+            catalogue.remembered(tuple(most.items()), lambda: Caps.of(most, catalogue)),
+            reduce(np.logical_or, last) if (last := every("last")) else None,
+            every("barred"),
+            every("only"),
+        )
+
+    def eligible(self, users: Users) -> Eligible:
+        """With `only`, memory grows with the square of the batch, so keep that small."""
+        n_users, allowed = len(users.queries), self.allowed
+        barred = [Eligible.under(self.exclude, users.queries, allowed).barred]
+        barred += [rows(users) for rows in self.barred]
+        for only in (rows(users) for rows in self.only):
+            allowed = allowed & present([only.indices], len(allowed))
+            anyones = SparseRows.of_lists(np.tile(np.flatnonzero(allowed).astype(np.int32), (n_users, 1)))
+            barred.append(anyones.keep(~only.holds(owners(anyones.indptr), anyones.indices)))
+        return Eligible(self.exclude, allowed, union(barred, n_users))
+
+    def admits(self, users: Users, user: Indices, item: Indices) -> Mask:
+        """Whether rules other than `exclude` and caps let each `user`, a position in `users`, have an item.
+
+        An item that the data does not know, one past its last, passes the masks.
+        """
+        admitted = np.append(self.allowed, True)[item]
+        for rows in self.barred:
+            admitted &= ~rows(users).holds(user, item)
+        for rows in self.only:
+            admitted &= rows(users).holds(user, item)
+        return np.asarray(admitted)
 
     @property
     def are_capped(self) -> bool:
@@ -91,7 +138,7 @@ class Limits:
         No round depends on `k`, so a short list starts a long one. Each round rules out the groups that are
         full, so none has to search the catalogue for the few items that still fit.
         """
-        everyone = np.arange(own.n_rows, dtype=np.int32)
+        everyone, allowed, best = np.arange(own.n_rows, dtype=np.int32), eligible.allowed, self.in_order(best)
         lists = Lists.empty(len(everyone), self.k)
         repeats_left = np.full(len(everyone), ALL if self.max_repeats is None else self.max_repeats, np.int32)
         if self.max_repeats is not None and not len(self.caps.most):
@@ -99,7 +146,7 @@ class Limits:
         rounds = [_Round(everyone, (), eligible.barred, _FIRST_DEPTH)]
         while rounds:
             rows, full, barred, depth = rounds.pop()
-            eligible = Eligible(self.exclude, self.caps.outside(full, self.allowed), barred)
+            eligible = Eligible(self.exclude, self.caps.outside(full, allowed), barred)
             offered = best(rows, eligible, min(depth, len(self.allowed)))
             repeats = own.holds(rows[:, None], offered.items)
             groups, most = self.caps.groups, self.caps.most
@@ -116,6 +163,24 @@ class Limits:
                     rounds.append(_Round(rows[at], full, barred.take(at), min(2 * depth, _GREATEST_DEPTH)))
         return lists
 
+    def in_order(self, best: Best) -> Best:
+        """As `best`, with the `last` items only where the others run out."""
+        if (last := self.last) is None:
+            return best
+
+        def ordered(rows: Indices, eligible: Eligible, k: int) -> Lists:
+            lists = best(rows, replace(eligible, allowed=eligible.allowed > last), k)
+            short = np.flatnonzero(lists.items[:, -1] == NONE).astype(np.int32)
+            if len(short) and (allowed := eligible.allowed & last).any():
+                more = best(rows[short], replace(eligible[short], allowed=allowed), k)
+                items, scores = lists.items[short], lists.scores[short]
+                lowest = np.where(items == NONE, np.inf, scores).min(axis=1, keepdims=True)
+                both = np.hstack([items, more.items]), np.hstack([scores, np.minimum(more.scores, lowest)])
+                lists.items[short], lists.scores[short] = Lists(*both).best(k)
+            return lists
+
+        return ordered
+
     def _without_spare_repeats(self, best: Best, eligible: Eligible, own: SparseRows) -> Eligible:
         """Where a user's best items already hold enough repeats, their others need no place as candidates."""
         everyone = np.arange(own.n_rows, dtype=np.int32)
@@ -128,3 +193,16 @@ class Limits:
         user = owners(own.indptr)
         leaving = own.keep(enough[user] & ~SparseRows.of_lists(staying).holds(user, own.indices))
         return replace(eligible, barred=union([eligible.barred, leaving], len(everyone)))
+
+
+def rejected(data: Signals, queries: Queries) -> SparseRows:
+    """Each user's items in a negative signal, but for those that times show them to have taken since."""
+    taken, found = queries.target.liked(data.high_rating(data.target_name)).pairs, []
+    for rows in (queries.history[name] for name in data.negative if queries.history[name].domain is None):
+        pairs, stands = rows.pairs, np.ones(len(rows.pairs), np.bool_)
+        if pairs.time is not None and taken.time is not None:
+            keys = pairs.key(data.n_items), taken.key(data.n_items)
+            _, own, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+            stands[own] = taken.time[theirs] <= pairs.time[own]
+        found.append(pairs.matrix().keep(stands))
+    return union(found, len(queries))

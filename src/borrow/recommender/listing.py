@@ -1,22 +1,28 @@
 """From queries to lists: the model's for users of whom it knows something, and a fallback for the rest."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from borrow.arrays import NONE, Indices, Mask, SparseRows
 from borrow.data.signals import Signals
+from borrow.errors import SettingError
+from borrow.execution import blocks
 from borrow.kernels.rows import union
 from borrow.models.base import Context, Model
 from borrow.models.classic.floors import Popular, Trending, TrendSettings
 from borrow.models.queries import Eligible, Lists, Queries, Relation
 from borrow.models.settings import Settings
-from borrow.models.trends import validated_days
 from borrow.recommender.limits import Limits
+from borrow.rules.base import Users
 
 if TYPE_CHECKING:
     from borrow.models.similarity import Similarity
+
+_OWN_LISTS_AT_ONCE = 32
+"""Users with allow lists of their own, each of whom must be barred from the items of the others."""
 
 
 class Listed(NamedTuple):
@@ -42,14 +48,46 @@ def is_personal(model: Model[Any, Any], queries: Queries) -> Mask:
 
 
 class Lister:
-    def __init__(self, model: Model[Any, Any], data: Signals) -> None:
+    def __init__(self, model: Model[Any, Any], data: Signals, recent_days: int | None) -> None:
         self.model = model
+        self.recent_days = recent_days
         self.data = data
 
-    def for_users(self, queries: Queries, limits: Limits) -> Listed:
+    def for_users(self, users: Users, limits: Limits) -> Listed:
+        queries = users.queries
         personal = is_personal(self.model, queries)
         served = personal | (not self.model.personal)
-        eligible = Eligible.under(limits.exclude, queries, limits.allowed)
+        if limits.only and len(queries):
+            ids = users.ids()
+            parts = [
+                self._lists(Users(queries[block], partial(ids.__getitem__, block)), served[block], limits)
+                for block in blocks(len(queries), _OWN_LISTS_AT_ONCE)
+            ]
+            lists = Lists(*map(np.vstack, zip(*parts, strict=True)))
+        else:
+            lists = self._lists(users, served, limits)
+        if limits.exclude != "none":
+            return Listed(lists, personal, None)
+        everyone = np.arange(len(queries), dtype=np.int32)[:, None]
+        return Listed(lists, personal, queries.target.pairs.matrix().holds(everyone, lists.items))
+
+    def for_nobody(self, limits: Limits) -> Listed:
+        """The one list of a home page, which is also that of an unknown user."""
+        _check_shared(limits)
+        nobody = Users(
+            Queries.of(self.data, np.array([NONE], np.int32)), lambda: pl.Series([None], dtype=pl.String)
+        )
+        return Listed(self._lists(nobody, np.zeros(1, np.bool_), limits), np.zeros(1, np.bool_), None)
+
+    def for_carts(self, kind: Relation, carts: SparseRows, limits: Limits) -> Lists:
+        def best(rows: Indices, eligible: Eligible, k: int) -> Lists:
+            return self._similarity.top_k(kind, carts.take(rows), eligible, k)
+
+        _check_shared(limits)
+        return limits.lists(best, Eligible(limits.exclude, limits.allowed, carts), union([], carts.n_rows))
+
+    def _lists(self, users: Users, served: Mask, limits: Limits) -> Lists:
+        queries, eligible = users.queries, limits.eligible(users)
 
         def best(rows: Indices, eligible: Eligible, k: int) -> Lists:
             return self._top_k(
@@ -57,31 +95,8 @@ class Lister:
             )
 
         if limits.are_capped:
-            lists = limits.lists(best, eligible, queries.target.pairs.matrix())
-        else:
-            lists = self._top_k(queries, served, eligible, limits.k)
-        if limits.exclude != "none":
-            return Listed(lists, personal, None)
-        everyone = np.arange(len(queries), dtype=np.int32)[:, None]
-        return Listed(lists, personal, queries.target.pairs.matrix().holds(everyone, lists.items))
-
-    def for_nobody(self, limits: Limits) -> Listed:
-        """The one list of a home page."""
-        nobody, no_items = Queries.of(self.data, np.array([NONE], np.int32)), union([], 1)
-        eligible = Eligible(limits.exclude, limits.allowed, no_items)
-        if limits.are_capped:
-            lists = limits.lists(
-                lambda _, eligible, k: self._home.top_k(nobody, eligible, k), eligible, no_items
-            )
-        else:
-            lists = self._home.top_k(nobody, eligible, limits.k)
-        return Listed(lists, np.zeros(1, np.bool_), None)
-
-    def for_carts(self, kind: Relation, carts: SparseRows, limits: Limits) -> Lists:
-        def best(rows: Indices, eligible: Eligible, k: int) -> Lists:
-            return self._similarity.top_k(kind, carts.take(rows), eligible, k)
-
-        return limits.lists(best, Eligible(limits.exclude, limits.allowed, carts), union([], carts.n_rows))
+            return limits.lists(best, eligible, queries.target.pairs.matrix())
+        return limits.in_order(best)(np.arange(len(queries), dtype=np.int32), eligible, limits.k)
 
     def _top_k(self, queries: Queries, served: Mask, eligible: Eligible, k: int) -> Lists:
         if len(queries) and served.all():
@@ -93,15 +108,7 @@ class Lister:
         return lists
 
     @cached_property
-    def fallback(self) -> Trending:
-        return Trending.fit(self.data, TrendSettings(), Context())
-
-    @cached_property
-    def recent_days(self) -> int | None:
-        return validated_days(self.data)
-
-    @cached_property
-    def _home(self) -> Popular | Trending:
+    def fallback(self) -> Popular | Trending:
         if self.recent_days is None:
             return Popular.fit(self.data, Settings(), Context())
         return Trending.fit(self.data, TrendSettings(days=self.recent_days), Context())
@@ -111,3 +118,9 @@ class Lister:
         from borrow.models.similarity import Similarity  # not on the way to a user's list
 
         return Similarity(self.data, self.model.signal_weights)
+
+
+def _check_shared(limits: Limits) -> None:
+    if limits.only:
+        fix = "give a table without a user column"
+        raise SettingError(f"the allowed items or candidates are per user, and this list has no user; {fix}")

@@ -105,11 +105,12 @@ class Recommender:
     @property
     def unused_signals(self) -> list[str]:
         """The signals of the data that this kind of model cannot take."""
-        return [name for name in self.data.signals.kinds if name not in self.model.data.kinds]
+        used = {*self.model.data.kinds, *self.data.signals.negative}
+        return [name for name in self.data.signals.kinds if name not in used]
 
     @property
     def recent_days(self) -> int | None:
-        """The validated window of the anonymous list, or `None` for all time."""
+        """The validated window of the fallback and the anonymous list, or `None` for all time."""
         return self.engine.lister.recent_days
 
     @property
@@ -195,16 +196,17 @@ class Recommender:
         return tabular.list_frames(self.engine, asked, rules, explain, wide, threads, progress)
 
     def lists(
-        self, users: Indices, rules: Rules, threads: int | None = None
+        self, users: Indices, rules: Rules, threads: int | None = None, ids: pl.Series | None = None
     ) -> Iterator[tuple[Indices, Lists]]:
-        """Lists of item indices for user indices, in at least one batch."""
+        """Lists of item indices for user indices, in at least one batch. `ids` are as in `Engine.lists`."""
         self.engine.require("recommend")
         limits = self.engine.limits(rules)
-        return spread(
-            lambda block: (users[block], self.engine.lists(People(users[block]), limits)[0].lists),
-            list_blocks(len(users), limits.k),
-            threads,
-        )
+
+        def lists(block: slice) -> tuple[Indices, Lists]:
+            named = None if ids is None else ids[block]
+            return users[block], self.engine.lists(People(users[block]), limits, ids=named)[0].lists
+
+        return spread(lists, list_blocks(len(users), limits.k), threads)
 
     def predict(
         self, pairs: Source, threads: int | None = None, *, history: Tables | History | None = None

@@ -1,117 +1,89 @@
-"""What a list may hold."""
+"""The values of the list rules that `borrow.rules` declares."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
-from datetime import timedelta
-from functools import reduce
-from typing import Any, Self, TypeAlias, get_args
+from dataclasses import field, make_dataclass, replace
+from typing import Any, Self
 
-import numpy as np
-
-from borrow.arrays import Mask
-from borrow.data.dataset import Dataset
-from borrow.data.questions import read_ids
+from borrow.data.questions import read_item_list
 from borrow.data.reading import Reading
-from borrow.data.tables import Source
-from borrow.durations import seconds_in
-from borrow.errors import SettingError, check_choice, choices
+from borrow.errors import SettingError, choices
 from borrow.models.queries import Exclude
-from borrow.recommender.catalogue import Catalogue
-
-Items: TypeAlias = Source | Iterable[Any]
-"""Ids, or a table of them."""
+from borrow.rules import RULES
+from borrow.rules.base import Rule
+from borrow.rules.values import Items
 
 ALL = 2**31 - 1
 """A length that no list reaches."""
 
+_Fields: Any = make_dataclass(
+    "_Fields",
+    [("k", int, 10), *((name, Any, field(default=None, kw_only=name != "exclude")) for name in [*RULES][1:])],
+    frozen=True,
+    namespace={"__post_init__": lambda self: self._check()},
+)
 
-@dataclass(frozen=True)
-class Rules:
-    """Every call that makes or judges lists takes these as keywords."""
 
-    k: int = 10
-    """How many items a list holds, if that many are eligible."""
-    exclude: Exclude | None = None
-    """Leave out what the user has in the `target`, in `all` signals, or `none`. By default, as fitted."""
-    max_repeats: int | None = None
-    """The most items in a list that the user already has in the target."""
-    allow: Items | None = None
-    """Only these items."""
-    deny: Items | None = None
-    """Never these items."""
-    active_within: str | timedelta | None = None
-    """Only items with a target row this close to the end of the data, such as `30d`."""
-    item_where: str | None = None
-    """Only items whose attributes meet an SQL condition, such as `stock > 0`."""
-    max_per: Mapping[str, int] | None = None
-    """For an attribute, the most items in a list that share a value of it, such as `{"category": 2}`."""
-    candidates: Items | None = None
-    """Rank just these items. Unless `exclude` is given, also those that the user already has."""
+class Rules(_Fields):  # type: ignore[misc]
+    """What a list may hold. Every call that makes or judges lists takes these as keywords."""
 
-    def __post_init__(self) -> None:
-        _check_count("k", self.k, 1)
-        if self.max_repeats is not None:
-            _check_count("max_repeats", self.max_repeats, 0)
-        if not isinstance(self.item_where, str | None):
-            raise SettingError(f"item_where is {self.item_where!r}; write it as text, like 'stock > 0'")
-        if not isinstance(self.max_per, Mapping | None) or any(
-            type(key) is not str for key in self.max_per or ()
-        ):
-            raise SettingError(f"max_per is {self.max_per!r}; write it like {{'category': 2}}")
-        for column, most in (self.max_per or {}).items():
-            _check_count(f"the cap per {column!r}", most, 1)
-        if self.exclude is not None:
-            check_choice("exclude", self.exclude, get_args(Exclude))
-        elif self.candidates is not None:
+    k: int
+    exclude: Exclude | None
+
+    __doc__ = "\n".join([__doc__ or "", "", *(f"{name}: {rule.help}" for name, rule in RULES.items())])
+
+    def _check(self) -> None:
+        for name, rule in RULES.items():
+            if (value := getattr(self, name)) is not None or name == "k":
+                rule.type.check(name, value)
+        if self.exclude is None and self.candidates is not None:
             object.__setattr__(self, "exclude", "none")
-        if self.active_within is not None:
-            seconds_in(self.active_within)
 
     @classmethod
     def of(cls, k: int | None = None, **named: Any) -> Self:
         """From a call's keywords. Without `k`, a list holds 10 items, or all of the `candidates`."""
-        for name in named.keys() - _NAMES:
-            raise SettingError(f"there is no option or rule {name!r}; {choices(name, _NAMES)}")
+        for name in named.keys() - RULES.keys():
+            raise SettingError(f"there is no option or rule {name!r}; {choices(name, RULES)}")
         if k is None:
             k = cls.k if named.get("candidates") is None else ALL
         return cls(k, **named)
 
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    @property
+    def applied(self) -> list[tuple[Rule, Any]]:
+        """The rules that are on, with their values."""
+        values = ((rule, getattr(self, name)) for name, rule in RULES.items())
+        filled = ((rule, rule.default if value is None else value) for rule, value in values)
+        return [(rule, value) for rule, value in filled if value is not None]
+
+    @property
+    def item_lists(self) -> dict[str, Any]:
+        """The values that are ids or tables, by their rule's name."""
+        return {rule.name: value for rule, value in self.applied if isinstance(rule.type, Items)}
+
     def with_ids_read(self, reading: Reading) -> Self:
         """With its lists of items in memory, for rules that are used again or elsewhere."""
-        read: dict[str, Any] = {
-            name: read_ids(items, "item", reading.roles, reading.conventions)
-            for name in ("allow", "deny", "candidates")
-            if (items := getattr(self, name)) is not None
-        }
-        return replace(self, **read)
+        how = reading.roles, reading.conventions
+        return self.but(**{name: read_item_list(items, *how) for name, items in self.item_lists.items()})
+
+    @property
+    def admit_unknown_items(self) -> bool:
+        return all(rule.admits_unknown for rule, _ in self.applied)
+
+    @property
+    def need_catalogue(self) -> bool:
+        return any(rule.needs_catalogue for rule, _ in self.applied)
+
+    def for_held_out(self) -> Self:
+        """The rules that decide which held-out items are judged. What the others rule out is a miss."""
+        return self.but(**{name: None for name, rule in RULES.items() if not rule.hides_held_out})
 
     @property
     def need_known_items(self) -> bool:
-        """Whether an item must be named or described to get in."""
-        return any(rule is not None for rule in (self.allow, self.candidates, self.item_where))
+        return any(rule.needs_catalogue and not rule.admits_unknown for rule, _ in self.applied)
 
-    def allowed(self, data: Dataset | Catalogue) -> Mask:
-        """The items that are open to every user. The caller must not change it."""
-        catalogue = data if isinstance(data, Catalogue) else Catalogue(data)
-        masks = []
-        if self.allow is not None:
-            masks.append(catalogue.named(self.allow, needed="the allow list"))
-        if self.candidates is not None:
-            masks.append(catalogue.named(self.candidates, needed="the list of candidates"))
-        if self.deny is not None:
-            masks.append(~catalogue.named(self.deny))
-        if self.active_within is not None:
-            masks.append(catalogue.active(seconds_in(self.active_within)))
-        if self.item_where is not None:
-            masks.append(catalogue.meeting(self.item_where))
-        return reduce(np.logical_and, masks or [catalogue.everything])
+    def allowed(self, data: Any) -> Any:
+        from borrow.recommender.catalogue import Catalogue
+        from borrow.recommender.limits import Limits
 
-
-_NAMES = [field.name for field in fields(Rules)]
-
-
-def _check_count(name: str, count: object, least: int) -> None:
-    if not isinstance(count, int | np.integer):
-        raise SettingError(f"{name} is {count!r}; give a whole number from {least} up")
-    if count < least:
-        raise SettingError(f"{name} is {count}; give {least} or more")
+        return Limits.of(self, Catalogue(data), "none").allowed

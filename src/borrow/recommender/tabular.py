@@ -71,7 +71,8 @@ def list_frames(
 
     def frame_of(block: slice) -> pl.DataFrame:
         ids = None if asked is None else asked.ids.slice(block.start, block.stop - block.start)
-        listed, reasons = engine.lists(None if asked is None else asked.people.some(block), limits, explain)
+        people = None if asked is None else asked.people.some(block)
+        listed, reasons = engine.lists(people, limits, explain, ids)
         frame = frames.list_frame(ids, listed, engine.catalogue)
         if explain:
             frame = frames.with_reasons(frame, reasons, engine.explainer.signal_names)

@@ -1,12 +1,20 @@
 """What each endpoint takes. The field names are those of the Python calls."""
 
-from dataclasses import fields
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, GetPydanticSchema, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    GetPydanticSchema,
+    create_model,
+    model_validator,
+)
 
-from borrow.models.queries import Exclude, Relation
+from borrow.models.queries import Relation
 from borrow.recommender import Rules
+from borrow.rules import RULES, values
 from borrow.serving import limits
 
 
@@ -25,9 +33,8 @@ Value = (
 )
 Listed = Annotated[list[Id], Field(max_length=limits.LISTED_ITEMS, fail_fast=True)]
 
-REPEATED = frozenset({"item", "allow", "deny", "candidates"})
+REPEATED = {"item", *(name for name, rule in RULES.items() if isinstance(rule.type, values.Items))}
 """The lists that an address may hold, by repeating the name."""
-_RULES = {field.name for field in fields(Rules)} - {"k"}
 
 
 def _examples(*bodies: dict[str, Any]) -> ConfigDict:
@@ -62,32 +69,44 @@ class Pair(Question):
     domain: Text | None = None
 
 
-class QueryRules(Question):
-    """The rules that fit in an address."""
+def _schema(kind: values.ValueType) -> Any:
+    """A rule's type, within the server's own limits."""
+    match kind:
+        case values.Items():
+            return Listed
+        case values.ByColumn():
+            return Annotated[dict[Text, _schema(kind.each)], Field(max_length=10)]  # type: ignore[misc]
+        case values.Condition():
+            return Annotated[str, Field(max_length=limits.CONDITION_CHARACTERS)]
+    bounds: dict[str, Any] = {**kind.bounds, **({"le": limits.K} if kind is RULES["k"].type else {})}
+    return Annotated[Text if kind.annotation is str else kind.annotation, Field(**bounds)]
 
-    k: Annotated[int, Field(ge=1, le=limits.K)] | None = None
-    """The length of a list: by default 10, or as many as there are `candidates`."""
-    exclude: Exclude | None = None
-    """Leave out what the user has in the `target`, in `all` signals, or `none`. By default, as fitted."""
-    max_repeats: Annotated[int, Field(ge=0)] | None = None
-    """The most items in a list that the user already has."""
-    allow: Listed | None = None
-    """Only these items."""
-    deny: Listed | None = None
-    """Never these items."""
-    candidates: Listed | None = None
-    """Rank just these items, even those that the user has."""
-    active_within: Text | None = None
-    """Only items taken this close to the end of the data, such as `30d`."""
-    item_where: Annotated[str, Field(max_length=limits.CONDITION_CHARACTERS)] | None = None
-    """An SQL condition on item attributes, such as `stock > 0 AND category = 'tea'`."""
+
+def _rule_fields(in_address: bool) -> Any:
+    fields: dict[str, Any] = {
+        name: (_schema(rule.type) | None, Field(None, description=rule.help))
+        for name, rule in RULES.items()
+        if isinstance(rule.type, values.ByColumn) != in_address
+    }
+    return create_model("RuleFields", __base__=Question, **fields)
+
+
+_InAddress: Any = _rule_fields(in_address=True)
+_InBody: Any = _rule_fields(in_address=False)
+
+
+class QueryRules(_InAddress):  # type: ignore[misc]
+    """The rules that fit in an address."""
 
     @property
     def length(self) -> int:
-        return self.k or (len(self.candidates) if self.candidates else Rules.k)
+        return int(self.k or (len(self.candidates) if self.candidates else Rules.k))
 
     def rules(self) -> Rules:
-        return Rules(self.length, **{name: getattr(self, name) for name in self.model_fields_set & _RULES})
+        return Rules(
+            **{name: getattr(self, name) for name in self.model_fields_set & RULES.keys()}
+            | {"k": self.length}
+        )
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:
@@ -98,9 +117,8 @@ class QueryRules(Question):
         return self
 
 
-class BodyRules(QueryRules):
-    max_per: Annotated[dict[Text, Annotated[int, Field(ge=1)]], Field(max_length=10)] | None = None
-    """The most items in a list that share a value of an attribute, such as `{"category": 2}`."""
+class BodyRules(_InBody, QueryRules):  # type: ignore[misc]
+    """Every rule."""
 
 
 class Explainable(QueryRules):

@@ -1,0 +1,104 @@
+import polars as pl
+import pytest
+from live_shop import DAY, LOG, START, events
+from planted import lists_by_user
+from polars.testing import assert_frame_equal
+
+import borrow
+from borrow.cli import main
+
+EVERYTHING = {"k": 1_000, "exclude": "none"}
+WITH_RETURNS = pl.concat(
+    [
+        LOG,
+        events("u1", ["i1", "i7"], day=97),
+        events("u1", ["i1", "i7", "i13"], "Return", day=98),
+        events("u1", ["i7"], day=99),
+        events("u1", ["i13"], "view", day=99),
+        events("grump", ["i2"], "Return", day=98),
+    ],
+    how="diagonal",
+)
+
+
+def read(log=WITH_RETURNS, **conventions):
+    return borrow.Dataset.from_log(log, "purchase", conventions=borrow.Conventions(**conventions))
+
+
+def left_out(model, user, **asked):
+    listed = model.recommend(user, **EVERYTHING, **asked)["item"]
+    return set(model.data.ids.items.ids) - set(listed)
+
+
+@pytest.mark.parametrize("name", ["auto", "ease", "touched", "popular"])
+def test_a_returned_item_stays_out_until_it_is_bought_again(name, tmp_path):
+    borrow.fit(read(), name, effort="quick").save(tmp_path / "model")
+    model = borrow.load(tmp_path / "model")
+    assert left_out(model, "u1") == {"i1", "i13"}
+    assert left_out(model, "u2") == set()
+    assert left_out(model, "grump") == {"i2"}
+    assert set(model.recommend("grump")["source"]) == {"fallback"}
+    assert model.unused_signals == ["view"] * (name == "popular")
+
+
+@pytest.mark.parametrize("name", ["ease", "touched"])
+def test_a_return_is_no_sign_of_interest(name):
+    returns = LOG.filter(pl.col("user") != "u2", behaviour="view").with_columns(behaviour=pl.lit("refund"))
+    plain, given = (borrow.fit(read(log), name) for log in (LOG, pl.concat([LOG, returns])))
+    assert_frame_equal(given.recommend("u2"), plain.recommend("u2"))
+    assert_frame_equal(given.similar("i1"), plain.similar("i1"))
+    history = events("new", ["i1", "i7"], "refund")
+    assert set(given.recommend(history=history)["source"]) == {"fallback"}
+
+
+def test_histories_requests_and_updates_follow_the_same_rule():
+    model = borrow.fit(read(), "touched")
+    fresh = pl.concat([events("u1", ["i1"]), events("u1", ["i19"], "return")])
+    assert left_out(model, "u1", history=fresh) == left_out(model.update(fresh), "u1") == {"i13", "i19"}
+    rows = [{"item": "i1"}, {"item": "i19", "signal": "return", "weight": -1}]
+    answer = model.requests.recommend("u1", borrow.Rules(**EVERYTHING), history=rows)
+    assert set(model.data.ids.items.ids) - {entry["item"] for entry in answer["items"]} == {"i13", "i19"}
+
+
+def test_returns_with_negative_weights_also_cancel_their_purchases():
+    def weighted(rows):
+        return rows.with_columns(weight=pl.when(behaviour="Return").then(-1).otherwise(1))
+
+    model = borrow.fit(read(weighted(WITH_RETURNS)), "repeat")
+    assert len(model.data.signals.target) < len(read().signals.target)
+    assert left_out(model, "u1") == {"i1", "i13"}
+    updated = model.update(weighted(events("u1", ["i7"], "Return")))
+    assert len(updated.data.signals.target) == len(model.data.signals.target) - 1
+    assert left_out(updated, "u1") == {"i1", "i7", "i13"}
+
+
+def test_without_times_nothing_shows_that_an_item_was_bought_again():
+    assert left_out(borrow.fit(read(WITH_RETURNS.drop("timestamp")), "repeat"), "u1") == {"i1", "i7", "i13"}
+
+
+def test_a_split_in_time_knows_only_the_returns_before_it():
+    assert left_out(borrow.fit(read().before(START + 99 * DAY), "repeat"), "u1") == {"i1", "i7", "i13"}
+
+
+def test_a_table_of_its_own_is_negative_by_its_name():
+    dislikes = borrow.Events(pl.DataFrame({"user": ["u1"], "item": ["i5"]}))
+    assert left_out(
+        borrow.fit(borrow.Dataset.from_log(LOG, "purchase", dislikes=dislikes), "ease"), "u1"
+    ) == {"i5"}
+
+
+def test_the_user_has_the_last_word(tmp_path):
+    assert read(not_negative="return").signals.kinds["return"] == "events"
+    with pytest.raises(borrow.DataError, match="did you mean 'view'"):
+        read(negative=["veiw"])
+    with pytest.raises(borrow.DataError, match="besides the target"):
+        read(negative=["purchase"])
+    WITH_RETURNS.with_columns(pl.col("behaviour").replace("Return", "Retoure")).write_csv(
+        tmp_path / "log.csv"
+    )
+    line = f"fit {tmp_path}/log.csv --target purchase --negative retoure --model repeat -o {tmp_path}/model"
+    with pytest.raises(SystemExit, match="0"):
+        main(line.split())
+    assert {"i1", "i13"}.isdisjoint(
+        lists_by_user(borrow.load(tmp_path / "model").recommend(**EVERYTHING))["u1"]
+    )
