@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
@@ -18,7 +18,15 @@ from borrow.data.roles import Wanted, named_roles, plain_name
 from borrow.data.side_tables import Described, Linked
 from borrow.data.signals import Signals
 from borrow.data.sources import source_name
-from borrow.data.tables import AttributeTable, Feedback, LinkTable, Table
+from borrow.data.tables import (
+    AttributeTable,
+    Feedback,
+    ItemAttributes,
+    LinkTable,
+    Source,
+    Table,
+    UserAttributes,
+)
 from borrow.data.where import filtered
 from borrow.errors import DataError, choices
 
@@ -43,7 +51,7 @@ _GAPS = {"order": NONE, "weight": 1, "text": "", "held_out": False}
 
 def assemble(
     main: Feedback | None,
-    others: Mapping[str, Table],
+    others: Mapping[str, Table | Source],
     *,
     is_log: bool,
     target: str | None = None,
@@ -154,7 +162,7 @@ class Part:
     def read(
         cls,
         main: Feedback | None,
-        others: Mapping[str, Table],
+        others: Mapping[str, Table | Source],
         *,
         is_log: bool,
         may_be_empty: bool,
@@ -163,7 +171,7 @@ class Part:
         if not isinstance(main, Feedback):
             fix = "wrap it as borrow.Events(...) or borrow.Ratings(...), or use Dataset.from_log"
             raise DataError(f"the target cannot be a {type(main).__name__}; {fix}")
-        _check_kinds(others)
+        others = _as_tables(others)
         part = cls(main.conventions or (like.reading.conventions if like else Conventions()))
         for name, table in {MAIN: main, **dict(sorted(others.items()))}.items():
             if isinstance(table, Feedback):
@@ -239,13 +247,20 @@ def _wanted(name: str, table: Table, main: Feedback, like: "Dataset | None") -> 
     return Wanted(table.required, table.optional, named, hints, name and f"{name}.", ignored=ignored)
 
 
-def _check_kinds(others: Mapping[str, object]) -> None:
+def _as_tables(others: Mapping[str, Any]) -> dict[str, Table]:
+    """The names `items` and `users` say what a bare source holds."""
+    kinds = {"items": ItemAttributes, "users": UserAttributes}
+    others = {
+        name: kinds[name](other) if name in kinds and not isinstance(other, Table) else other
+        for name, other in others.items()
+    }
     for name, other in others.items():
         if name == MAIN:
             raise DataError("a table has an empty name; give it one")
         if not isinstance(other, Feedback | AttributeTable | LinkTable):
             fix = "wrap it as a table, such as borrow.Events(...) or borrow.ItemAttributes(...)"
             raise DataError(f"{name!r} is a {type(other).__name__}, which does not say what it holds; {fix}")
+    return others
 
 
 def _pool(table: Columns, name: str) -> None:

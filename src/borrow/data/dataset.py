@@ -38,7 +38,7 @@ class Dataset:
     _with_returns: tuple[Signals, Ids] | None = None
     """The lines as they were read, if any is a return: `before` needs the purchases that it cancels."""
 
-    def __init__(self, target: Feedback, /, **tables: Table) -> None:
+    def __init__(self, target: Feedback, /, **tables: Table | Source) -> None:
         self._settle(*assemble(target, tables, is_log=False))._check_target()
 
     @classmethod
@@ -49,7 +49,7 @@ class Dataset:
         columns: Mapping[str, str | int | None] | None = None,
         where: str | None = None,
         conventions: Conventions | None = None,
-        **tables: Table,
+        **tables: Table | Source,
     ) -> Self:
         """Read a log in which a behaviour or domain column tells the target from the other signals."""
         return cls.read(
@@ -57,7 +57,7 @@ class Dataset:
         )
 
     @classmethod
-    def read(cls, log: Feedback, target: str | None, tables: Mapping[str, Table]) -> Self:
+    def read(cls, log: Feedback, target: str | None, tables: Mapping[str, Table | Source]) -> Self:
         """As `from_log`, for tables whose names are not known in advance."""
         return cls.settled(*assemble(log, tables, is_log=True, target=target))._check_target()
 

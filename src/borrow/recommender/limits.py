@@ -10,6 +10,7 @@ import numpy as np
 
 from borrow.arrays import NONE, Indices, Mask, SparseRows, owners
 from borrow.data.codes import present
+from borrow.data.dataset import Dataset
 from borrow.data.signals import Signals
 from borrow.kernels.caps import take_within_caps
 from borrow.kernels.rows import union
@@ -116,18 +117,6 @@ class Limits:
             barred.append(anyones.keep(~only.holds(owners(anyones.indptr), anyones.indices)))
         return Eligible(self.exclude, allowed, union(barred, n_users))
 
-    def admits(self, users: Users, user: Indices, item: Indices) -> Mask:
-        """Whether rules other than `exclude` and caps let each `user`, a position in `users`, have an item.
-
-        An item that the data does not know, one past its last, passes the masks.
-        """
-        admitted = np.append(self.allowed, True)[item]
-        for rows in self.barred:
-            admitted &= ~rows(users).holds(user, item)
-        for rows in self.only:
-            admitted &= rows(users).holds(user, item)
-        return np.asarray(admitted)
-
     @property
     def are_capped(self) -> bool:
         return self.max_repeats is not None or len(self.caps.most) > 0
@@ -193,6 +182,22 @@ class Limits:
         user = owners(own.indptr)
         leaving = own.keep(enough[user] & ~SparseRows.of_lists(staying).holds(user, own.indices))
         return replace(eligible, barred=union([eligible.barred, leaving], len(everyone)))
+
+
+def admitted(rules: Rules, data: Dataset, user: Indices, item: Indices) -> Mask:
+    """Whether the rules, but for `exclude` and caps, let each known `user` have each `item`.
+
+    An item that the data does not know is one past its last.
+    """
+    limits = Limits.of(rules, Catalogue(data), "none")
+    allowed = np.append(limits.allowed, all(rule.admits_unknown for rule, _ in rules.applied))[item]
+    if limits.barred or limits.only:
+        distinct, place = np.unique(user, return_inverse=True)
+        users = Users(Queries.of(data.signals, distinct), lambda: data.ids.users[distinct])
+        for wanted, effects in ((False, limits.barred), (True, limits.only)):
+            for rows in effects:
+                allowed &= rows(users).holds(place.astype(np.int32), item) == wanted
+    return np.asarray(allowed)
 
 
 def rejected(data: Signals, queries: Queries) -> SparseRows:

@@ -67,12 +67,13 @@ class Rules(_Fields):  # type: ignore[misc]
         return self.but(**{name: read_item_list(items, *how) for name, items in self.item_lists.items()})
 
     @property
-    def admit_unknown_items(self) -> bool:
-        return all(rule.admits_unknown for rule, _ in self.applied)
-
-    @property
     def need_catalogue(self) -> bool:
         return any(rule.needs_catalogue for rule, _ in self.applied)
+
+    def fingerprint(self) -> dict[str, Any]:
+        """Values that JSON can hold with `repr`, once the lists of items have been read."""
+        tables = {name: table.sort(table.columns).write_csv() for name, table in self.item_lists.items()}
+        return {rule.name: value for rule, value in self.applied} | tables
 
     def for_held_out(self) -> Self:
         """The rules that decide which held-out items are judged. What the others rule out is a miss."""
