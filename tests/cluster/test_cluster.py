@@ -51,6 +51,7 @@ def log(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(cluster, log):
+    (log / "1.parquet").chmod(0o600)
     cluster.fit(log, log.with_name("shop.borrow"), "purchase", TABLES)
     return log.with_name("shop.borrow")
 
@@ -76,6 +77,10 @@ def test_a_fit_gives_nearly_the_lists_of_one_machine(model, log):
     ours, theirs = spread.recommend(), alone.recommend()
     assert ours["user"].equals(theirs["user"])
     assert len(ours.join(theirs, on=["user", "item"])) > 0.9 * len(ours)
+
+
+def test_a_model_is_as_private_as_any_file_of_its_log(model):
+    assert model.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_model_from_a_cluster_is_an_ordinary_one(model, tmp_path):

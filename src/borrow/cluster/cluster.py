@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -14,10 +15,11 @@ from borrow.cluster.reading import Files
 from borrow.cluster.remote import WorkerLostError, on_workers
 from borrow.cluster.tasks import spread
 from borrow.data.access import access_to
+from borrow.data.dataset import Dataset
 from borrow.data.tables import Feedback, Table
 from borrow.errors import ClusterError, check_choice, check_seed
 from borrow.execution import Progress, Result, Task, blas_threads, local_executor, no_progress, thread_count
-from borrow.files import PathLike, locked, replacing
+from borrow.files import Access, PathLike, locked
 from borrow.models.auto.model import Auto, AutoSettings
 from borrow.models.base import Context, Effort
 from borrow.models.queries import Exclude
@@ -84,18 +86,17 @@ class Cluster:
                 chosen = dict(sorted(self._workers(wanted).items())[: len(files)])
                 with (
                     suppress(WorkerLostError),
-                    replacing(path, access) as draft,
                     on_workers(self.client, chosen) as workers,
                     blas_threads(1),
                     local_executor(threads) as executor,
                 ):
                     progress("Reading", 0, 1)
-                    parts = files.read(workers, target)
+                    parts = files.read(workers, target).derive(_with_access, access)
                     progress("Reading", 1, 1)
                     context = Context(
                         effort=effort, seed=seed, threads=threads, executor=executor, progress=progress
                     )
-                    return fit_parts(parts, workers, parsed, task, exclude, context, draft)
+                    return fit_parts(parts, workers, parsed, task, exclude, context, Path(path).resolve())
         raise ClusterError(f"a worker was lost in each of {_TRIES} tries; use more workers, or more memory")
 
     def recommend(
@@ -122,3 +123,7 @@ class Cluster:
         if not (workers := self.client.nthreads()):
             raise ClusterError("the scheduler has no workers; start some with `dask worker ADDRESS`")
         return dict(workers)
+
+
+def _with_access(data: Dataset, access: Access) -> Dataset:
+    return Dataset.from_parts(data.signals, data.ids, replace(data.reading, access=access))
