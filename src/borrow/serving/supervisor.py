@@ -1,4 +1,8 @@
-"""The first process: it opens the port, keeps the workers running, and stops them in time."""
+"""The first process: it opens the port, keeps the workers running, and stops them in time.
+
+Uvicorn's own supervisor waits for ever for a stuck worker, leaves its workers running when it is killed,
+compiles the kernels in every worker at once, and has no hook to drop a dead worker's metrics.
+"""
 
 import ipaddress
 import os
