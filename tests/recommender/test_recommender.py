@@ -131,3 +131,8 @@ def test_likes_are_predicted_as_probabilities_however_they_are_written(model, le
         return borrow.fit(borrow.Dataset.from_log(coded), model, task="rate").predict(rows)["prediction"]
 
     assert (predicted(*levels) - predicted(0, 1)).abs().max() < 0.01
+
+
+def test_a_bare_source_named_items_is_their_attributes():
+    data = borrow.Dataset.from_log(tastes(3), items=pl.DataFrame({"item": ["i1"], "title": ["Teapot"]}))
+    assert data.signals.kinds == {"items": "attributes"}

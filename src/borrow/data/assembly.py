@@ -46,12 +46,14 @@ _TYPES: dict[str, type[pl.DataType]] = {
     "text": pl.String,
     "held_out": pl.Boolean,
 }
+_BY_NAME = {"items": ItemAttributes, "users": UserAttributes}
+"""What a bare source holds."""
 _GAPS = {"order": NONE, "weight": 1, "text": "", "held_out": False}
 
 
 def assemble(
     main: Feedback | None,
-    others: Mapping[str, Table | Source],
+    given: Mapping[str, Table | Source],
     *,
     is_log: bool,
     target: str | None = None,
@@ -62,6 +64,10 @@ def assemble(
     If `main` is a log, its behaviours and domains are signals, and `target` names one of them. Rows that
     are to join the data set `like` may be few or none, and their signals are named as it names them.
     """
+    others: dict[str, Any] = {
+        name: _BY_NAME[name](table) if name in _BY_NAME and not isinstance(table, Table) else table
+        for name, table in given.items()
+    }
     if main is None and like is not None:
         main = Feedback(pl.DataFrame())
     part = Part.read(main, others, is_log=is_log, may_be_empty=like is not None, like=like)
@@ -162,7 +168,7 @@ class Part:
     def read(
         cls,
         main: Feedback | None,
-        others: Mapping[str, Table | Source],
+        others: Mapping[str, Table],
         *,
         is_log: bool,
         may_be_empty: bool,
@@ -171,7 +177,7 @@ class Part:
         if not isinstance(main, Feedback):
             fix = "wrap it as borrow.Events(...) or borrow.Ratings(...), or use Dataset.from_log"
             raise DataError(f"the target cannot be a {type(main).__name__}; {fix}")
-        others = _as_tables(others)
+        _check_kinds(others)
         part = cls(main.conventions or (like.reading.conventions if like else Conventions()))
         for name, table in {MAIN: main, **dict(sorted(others.items()))}.items():
             if isinstance(table, Feedback):
@@ -247,20 +253,13 @@ def _wanted(name: str, table: Table, main: Feedback, like: "Dataset | None") -> 
     return Wanted(table.required, table.optional, named, hints, name and f"{name}.", ignored=ignored)
 
 
-def _as_tables(others: Mapping[str, Any]) -> dict[str, Table]:
-    """The names `items` and `users` say what a bare source holds."""
-    kinds = {"items": ItemAttributes, "users": UserAttributes}
-    others = {
-        name: kinds[name](other) if name in kinds and not isinstance(other, Table) else other
-        for name, other in others.items()
-    }
+def _check_kinds(others: Mapping[str, object]) -> None:
     for name, other in others.items():
         if name == MAIN:
             raise DataError("a table has an empty name; give it one")
         if not isinstance(other, Feedback | AttributeTable | LinkTable):
             fix = "wrap it as a table, such as borrow.Events(...) or borrow.ItemAttributes(...)"
             raise DataError(f"{name!r} is a {type(other).__name__}, which does not say what it holds; {fix}")
-    return others
 
 
 def _pool(table: Columns, name: str) -> None:
