@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("cluster", "datasets", "studies"):
+        if name in ("cluster", "datasets", "studies", "testing"):
             return import_module(f"borrow.{name}")
         api = import_module("borrow.api")
         if name != "__all__" and name not in api.__all__:

@@ -1,20 +1,39 @@
 """The public names. `borrow` hands them out on first use, so that importing it costs nothing."""
 
-from borrow.data.dataset import Dataset, require_dataset
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from borrow.arrays import check_shape
+from borrow.data.dataset import Dataset
 from borrow.data.reading import Conventions
+from borrow.data.signals import Signals
 from borrow.data.splits import Split
-from borrow.data.tables import Events, ItemAttributes, ItemLinks, Ratings, UserAttributes, UserLinks
+from borrow.data.tables import (
+    Events,
+    Feedback,
+    ItemAttributes,
+    ItemLinks,
+    Ratings,
+    Source,
+    Table,
+    UserAttributes,
+    UserLinks,
+)
 from borrow.errors import BorrowError, DataError, ModelFileError, SettingError, TooLargeError
 from borrow.evaluation import Evaluation, Tuning, evaluate, tune
 from borrow.execution import Progress, no_progress
 from borrow.files import PathLike
-from borrow.models.base import Device, Effort
-from borrow.models.queries import Exclude
+from borrow.models.base import Context, Device, Effort, Model
+from borrow.models.queries import Exclude, Queries, QueryPairs
+from borrow.models.registry import register
+from borrow.models.settings import Search, Settings
 from borrow.recommender import History, Recommender, Rules, Update
 from borrow.recommender.tasks import TaskOption
 
 __all__ = [
     "BorrowError",
+    "Context",
     "Conventions",
     "DataError",
     "Dataset",
@@ -23,28 +42,42 @@ __all__ = [
     "History",
     "ItemAttributes",
     "ItemLinks",
+    "Model",
     "ModelFileError",
+    "Queries",
+    "QueryPairs",
     "Ratings",
     "Recommender",
     "Rules",
+    "Search",
     "SettingError",
+    "Settings",
+    "Signals",
     "Split",
     "TooLargeError",
     "Tuning",
     "Update",
     "UserAttributes",
     "UserLinks",
+    "check_shape",
     "evaluate",
     "fit",
     "load",
+    "register",
     "tune",
 ]
 
 
 def fit(
-    data: Dataset,
-    model: str = "auto",
+    data: Dataset | Source | Feedback,
+    model: str | type[Model[Any, Any]] = "auto",
     *,
+    target: str | None = None,
+    columns: Mapping[str, str | int | None] | None = None,
+    where: str | None = None,
+    conventions: Conventions | None = None,
+    items: Source | Table | None = None,
+    users: Source | Table | None = None,
     task: TaskOption | None = None,
     effort: Effort = "normal",
     exclude: Exclude | None = None,
@@ -57,8 +90,11 @@ def fit(
     """Fit a model. The same data and seed give the same model at any thread count and row order.
 
     Args:
-        data: The target and its signals.
-        model: A name that `borrow models` lists.
+        data: A `Dataset`; or a frame, file or table to read as `Dataset.from_log` does.
+        model: A name that `borrow models` lists, or a subclass of `Model`, which this registers.
+        target: With a frame or file, as in `Dataset.from_log`. So are `columns`, `where` and `conventions`.
+        items: With a frame or file, the items' attributes.
+        users: Likewise the users'.
         task: `rank`, `rate` or `both`. By default `rank` for events and `both` for ratings.
         effort: `quick`, `normal` or `best`: how much time to trade for accuracy.
         exclude: The rule that lists follow by default. Unless given, `none` where people often take an
@@ -67,9 +103,24 @@ def fit(
         threads: By default, the cores that this process may use.
         device: Where a neural model trains: `cpu`, `cuda`, or `auto` for a GPU if there is one.
         progress: Called with a step's name, the work done and the total.
-        **settings: The model's own settings.
+        **settings: The model's own settings. A table, such as `views=Events(...)`, is another signal.
     """
-    require_dataset(data, "fit")
+    if not isinstance(model, str):
+        model = register(model).name
+    tables = {name: value for name, value in settings.items() if isinstance(value, Table)}
+    settings = {name: value for name, value in settings.items() if name not in tables}
+    for name, kind, given in (("items", ItemAttributes, items), ("users", UserAttributes, users)):
+        if given is not None:
+            tables[name] = given if isinstance(given, Table) else kind(given)
+    options: dict[str, Any] = {"columns": columns, "where": where, "conventions": conventions}
+    options = {name: value for name, value in options.items() if value is not None}
+    if not isinstance(data, Dataset):
+        log = replace(data, **options) if isinstance(data, Feedback) else Feedback(data, **options)
+        data = Dataset.read(log, target, tables)
+    elif late := [*(["target"] if target else []), *options, *tables]:
+        raise DataError(
+            f"this Dataset is already read, so fit cannot take {late[0]}=; give it to the Dataset"
+        )
     return Recommender.fit(
         data, model, settings, task, effort, exclude, seed, threads, progress, device=device
     )

@@ -46,6 +46,7 @@ def run_command(words):
 def test_the_examples_run(page, examples, tmp_path, monkeypatch):
     copy_examples(examples[0], tmp_path, page.name)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("borrow.models.registry._registered", {})
     variables = {"__name__": "example", **examples[1]}
     for language, text in BLOCK.findall(page.read_text()):
         if language == "python":

@@ -1,4 +1,4 @@
-"""Fitting a model by name, and the record of how that went."""
+"""Fitting a model, and the record of how that went."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Fitting:
 
 def fitted(
     signals: Signals,
-    model: str,
+    model: str | type[Model[Any, Any]],
     settings: Mapping[str, object] | None,
     task: TaskOption | None,
     effort: Effort,
@@ -46,7 +46,7 @@ def fitted(
     device: Device,
 ) -> tuple[Model[Any, Any], Fitting]:
     kind = model_type(model)
-    parsed = kind.settings_type().parse(model, settings or {})
+    parsed = kind.settings_type().parse(kind.name, settings or {})
     tasks = tasks_for(task, kind, signals)
     check_choice("effort", effort, get_args(Effort))
     check_choice("device", device, get_args(Device))
@@ -55,11 +55,11 @@ def fitted(
     threads = thread_count(threads)
     with blas_threads(1), local_executor(threads) as executor:
         context = Context(frozenset(tasks), effort, exclude, seed, threads, executor, progress, device)
-        check_fit(model, signals, kind.memory_needed(kind.usable(signals), parsed, context))
+        check_fit(kind.name, signals, kind.memory_needed(kind.usable(signals), parsed, context))
         learned = kind.fit(signals, parsed, context)
         validation = learned.validation
         if validate and "rank" in tasks and not kind.validates:
             validation += validate_ranking(kind, signals, parsed, context)
     return learned, Fitting(
-        model, tasks, effort, seed, exclude, repeat_share(signals), validation, validated_days(signals)
+        kind.name, tasks, effort, seed, exclude, repeat_share(signals), validation, validated_days(signals)
     )

@@ -150,4 +150,4 @@ for name in ("gcmc", "crcrcf"):
     )
     assert "--set active_share=" in done.stdout
     assert str(predict(model, stars)["prediction"][0]) in done.stdout
-    assert done.stdout.count("pip install 'borrow[neural]'") == 2
+    assert done.stdout.count("pip install '.[neural]'") == 2

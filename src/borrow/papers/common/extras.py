@@ -8,6 +8,4 @@ from borrow.errors import BorrowError
 def require_torch(model: str) -> None:
     """Call this before importing any module that trains."""
     if find_spec("torch") is None:
-        raise BorrowError(
-            f"training {model} needs PyTorch; install the extra 'neural': pip install 'borrow[neural]'"
-        )
+        raise BorrowError(f"training {model} needs PyTorch; in the clone, run: pip install '.[neural]'")

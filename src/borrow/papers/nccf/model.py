@@ -79,13 +79,14 @@ def chosen_attribute(data: Signals, name: str | None) -> Attribute | None:
         for _, table in sorted(data.attributes.items())
         if table.side == "item"
         for column in table.table
+        if column.dtype != pl.List(pl.Float32)  # an embedding has no terms
     }
     if name is not None and columns:
         if (found := columns.get(name) or columns.get(name.lower())) is None:
             raise SettingError(f"the items have no attribute {name!r}; {choices(name, columns)}")
         return found
     ordered = [columns[key] for key in sorted(columns)]
-    lists = [each for each in ordered if each.column.dtype == pl.List]
+    lists = [each for each in ordered if each.column.dtype == pl.List(pl.String)]
     categories = (each for each in ordered if _is_category(each.column))
     return max(lists or categories, key=lambda each: each.column.count(), default=None)
 
