@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from served import client_of
 
 import borrow
 
@@ -34,6 +35,17 @@ def vectors_of(data):
 def test_vectors_are_read_and_saved_as_floats(tmp_path, form):
     borrow.fit(with_items(FORMS[form]), "popular").save(tmp_path / "model.borrow")
     assert vectors_of(borrow.load(tmp_path / "model.borrow").data) == dict(zip("abc", VECTORS, strict=True))
+
+
+def test_an_update_keeps_vectors_and_their_length(tmp_path):
+    model = borrow.fit(with_items(FORMS["lists"]), "popular")
+    model.save(path := tmp_path / "model.borrow")
+    items = [{"item": "b", "embedding": [3, 0.5]}]
+    assert client_of(path, allow_updates=True).post("/update", json={"items": items}).status_code == 200
+    for updated in (model.requests.update(items=items), borrow.load(path)):
+        assert vectors_of(updated.data) == {"a": [0.5, -1], "b": [3, 0.5], "c": [2, 0.25]}
+    with pytest.raises(borrow.DataError, match="vectors of 2 and of 3"):
+        model.requests.update(items=[{"item": "b", "embedding": np.ones(3)}])
 
 
 def test_a_repeated_id_keeps_one_whole_vector():

@@ -58,6 +58,7 @@ def assemble(
     is_log: bool,
     target: str | None = None,
     like: "Dataset | None" = None,
+    is_history: bool = False,
 ) -> tuple[Signals, Ids, Reading]:
     """Read and index the tables, with returns and repeated order lines still in them.
 
@@ -71,6 +72,8 @@ def assemble(
     if main is None and like is not None:
         main = Feedback(pl.DataFrame())
     part = Part.read(main, others, is_log=is_log, may_be_empty=like is not None, like=like)
+    if is_history:
+        part.logs = {name: log.as_history() for name, log in part.logs.items()}
     outline = part.outline()
     plan = outline.plan(target) if like is None else outline.plan_like(like, target)
     signals, ids, reading = part.indexed(plan)

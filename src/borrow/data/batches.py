@@ -72,7 +72,9 @@ class Batch:
             is_log = not _unused(reading) <= _unused(like.reading)
         else:
             log, named, is_log = _sorted_out(tables, like.signals)
-            signals, ids, reading = assemble(log, named, is_log=True, target=target, like=like)
+            signals, ids, reading = assemble(
+                log, named, is_log=True, target=target, like=like, is_history=not same_roles
+            )
             given = named if log is None else {signals.target_name: log, **named}
         stored, notes = like.signals, [note.text for note in reading.notes]
         names, strangers = dict[str, str](), list[str]()

@@ -17,6 +17,8 @@ from borrow.data.columns import Columns
 from borrow.errors import DataError
 
 MAX_SIGNALS = 100
+NO_TIME = -(2**62)
+"""Stands for a gap in a history's times, which the model fills in."""
 
 _ID_ROLES = ("user", "item", "order")
 _KIND_ROLES = ("domain", "behaviour")
@@ -106,6 +108,16 @@ class Log:
                 if name not in (("order", "weight") if group.rated else ("rating", "text")):
                     groups[group].append(column if mask.all() else column.filter(mask))
         return cls({group: pl.DataFrame(parts) for group, parts in groups.items()}, ids)
+
+    def as_history(self) -> "Log":
+        """Of ratings that time does not tell apart, the last row stands. Indexing loses the rows' order."""
+        groups = {}
+        for group, rows in self.groups.items():
+            key = [name for name in ("user", "item", "time") if name in rows.columns]
+            if group.rated:
+                rows = rows.filter(pl.struct(key).is_last_distinct() | (pl.min_horizontal(key[:2]) == NONE))
+            groups[group] = rows.with_columns(pl.col("time").fill_null(NO_TIME)) if "time" in key else rows
+        return Log(groups, self.ids)
 
 
 def _kinds(table: Columns) -> dict[str, pl.Series]:

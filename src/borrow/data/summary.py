@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import Mask, found_in, owners
+from borrow.data.attributes import VECTOR
 from borrow.data.codes import present
 from borrow.data.ids import IdMap, Ids, spelling
 from borrow.data.naming import TARGET
@@ -129,6 +130,8 @@ def _signal(signals: Signals, name: str) -> dict[str, Any]:
 
 
 def _type_name(dtype: pl.DataType) -> str:
+    if dtype == VECTOR:
+        return "vector"
     names = {pl.Boolean: "boolean", pl.Datetime: "datetime", pl.List: "list", pl.String: "text"}
     return next((name for kind, name in names.items() if dtype == kind), "number")
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets
 from borrow.data.activity import discontinued
+from borrow.data.attributes import VECTOR
 from borrow.data.dataset import Dataset
 from borrow.data.item_lists import ItemLists
 from borrow.data.lookup import Lookup, are_plain
@@ -100,6 +101,8 @@ class Catalogue:
     def groups(self, name: str) -> SparseRows:
         """Items by the values of an attribute. A list puts its item in several groups, and a gap in none."""
         rows = self.column(name).to_frame("value").with_row_index("item")
+        if rows["value"].dtype == VECTOR:
+            raise SettingError(f"the attribute {name!r} holds vectors, which form no groups; name another")
         rows = rows.explode("value") if rows["value"].dtype == pl.List else rows
         rows = rows.drop_nulls().select("item", pl.col("value").rank("dense") - 1).unique().sort(pl.all())
         indptr = offsets(np.bincount(rows["item"].to_numpy(), minlength=len(self)))

@@ -13,6 +13,7 @@ from borrow.data.codes import present
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap
 from borrow.data.journal import items_of
+from borrow.data.logs import NO_TIME
 from borrow.data.lookup import Lookup
 from borrow.data.merging import Form, Lines, lines_of, lines_where, on_top
 from borrow.data.revisions import revised, with_links
@@ -32,6 +33,8 @@ class Fresh:
     links: dict[str, SparseRows] = field(default_factory=dict)
     unknown_items: int = 0
     """How many rows were left out, as the model does not know their item."""
+    timed: frozenset[str] = frozenset()
+    """The signals whose rows came with times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +87,18 @@ class Histories:
         links: dict[str, SparseRows],
     ) -> Fresh:
         """What both tables and records become. In `logs`, an item that the model lacks is `NONE`."""
-        rows, unknown = {}, 0
-        for name, lines in logs.items():
-            form, known = self.forms[name], lines["item"] != NONE
-            rows[name] = form.rows(lines_where(lines, known), n_people, form.stored.n_items)
-            unknown += len(known) - int(known.sum())
-        return Fresh(rows, attributes, links, unknown)
+        rows, unknown, timed = {}, 0, set()
+        for name, given in logs.items():
+            form, lines = self.forms[name], lines_where(given, given["item"] != NONE)
+            if "time" in lines:
+                has_time = lines["time"] != NO_TIME
+                lines["time"] = np.where(has_time, lines["time"], form.now)
+                timed |= {name} if has_time.any() else set()
+            unknown += len(given["item"]) - len(lines["item"])
+            if "rating" in lines:
+                lines = _last_ratings(lines, form.stored.time is not None)
+            rows[name] = form.rows(lines, n_people, form.stored.n_items)
+        return Fresh(rows, attributes, links, unknown, frozenset(timed))
 
     def read(self, batch: Batch) -> History:
         given, ids, notes = batch.signals, self.data.ids, list(batch.notes)
@@ -133,7 +142,7 @@ class Histories:
         history, changed = dict(stored.history), np.zeros(len(users), np.bool_)
         for name, rows in fresh.rows.items():
             spent = self._spent[name].of_users(users) if name in self._spent else None
-            history[name], taken, _ = on_top(history[name], rows.of_users(given), spent)
+            history[name], taken, _ = on_top(history[name], rows.of_users(given), spent, name in fresh.timed)
             changed[taken.user] = True
         attributes = {
             name: Attributes(
@@ -156,3 +165,12 @@ class Histories:
         return {
             name: mutual(links) for name, links in self.data.signals.links.items() if links.side == "user"
         }
+
+
+def _last_ratings(lines: Lines, keeps_times: bool) -> Lines:
+    """Without the ratings that a later one replaces, where the model could not tell which is later."""
+    keys = [lines[name] for name in ("time", "item", "user") if name in lines]
+    order, kept = np.lexsort(keys), np.ones(len(keys[0]), np.bool_)
+    same = [key[order[1:]] == key[order[:-1]] for key in (keys if keeps_times else keys[-2:])]
+    kept[order[:-1][np.all(same, axis=0)]] = False
+    return lines_where(lines, kept)

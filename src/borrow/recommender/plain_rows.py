@@ -13,7 +13,7 @@ from borrow.data.attributes import datetimes
 from borrow.data.dataset import Dataset
 from borrow.data.ids import tidy
 from borrow.data.lookup import Id, Lookup, compared, signal_named
-from borrow.data.merging import Form, Lines, lines_where
+from borrow.data.merging import Form, Lines
 from borrow.data.order_ids import order_numbers
 from borrow.data.roles import plain_name
 from borrow.data.signals import Attributes, Side, Signals
@@ -131,19 +131,11 @@ def fresh_of(
         lines = columns_of(given, form, engine.data)
         lines["user"] = np.array([row["user"] for row in given], np.int32)
         lines["item"] = items.index([checked_id(row.get("item"), "item") for row in given])
-        logs[name] = _last_ratings(lines) if "rating" in lines else lines
+        logs[name] = lines
     own = np.array([people.get(None, 0)], np.int32)
     tables = attribute_frames(checked_rows([attributes], None), "user", data) if attributes else {}
     described = {name: Attributes("user", own, table) for name, table in tables.items()}
     return histories.fresh(logs, n_people, described, _links(engine, links, own, n_people) if links else {})
-
-
-def _last_ratings(lines: Lines) -> Lines:
-    """Of a user's ratings of an item at one time, the last. Rows of unknown items stay, to be counted."""
-    keys = zip(*(lines[name].tolist() for name in ("user", "item", "time") if name in lines), strict=True)
-    kept = lines["item"] == NONE
-    kept[list({key: at for at, key in enumerate(keys)}.values())] = True
-    return lines_where(lines, kept)
 
 
 def tables_of(

@@ -202,9 +202,8 @@ class Requests:
     def _limits(self, rules: Rules, explain: bool = False) -> Limits:
         if explain:
             self._engine.require("explain")
-        for listed in (rules.allow, rules.deny, rules.candidates):
-            if listed is not None:
-                checked_ids(listed, "item")
+        for listed in rules.item_lists.values():
+            checked_ids(listed, "item")
         return self._engine.limits(rules)
 
     def _people(

@@ -9,6 +9,7 @@ import polars as pl
 
 from borrow.arrays import NONE
 from borrow.data.dataset import Dataset
+from borrow.data.journal import items_of
 from borrow.data.lookup import are_plain
 from borrow.data.questions import read_ids
 from borrow.data.reading import counted
@@ -118,17 +119,12 @@ def predictions(
     engine: Engine, asked: pl.DataFrame, history: History | None, threads: int | None
 ) -> pl.DataFrame:
     """For the pairs that `read_pairs` gave."""
-    data = engine.data
-    item, abroad = data.ids.items.index(asked["item"]), {}
-    for domain, items in data.ids.domains.items() if "domain" in asked.columns else ():
-        if (rows := asked["domain"].eq_missing(domain).to_numpy()).any():
-            abroad[domain] = rows
-            item[rows] = items.index(asked["item"].filter(rows))
-    end = data.signals.end
-    time = (
-        asked["time"].fill_null(end).to_numpy(writable=True) if "time" in asked and end is not None else None
+    data, people = engine.data, engine.histories.people(asked["user"], history)
+    time = asked["time"].fill_null(data.signals.end or 0).to_numpy(writable=True) if "time" in asked else None
+    domains = asked.get_column("domain", default=None)
+    question = Asked.of(
+        data, people, lambda name: items_of(data.ids, name).index(asked["item"]), domains, time
     )
-    question = Asked(engine.histories.people(asked["user"], history), item, time, abroad)
     return frames.prediction_frame(asked, predicted(engine.model, engine.histories, question, threads))
 
 

@@ -29,7 +29,11 @@ Id = Annotated[Text | int, _being("an id: text or a whole number")]
 """Never a float, which may have lost digits."""
 Instant = Annotated[Text | int | FiniteFloat, _being("epoch seconds or ISO 8601 text")]
 Value = (
-    Annotated[Text | bool | int | FiniteFloat | list[Text], _being("text, a number or a list of text")] | None
+    Annotated[
+        Text | bool | int | FiniteFloat | list[Text] | list[FiniteFloat],
+        _being("text, a number or a list of either"),
+    ]
+    | None
 )
 Listed = Annotated[list[Id], Field(max_length=limits.LISTED_ITEMS, fail_fast=True)]
 
