@@ -19,7 +19,8 @@ import borrow
 from borrow.data.signals import Interactions
 from borrow.execution import no_progress
 from borrow.models.base import Context
-from borrow.papers.common.training import Phase, Schedule, session, train
+from borrow.models.early_stopping import Schedule
+from borrow.papers.common.training import Phase, session, train
 from borrow.papers.crcrcf.models.gcmc import GcmcSettings
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork
 from borrow.papers.crcrcf.models.graph_training import mean_loss

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from borrow.arrays import Floats, Indices, Mask, Offsets, Times
 from borrow.data.signals import Signals
-from borrow.models.base import Context
+from borrow.models.base import Context, Model
 from borrow.models.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
 from borrow.models.queries import Queries, QueryPairs
 
@@ -68,9 +68,7 @@ class HeldOut:
 
     def by_floor(self, train: Signals, context: Context) -> Floats:
         """What `biases` predicts for these pairs, from data that does not hold them."""
-        floor = Biases.fit(train, BiasSettings(), context)
-        users, query = np.unique(self.user, return_inverse=True)
-        return floor.score_pairs(Queries.of(floor.data, users), QueryPairs(query.astype(np.int32), self.item))
+        return predict_pairs(Biases.fit(train, BiasSettings(), context), self.user, self.item)
 
     def rmse(self, predicted: Floats) -> float:
         return float(np.sqrt(np.mean(self._errors(predicted) ** 2)))
@@ -99,3 +97,9 @@ class HeldOut:
 
     def _errors(self, predicted: Floats) -> NDArray[np.float64]:
         return predicted.astype(np.float64) - self.rating
+
+
+def predict_pairs(model: Model[Any, Any], user: Indices, item: Indices) -> Floats:
+    """Ratings by users of the model's own data."""
+    users, query = np.unique(user, return_inverse=True)
+    return model.score_pairs(Queries.of(model.data, users), QueryPairs(query.astype(np.int32), item))

@@ -10,7 +10,8 @@ from torch import nn
 import borrow
 from borrow.execution import no_progress
 from borrow.models.base import Context
-from borrow.papers.common.training import Phase, Schedule, device_for, session, train
+from borrow.models.early_stopping import Schedule
+from borrow.papers.common.training import Phase, device_for, session, train
 
 
 class Walker(nn.Module):
@@ -23,9 +24,9 @@ class Walker(nn.Module):
     def phase(self, losses=None):
         return Phase(torch.optim.SGD(self.parameters(), 1), losses or (lambda: [-self.place]))
 
-    def walk(self, schedule, goal=None, progress=no_progress):
+    def walk(self, schedule, goal=None, progress=no_progress, **options):
         error = None if goal is None else lambda: abs(self.place.item() - goal)
-        return train("Walking", self, [self.phase()], schedule, progress, error)
+        return train("Walking", self, [self.phase()], schedule, progress, error, **options)
 
 
 def test_stops_after_its_patience_and_keeps_the_best_weights():
@@ -48,7 +49,7 @@ def test_keeps_the_last_weights_without_validation():
 @pytest.mark.parametrize("goal", [None, 50])
 def test_keeps_the_moving_average_but_trains_the_live_weights(goal):
     walker, mean = Walker(), 0
-    walker.walk(Schedule(20, averaging=0.5), goal)
+    walker.walk(Schedule(20), goal, averaging=0.5)
     for epoch in range(1, 21):
         mean += (1 - min(0.5, (1 + epoch) / (10 + epoch))) * (epoch - mean)
     assert walker.place.item() == pytest.approx(mean)
@@ -57,7 +58,7 @@ def test_keeps_the_moving_average_but_trains_the_live_weights(goal):
 def test_stops_once_the_loss_settles():
     walker = Walker()
     phase = walker.phase(lambda: [(3 - walker.place).relu()])
-    assert train("", walker, [phase], Schedule(100, tolerance=1e-3), no_progress).epochs == 5
+    assert train("", walker, [phase], Schedule(100), no_progress, tolerance=1e-3).epochs == 5
 
 
 def test_phases_take_turns_and_step_after_each_batch():
@@ -74,9 +75,7 @@ def test_phases_take_turns_and_step_after_each_batch():
 
 
 def test_a_loss_that_is_not_finite_stops_the_fit():
-    with pytest.raises(
-        borrow.SettingError, match=r"the loss became (nan|inf) in epoch \d+; lower the learning rate"
-    ):
+    with pytest.raises(borrow.SettingError, match=r"training diverged by epoch \d+; lower the learning rate"):
         fit(World().stars(500), "gcmc", {"learning_rate": 1e30})
 
 

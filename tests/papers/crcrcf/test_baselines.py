@@ -96,7 +96,9 @@ def test_validation_is_reported_beside_the_floor():
 
 
 def test_a_run_that_diverges_is_refused():
-    with pytest.raises(borrow.SettingError, match="tmf diverged in round 1; lower its learning rate"):
+    with pytest.raises(
+        borrow.SettingError, match="tmf: training diverged by epoch 1; lower the learning rate"
+    ):
         with_thumbs("tmf", learning_rate=1)
 
 

@@ -8,10 +8,10 @@ from planted_ratings import World, as_stars, as_thumbs, fit, predict, rmse
 import borrow
 from borrow.data.signals import Interactions
 from borrow.models.base import Context
+from borrow.models.early_stopping import RmseValidator
 from borrow.papers.crcrcf.models import steps as crcrcf_steps
 from borrow.papers.crcrcf.models.crcrcf import CrcrcfSettings, busiest, counts
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings
-from borrow.papers.crcrcf.models.graph_training import Lesson
 from borrow.papers.crcrcf.models.steps import MapSettings, Thumbs, anchors_of, whitened
 
 GRAPH = {"epochs": 20, "hidden": 40, "embedding": 8, "dropout": 0.5}
@@ -101,7 +101,7 @@ def test_no_like_gives_a_validation_rating_away(monkeypatch):
         crcrcf_steps, "embed_thumbs", lambda rows, *rest: seen.append(rows) or embed(rows, *rest)
     )
     model = fit(STARS, "crcrcf", SHORT, thumbs=THUMBS).model
-    hidden = Lesson.of(model.data, model.settings, Context()).hidden
+    hidden = RmseValidator.of(model.data, Context()).held.keys(model.data)
     assert np.isin(hidden, model.data.interactions["thumbs"].pair_key).any()
     assert not np.isin(hidden, seen[0].pair_key).any()
 

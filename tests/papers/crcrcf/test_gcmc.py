@@ -11,7 +11,8 @@ from borrow import ModelFileError
 from borrow.data.signals import Interactions
 from borrow.execution import local_executor, no_progress
 from borrow.models.base import Context
-from borrow.papers.common.training import Phase, Schedule, session, train
+from borrow.models.early_stopping import Schedule
+from borrow.papers.common.training import Phase, session, train
 from borrow.papers.crcrcf.models import operations
 from borrow.papers.crcrcf.models.embeddings import Embeddings
 from borrow.papers.crcrcf.models.gcmc import GcmcSettings

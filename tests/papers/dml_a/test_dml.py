@@ -13,7 +13,8 @@ from scipy.stats import ortho_group
 
 import borrow
 from borrow.models.base import Context
-from borrow.papers.common.training import Schedule, session, train
+from borrow.models.early_stopping import Schedule
+from borrow.papers.common.training import session, train
 from borrow.papers.dml_a.models.dml import DmlSettings
 from borrow.papers.dml_a.models.map import Link
 from borrow.papers.dml_a.models.network import attended, recommend, weight_shapes

@@ -176,7 +176,7 @@ class TestLearning:
         assert (refitted.users != quick.users).any()
 
     def test_a_run_that_diverges_is_refused(self):
-        with pytest.raises(borrow.SettingError, match=r"bpr diverged .* lower its learning rate"):
+        with pytest.raises(borrow.SettingError, match=r"bpr: training diverged .* lower the learning rate"):
             borrow.fit(
                 shop_of(purchase=tastes(30, loyalty=0)), "bpr", learning_rate=1, penalty=0, stopping="none"
             )

@@ -14,8 +14,9 @@ from borrow.arrays import SparseRows, owners
 from borrow.execution import local_executor
 from borrow.kernels.products import Product
 from borrow.models.base import Context
+from borrow.models.early_stopping import Schedule
 from borrow.models.queries import Eligible, Queries
-from borrow.papers.common.training import Schedule, session, train
+from borrow.papers.common.training import session, train
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models import multinomial
 from borrow.papers.svae.models.autoencoder import Autoencoder, Encoder

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from threading import Lock
 
 import numpy as np
@@ -18,6 +19,7 @@ from borrow.arrays import Floats
 from borrow.errors import SettingError
 from borrow.execution import Executor, Progress, Result, Task
 from borrow.models.base import Context, Device
+from borrow.models.early_stopping import BestEpoch, Schedule, check_finite, run_epochs
 
 _LOCK = Lock()
 _callers_threads: list[int] = []
@@ -85,27 +87,6 @@ class Phase:
         return cls(torch.optim.Adam(network.parameters(), rate, fused=True), losses)
 
 
-@dataclass(frozen=True)
-class Schedule:
-    epochs: int
-    patience: int | None = None
-    """Stop after this many epochs without a better validation error."""
-    check_every: int = 1
-    """Epochs from one validation to the next."""
-    averaging: float = 0
-    """The decay of a moving average of the weights, which is what is validated and kept."""
-    tolerance: float = 0
-    """Stop once an epoch changes the loss by less."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    epochs: int
-    """How long the weights that were kept had been trained."""
-    errors: dict[int, float]
-    """The validation error, by epoch."""
-
-
 def device_for(choice: Device) -> torch.device:
     present = choice != "cpu" and torch.cuda.is_available()
     if choice == "cuda" and not present:
@@ -141,37 +122,45 @@ def train(
     schedule: Schedule,
     progress: Progress,
     error: Callable[[], float] | None = None,
-) -> Outcome:
+    *,
+    averaging: float = 0,
+    tolerance: float = 0,
+) -> BestEpoch[dict[str, Tensor]]:
     """Run the phases in turn, once an epoch, and leave `network` in evaluation mode with its best weights.
 
-    `error` scores the network on validation rows; lower is better. Without it the last weights are kept.
+    Args:
+        error: Scores the network on validation rows; lower is better. Without it the last weights are kept.
+        averaging: The decay of a moving average of the weights, which is what is validated and kept.
+        tolerance: Stop once an epoch changes the loss by less.
     """
-    weights = _Weights(network, schedule.averaging)
-    errors: dict[int, float] = {}
-    best, best_epoch, epoch, last_loss = None, 0, 0, math.inf
-    for epoch in range(1, schedule.epochs + 1):
-        network.train()
-        loss = _finite(sum(_run(phase) for phase in phases), step, epoch)
-        weights.average(epoch)
-        ends = epoch == schedule.epochs or abs(loss - last_loss) < schedule.tolerance
-        last_loss = loss
-        if error is not None and (ends or epoch % schedule.check_every == 0):
-            network.eval()
-            with torch.no_grad(), weights.averaged():
-                errors[epoch] = _finite(error(), step, epoch)
-                if best is None or errors[epoch] < errors[best_epoch]:
-                    best, best_epoch = _copy(network), epoch
-            ends |= schedule.patience is not None and epoch - best_epoch >= schedule.patience
-        progress(step, schedule.epochs if ends else epoch, schedule.epochs)
-        if ends:
-            break
-    if best is None:
+    weights = _Weights(network, averaging)
+
+    def snapshot() -> dict[str, Tensor]:
         with weights.averaged():
-            best, best_epoch = _copy(network), epoch
-    network.load_state_dict(best)
+            return {name: values.clone() for name, values in network.state_dict().items()}
+
+    def epochs() -> Iterator[Callable[[], dict[str, Tensor]]]:
+        last_loss = math.inf
+        for epoch in count(1):
+            network.train()
+            check_finite(step, epoch, loss := sum(_run(phase) for phase in phases))
+            weights.average(epoch)
+            yield snapshot
+            if abs(loss - last_loss) < tolerance:
+                return
+            last_loss = loss
+
+    def validate(_: object) -> float:
+        assert error is not None
+        network.eval()
+        with torch.no_grad(), weights.averaged():
+            return error()
+
+    best = run_epochs(step, epochs(), schedule, progress, validate if error else None)
+    network.load_state_dict(best.state)
     network.eval()
-    _finite(sum(float(values.sum()) for values in best.values()), step, epoch)
-    return Outcome(best_epoch, errors)
+    check_finite(step, best.epochs, [float(values.sum()) for values in best.state.values()])
+    return best
 
 
 def as_array(values: Tensor) -> Floats:
@@ -188,18 +177,6 @@ def _run(phase: Phase) -> float:
         losses.append(loss.detach())
     # Read back once, as each reading makes a GPU wait.
     return float(sum(losses))
-
-
-def _finite(value: float, step: str, epoch: int) -> float:
-    if not math.isfinite(value):
-        raise SettingError(
-            f"{step}: the loss became {value} in epoch {epoch}; lower the learning rate, or any large penalty"
-        )
-    return value
-
-
-def _copy(network: nn.Module) -> dict[str, Tensor]:
-    return {name: values.clone() for name, values in network.state_dict().items()}
 
 
 class _Weights:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from borrow.arrays import Floats, Mask
+from borrow.models.base import Context
+from borrow.models.early_stopping import RmseValidator, TrainingSet
 from borrow.models.registry import model_type
 from borrow.papers.common.lab import Bench, Lab
 from borrow.papers.common.scoring import Errors, fitted, predicted
 from borrow.papers.crcrcf.models.crcrcf import CrcrcfSettings
 from borrow.papers.crcrcf.models.embeddings import SIDES
 from borrow.papers.crcrcf.models.gcmc import GcmcSettings, GraphState
-from borrow.papers.crcrcf.models.graph_training import Lesson
+from borrow.papers.crcrcf.models.graph_training import EPOCHS_UNVALIDATED, RatingSet, train_graph
 from borrow.papers.crcrcf.models.steps import MapSettings, Thumbs, anchors_of, embed_thumbs, restrict
 from borrow.papers.crcrcf.splits import Cut, Division, divided, for_likes, for_stars
 from borrow.papers.crcrcf.thumbs import thumbs
@@ -50,8 +52,9 @@ class Map:
 
 
 def stars(bench: Bench, graph: Graph) -> GraphState:
-    trained = _lesson(bench, graph.cut, divided(bench, graph.cut)).learn(graph.settings)
-    return GraphState(trained.embeddings, trained.epochs, ())
+    context = bench.context(graph.cut.sample.repeat)
+    training = _training_set(divided(bench, graph.cut), graph.settings, context)
+    return train_graph(training, graph.settings, context).state
 
 
 def likes(bench: Bench, graph: Graph) -> Thumbs:
@@ -111,8 +114,8 @@ def _network(bench: Bench, run: Run, division: Division) -> GraphState:
     anchored = first.embeddings.with_vectors(*(bench.once(anchors, task) for task in maps))
     if settings.variant == "direct":
         return replace(first, embeddings=anchored)
-    trained = restrict(_lesson(bench, run.cut, division), anchored, settings)
-    return GraphState(trained.embeddings, trained.epochs, ())
+    context = bench.context(run.cut.sample.repeat)
+    return restrict(_training_set(division, settings, context), anchored, settings, context).state
 
 
 def _maps(run: Run) -> list[Map]:
@@ -121,5 +124,9 @@ def _maps(run: Run) -> list[Map]:
     return [Map(*graphs, MapSettings.of(settings, side)) for side in SIDES]
 
 
-def _lesson(bench: Bench, cut: Cut, division: Division) -> Lesson:
-    return Lesson(division.train, division.train, division.held, False, bench.context(cut.sample.repeat))
+def _training_set(division: Division, settings: GcmcSettings, context: Context) -> RatingSet:
+    if division.held is not None:
+        return TrainingSet(division.train, RmseValidator(division.train, division.held, context))
+    if settings.stopping == "none":
+        return TrainingSet(division.train, None)
+    return TrainingSet(division.train, None, EPOCHS_UNVALIDATED)

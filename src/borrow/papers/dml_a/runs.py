@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from borrow.arrays import Floats
 from borrow.data.signals import Pairs, Signals
 from borrow.metrics import Values
+from borrow.models.early_stopping import Schedule
 from borrow.papers.common.extras import require_torch
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import Errors, fitted, predicted
 from borrow.papers.dml_a.models.dml import DmlASettings
 from borrow.papers.dml_a.models.network import DualState
-from borrow.papers.dml_a.splits import Division, Parts, divide, turned
+from borrow.papers.dml_a.splits import Division, divide, turned
 
 
 @dataclass(frozen=True)
@@ -49,40 +50,24 @@ class Tested:
 
 def dual(bench: Bench, run: DualRun) -> Tested:
     require_torch("dml-a")
-    from borrow.papers.common.training import Schedule
     from borrow.papers.dml_a.models.training import Lessons, train_dual
 
     parts, settings = divide(bench.data, run.division, bench.seed), run.settings
     leaky = run.division.scenario == "paper"
-    watch = _Watch(parts, parts.test if leaky else parts.validation, math.inf if leaky else settings.patience)
-    schedule = Schedule(settings.epochs, None if run.every_epoch or leaky else settings.patience)
+    deciding, curves = parts.test if leaky else parts.validation, []
+
+    def error(state: DualState) -> float:
+        curves.append([each["rmse"] for each in _errors(state, parts.test)])
+        errors = zip(_errors(state, deciding), state.domains, strict=True)
+        return float(np.mean([each["rmse"] / domain.spread for each, domain in errors if each.pairs]))
+
+    schedule = Schedule(settings.epochs, math.inf if leaky else settings.patience, to_the_end=run.every_epoch)
     context = bench.context(run.division.repeat)
     state = train_dual(
-        "Training", Lessons.of(parts.train), settings.attention, settings, context, schedule, watch
+        "Training", Lessons.of(parts.train), settings.attention, settings, context, schedule, error
     )
     misfit = state.misfits.get(run.division.source)
-    return Tested(_errors(state, parts.test), f"epoch {state.epochs}", np.array(watch.curves), misfit)
-
-
-@dataclass
-class _Watch:
-    """Records the test errors after each epoch, and tells the training loop those that decide."""
-
-    parts: Parts
-    deciding: tuple[Pairs, ...]
-    patience: float
-    curves: list[list[float]] = field(default_factory=list)
-    _told: list[float] = field(default_factory=list)
-
-    def __call__(self, state: DualState) -> float:
-        self.curves.append([each["rmse"] for each in _errors(state, self.parts.test)])
-        if self._told and len(self._told) - 1 - np.argmin(self._told) >= self.patience:
-            return self._told[-1]  # an ordinary run has stopped by now, so no later epoch may win
-        errors = zip(_errors(state, self.deciding), state.domains, strict=True)
-        self._told.append(
-            float(np.mean([each["rmse"] / domain.spread for each, domain in errors if each.pairs]))
-        )
-        return self._told[-1]
+    return Tested(_errors(state, parts.test), f"epoch {state.epochs}", np.array(curves), misfit)
 
 
 def rival(bench: Bench, run: RivalRun) -> Tested:

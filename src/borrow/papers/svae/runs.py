@@ -11,6 +11,7 @@ from borrow.arrays import Indices, SparseRows, owners
 from borrow.evaluation.bootstrap import by_hand, paired_test, ratio, resample
 from borrow.metrics import Values
 from borrow.models.base import Model
+from borrow.models.early_stopping import NdcgValidator
 from borrow.models.queries import Eligible, Queries
 from borrow.models.registry import model_type
 from borrow.models.validation import judged
@@ -19,7 +20,7 @@ from borrow.papers.common.scoring import fitted
 from borrow.papers.svae.baselines.rotor import Rotor
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.splits import Recipe, prepare
-from borrow.papers.svae.stopping import StopsEarly, Watch
+from borrow.papers.svae.stopping import StopsEarly
 
 K = 5
 LENGTHS = range(1, 16)
@@ -82,11 +83,11 @@ def gain(ours: Sequence[Hits], theirs: Sequence[Hits]) -> dict[str, Any]:
 def attempt(bench: Bench, run: Run) -> Tried:
     holdout, context = bench.once(prepare, run.recipe).tuning, bench.context(task="rank")
     users = context.random("validation users").permutation(holdout.users["target"])[: run.validation_users]
-    kind, watch = model_type(run.model), Watch.of(holdout, "target", users, K)
+    kind, validator = model_type(run.model), NdcgValidator(holdout, users, context, K)
     assert issubclass(kind, StopsEarly)
     settings = kind.settings_type().parse(run.model, run.settings)
-    state = kind.train(holdout.train, settings, context, watch)
-    return Tried(watch.ndcg(kind(settings, state, holdout.train).top_k, context.executor), state.stopped_at)
+    state = kind.train(holdout.train, settings, context, validator)
+    return Tried(-validator.error(kind(settings, state, holdout.train).top_k), state.stopped_at)
 
 
 def judge(bench: Bench, run: Run) -> Hits:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,9 +13,15 @@ from borrow.arrays import NONE, Floats, Indices, Offsets, check_shape, require
 from borrow.data.signals import Side, Signals
 from borrow.execution import Executor, Serial, blocks
 from borrow.models.base import Context, Model, Validation
-from borrow.models.biases import Biases
+from borrow.models.early_stopping import (
+    Predict,
+    RmseValidator,
+    Trained,
+    TrainingSet,
+    fit_with_early_stopping,
+)
 from borrow.models.footprint import footprint
-from borrow.models.held_out_ratings import HeldOut
+from borrow.models.held_out_ratings import HeldOut, predict_pairs
 from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
 from borrow.papers.acn.models.documents import (
@@ -98,24 +104,26 @@ class AspectModel(Model[SettingsT, AspectState]):
     @classmethod
     def learn_from_reviews(cls, data: Signals, settings: SettingsT, context: Context) -> AspectState:
         require_torch(cls.name)
-        held = cls._held_out(data, context.random("held-out ratings"))
-        watched = held if len(held) >= _FEWEST_TO_VALIDATE else None
-        train = held.hidden_from(data) if watched else data
-        model = cls.taught(Lesson(Material.of(train, settings), cls.network_type, settings), watched, context)
-        if not model.state.weights:
+
+        def train(training: TrainingSet[RmseValidator]) -> Trained[AspectState, Predict]:
+            held = training.validator.held if training.validator else None
+            lesson = Lesson(Material.of(training.data, settings), cls.network_type, settings)
+            model = cls.taught(lesson, held, context)
+            # The network is not trained again: the held-out reviews only join their items' documents.
+            state = model._state_of(data, np.unique(held.item), context) if held else model.state
+            return Trained(state, partial(predict_pairs, model), lambda: state)
+
+        state, validation = fit_with_early_stopping(
+            cls.name, train, data, cls._validator, context, stopping="validate", fewest=_FEWEST_TO_VALIDATE
+        )
+        if not state.weights:
             where = "the target and in another domain" if cls.network_type.crosses_domains else "the target"
             warnings.warn(
                 f"{cls.name} found no reviews to learn from, so it predicts from mean ratings alone; "
                 f"it needs review text in {where} by the same users, and items with several reviews",
                 stacklevel=2,
             )
-        if not watched:
-            return model.state
-        users, query = np.unique(held.user, return_inverse=True)
-        predicted = model.score_pairs(Queries.of(train, users), QueryPairs(query.astype(np.int32), held.item))
-        scores = {cls.name: held.rmse(predicted), Biases.name: held.rmse(held.by_floor(train, context))}
-        state = model._state_of(data, np.unique(held.item), context)
-        return replace(state, validation=(Validation("rate", "RMSE", scores, len(users)),))
+        return replace(state, validation=validation)
 
     @classmethod
     def taught(cls, lesson: Lesson[SettingsT], held: HeldOut | None, context: Context) -> Self:
@@ -136,18 +144,19 @@ class AspectModel(Model[SettingsT, AspectState]):
         return cls(settings, state, data)
 
     @classmethod
-    def _held_out(cls, data: Signals, rng: np.random.Generator) -> HeldOut:
+    def _validator(cls, data: Signals, context: Context) -> RmseValidator:
         """Across domains, every target rating of some users, who are then cold."""
         if not cls.network_type.crosses_domains:
-            return HeldOut.of(data, rng)
-        pairs = data.target.pairs
+            return RmseValidator.of(data, context)
+        pairs, rng = data.target.pairs, context.random("held-out ratings")
         assert pairs.rating is not None
         shared = np.flatnonzero(
             users_in(data, user_signals(data, cls.network_type)) & (np.diff(pairs.indptr) > 0)
         )
         users = rng.permutation(shared)[: min(int(_HELD_USERS * len(shared)), _MOST_HELD_USERS)]
-        held = np.isin(pairs.user, users)
-        return HeldOut(held, pairs.user[held], pairs.item[held], None, pairs.rating[held])
+        cold = np.isin(pairs.user, users)
+        held = HeldOut(cold, pairs.user[cold], pairs.item[cold], None, pairs.rating[cold])
+        return RmseValidator(held.hidden_from(data), held, context)
 
     @property
     def validation(self) -> tuple[Validation, ...]:

@@ -13,12 +13,13 @@ from torch.nn import functional
 from borrow.arrays import Floats, Offsets
 from borrow.data.signals import Side
 from borrow.models.base import Context
+from borrow.models.early_stopping import Schedule
 from borrow.models.held_out_ratings import HeldOut
 from borrow.papers.acn.models.documents import padded
 from borrow.papers.acn.models.network import Flow, Maths
 from borrow.papers.acn.models.training_set import Examples, Lesson
 from borrow.papers.common.documents import PADDING
-from borrow.papers.common.training import Phase, Schedule, Session, as_array, session, train
+from borrow.papers.common.training import Phase, Session, as_array, session, train
 
 _FEWEST_STEPS = 8
 _FEW_EPOCHS = 5
@@ -28,7 +29,7 @@ _CHECKED_AT_ONCE = 2_048
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class TrainedNetwork:
     weights: dict[str, Floats]
     """Those that the forward flow needs."""
     item_shift: Floats
@@ -174,7 +175,7 @@ class _Learner(nn.Module):
 
 def train_network(
     step: str, lesson: Lesson[Any], flows: Mapping[Flow, Examples], held: HeldOut | None, context: Context
-) -> Trained:
+) -> TrainedNetwork:
     """Keep the weights that predict `held` best. Without it, train for a few epochs."""
     settings, vectors, rng = lesson.settings, lesson.material.vectors, context.random("batches of reviews")
     start = lesson.network.start(settings, list(flows), vectors.shape[1], context.random("first weights"))
@@ -200,14 +201,19 @@ def train_network(
 
         decay = 2 * settings.penalty
         adam = torch.optim.Adam(learner.parameters(), settings.learning_rate, weight_decay=decay, fused=True)
-        schedule = Schedule(epochs, settings.patience, averaging=settings.averaging)
         outcome = train(
-            step, learner, [Phase(adam, losses)], schedule, context.progress, error if held else None
+            step,
+            learner,
+            [Phase(adam, losses)],
+            Schedule(epochs, settings.patience),
+            context.progress,
+            error if held else None,
+            averaging=settings.averaging,
         )
         shift = learner.item_shift("forward") if learner.shifts else torch.zeros(lesson.material.data.n_items)
         every = learner.network.weights.items()
         weights = {name: as_array(values) for name, values in every if not name.startswith("backward")}
-        return Trained(weights, as_array(shift), outcome.epochs)
+        return TrainedNetwork(weights, as_array(shift), outcome.epochs)
 
 
 def _shuffled(examples: Examples, rng: np.random.Generator) -> Offsets:

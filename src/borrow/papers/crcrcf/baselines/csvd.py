@@ -16,7 +16,7 @@ from borrow.models.base import Context
 from borrow.models.settings import Search
 from borrow.papers.common.observed import Observed, SquaredError
 from borrow.papers.crcrcf.baselines.evidence import Evidence, Factors
-from borrow.papers.crcrcf.baselines.training import Factorisation, RoundSettings, Trained
+from borrow.papers.crcrcf.baselines.training import Factorisation, FactorState, RoundSettings
 
 
 class CsvdSettings(RoundSettings):
@@ -42,7 +42,7 @@ class Csvd(Factorisation[CsvdSettings]):
     name = "csvd"
 
     @classmethod
-    def learn(cls, data: Signals, settings: CsvdSettings, context: Context) -> Trained:
+    def learn(cls, data: Signals, settings: CsvdSettings, context: Context) -> FactorState:
         return cls.train(_rounds, data, settings, context)
 
 

@@ -16,7 +16,7 @@ from borrow.models.base import Context
 from borrow.models.settings import Search
 from borrow.papers.common.observed import Observed
 from borrow.papers.crcrcf.baselines.evidence import Evidence, Factors
-from borrow.papers.crcrcf.baselines.training import Factorisation, RoundSettings, Trained
+from borrow.papers.crcrcf.baselines.training import Factorisation, FactorState, RoundSettings
 
 _START_PENALTY = 1e-6
 _LONGEST_STEP = 0.1
@@ -50,7 +50,7 @@ class Dlscf(Factorisation[DlscfSettings]):
     name = "dlscf"
 
     @classmethod
-    def learn(cls, data: Signals, settings: DlscfSettings, context: Context) -> Trained:
+    def learn(cls, data: Signals, settings: DlscfSettings, context: Context) -> FactorState:
         return cls.train(_rounds, data, settings, context)
 
 

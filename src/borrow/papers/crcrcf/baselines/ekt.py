@@ -21,7 +21,7 @@ from borrow.models.base import Context
 from borrow.models.settings import Search
 from borrow.papers.common.observed import Observed
 from borrow.papers.crcrcf.baselines.evidence import Evidence, Factors
-from borrow.papers.crcrcf.baselines.training import Factorisation, RoundSettings, Trained
+from borrow.papers.crcrcf.baselines.training import Factorisation, FactorState, RoundSettings
 
 _ROWS_IN_A_TASK = 512
 _TINY = 1e-12
@@ -55,7 +55,7 @@ class Ekt(Factorisation[EktSettings]):
     name = "ekt"
 
     @classmethod
-    def learn(cls, data: Signals, settings: EktSettings, context: Context) -> Trained:
+    def learn(cls, data: Signals, settings: EktSettings, context: Context) -> FactorState:
         return cls.train(_rounds, data, settings, context)
 
 

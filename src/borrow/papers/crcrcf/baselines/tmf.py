@@ -19,7 +19,7 @@ from borrow.models.settings import Search
 from borrow.papers.common.observed import Observed, in_lanes
 from borrow.papers.common.sgd import MixedFactors, MixedRates, mixed_epoch
 from borrow.papers.crcrcf.baselines.evidence import Evidence, Factors
-from borrow.papers.crcrcf.baselines.training import Factorisation, RoundSettings, Trained
+from borrow.papers.crcrcf.baselines.training import Factorisation, FactorState, RoundSettings
 
 _FIVE_STARS = 4.0
 """The published rates suit ratings that span this much, so every scale is stretched to it."""
@@ -55,7 +55,7 @@ class Tmf(Factorisation[TmfSettings]):
     name = "tmf"
 
     @classmethod
-    def learn(cls, data: Signals, settings: TmfSettings, context: Context) -> Trained:
+    def learn(cls, data: Signals, settings: TmfSettings, context: Context) -> FactorState:
         return cls.train(_rounds, data, settings, context)
 
 

@@ -1,9 +1,8 @@
 """One way to train every method that improves its factors round by round."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -11,10 +10,17 @@ from pydantic import Field
 
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
-from borrow.errors import SettingError
 from borrow.models.base import Context, Model, Validation
-from borrow.models.biases import Biases
-from borrow.models.held_out_ratings import HeldOut
+from borrow.models.early_stopping import (
+    Predict,
+    RmseValidator,
+    Schedule,
+    Trained,
+    TrainingSet,
+    check_finite,
+    fit_with_early_stopping,
+    run_epochs,
+)
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Settings
 from borrow.papers.crcrcf.baselines.evidence import Evidence, Factors
@@ -36,7 +42,7 @@ Method = Callable[[Evidence, RoundSettingsT, np.random.Generator], Iterator[Fact
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class FactorState:
     factors: Factors
     rounds: int
     held_out_rmse: dict[str, float] = field(default_factory=dict)
@@ -46,7 +52,7 @@ class Trained:
         self.factors.check(data)
 
 
-class Factorisation(Model[RoundSettingsT, Trained]):
+class Factorisation(Model[RoundSettingsT, FactorState]):
     tasks = frozenset({"rate"})
     uses = frozenset({"ratings"})
 
@@ -54,39 +60,36 @@ class Factorisation(Model[RoundSettingsT, Trained]):
     @np.errstate(over="ignore", invalid="ignore")  # a run that diverges is refused instead
     def train(
         cls, method: Method[RoundSettingsT], data: Signals, settings: RoundSettingsT, context: Context
-    ) -> Trained:
-        """Find the best number of rounds on held-out ratings, then run that many on all of them.
+    ) -> FactorState:
+        """Find the best number of rounds on held-out ratings, then run that many on all of them."""
 
-        With the effort `quick`, the model that was validated is kept instead.
-        """
+        def run(training: TrainingSet[RmseValidator], rounds: int) -> Trained[FactorState, Predict]:
+            validator = training.validator
+            step = f"{'Validating' if validator else 'Fitting'} {cls.name}"
+            hidden = validator.held.keys(data) if validator else None
+            evidence = Evidence.of(training.data, context.executor, hidden)
+            best = run_epochs(
+                step,
+                _snapshots(step, method(evidence, settings, context.random(cls.name))),
+                Schedule(rounds, settings.patience, least_gain=_LEAST_GAIN),
+                context.progress,
+                (lambda factors: validator.error(factors.predict)) if validator else None,
+            )
+            state = FactorState(best.state, best.epochs)
+            return Trained(state, best.state.predict, lambda: run(TrainingSet(data, None), best.epochs).state)
 
-        def run(evidence: Evidence, rounds: int, step: str) -> Iterator[tuple[int, Factors]]:
-            models = islice(method(evidence, settings, context.random(cls.name)), rounds)
-            for done, factors in enumerate(models, 1):
-                if not (np.isfinite(factors.users).all() and np.isfinite(factors.items).all()):
-                    raise SettingError(
-                        f"{cls.name} diverged in round {done}; lower its learning rate or its weights"
-                    )
-                context.progress(step, done, rounds)
-                yield done, factors
-
-        def on_everything(rounds: int) -> Factors:
-            models = run(Evidence.of(data, context.executor), rounds, f"Fitting {cls.name}")
-            return deque(models, maxlen=1).pop()[1]
-
-        held = HeldOut.of(data, context.random("held-out ratings"))
-        if not settings.patience or len(held) < _FEWEST_TO_VALIDATE:
-            return Trained(on_everything(settings.rounds), settings.rounds)
-        rest = held.hidden_from(data)
-        hidden = held.keys(data)
-        validating = run(
-            Evidence.of(rest, context.executor, hidden), settings.rounds, "Choosing when to stop"
+        state, validation = fit_with_early_stopping(
+            cls.name,
+            lambda training: run(training, settings.rounds),
+            data,
+            RmseValidator.of,
+            context,
+            stopping="refit" if settings.patience else "none",
+            fewest=_FEWEST_TO_VALIDATE,
         )
-        rmse, rounds, factors = _best(validating, held, settings.patience)
-        if context.effort != "quick":
-            factors = on_everything(rounds)
-        scores = {cls.name: rmse, Biases.name: held.rmse(held.by_floor(rest, context))}
-        return Trained(factors, rounds, scores, len(np.unique(held.user)))
+        if not validation:
+            return state
+        return replace(state, held_out_rmse=validation[0].scores, held_out_users=validation[0].users)
 
     @property
     def validation(self) -> tuple[Validation, ...]:
@@ -97,12 +100,7 @@ class Factorisation(Model[RoundSettingsT, Trained]):
         return self.state.factors.predict(queries.user[pairs.query], pairs.item)
 
 
-def _best(models: Iterator[tuple[int, Factors]], held: HeldOut, patience: int) -> tuple[float, int, Factors]:
-    scored = ((held.rmse(factors.predict(held.user, held.item)), done, factors) for done, factors in models)
-    best = next(scored)
-    for rmse, done, factors in scored:
-        if rmse < best[0] * (1 - _LEAST_GAIN):
-            best = rmse, done, factors
-        elif done - best[1] >= patience:
-            break
-    return best
+def _snapshots(step: str, rounds: Iterator[Factors]) -> Iterator[Callable[[], Factors]]:
+    for done, factors in enumerate(rounds, 1):
+        check_finite(step, done, factors.users, factors.items)
+        yield partial(replace, factors)

@@ -12,6 +12,7 @@ from pydantic import Field
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model, Validation
+from borrow.models.early_stopping import Stopping
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Search, Settings
 from borrow.papers.common.extras import require_torch
@@ -47,7 +48,7 @@ class GcmcSettings(Settings):
     """Stop after this many epochs without a lower RMSE on validation rows."""
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0.995
     """The decay of the moving average of the weights that predicts; 0 predicts with the last weights."""
-    stopping: Literal["refit", "validate", "none"] = "refit"
+    stopping: Stopping = "refit"
     """`validate` stops early on a tenth of the ratings; `refit` then trains on them all for as long, unless
     the effort is `quick`; `none` trains on them all for every epoch."""
 
@@ -87,7 +88,6 @@ class Gcmc(GraphModel[GcmcSettings]):
     @classmethod
     def learn(cls, data: Signals, settings: GcmcSettings, context: Context) -> GraphState:
         require_torch(cls.name)
-        from borrow.papers.crcrcf.models.graph_training import Lesson
+        from borrow.papers.crcrcf.models.graph_training import fit_gcmc
 
-        lesson = Lesson.of(data, settings, context)
-        return lesson.finish(cls.name, lesson.learn(settings))
+        return fit_gcmc(cls.name, data, settings, context)

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from borrow.arrays import Floats
 from borrow.execution import Progress
-from borrow.papers.common.training import Phase, Schedule, Session, as_array, train
+from borrow.models.early_stopping import Schedule
+from borrow.papers.common.training import Phase, Session, as_array, train
 
 _BATCH = 256
 _LEARNING_RATE = 0.005

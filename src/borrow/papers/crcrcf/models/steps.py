@@ -1,17 +1,25 @@
 """The steps of CRCRCF, each a function of the earlier ones' results, so that a study can share them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from borrow.arrays import Floats, Mask
 from borrow.data.signals import Interactions, Side, Signals
 from borrow.models.base import Context
+from borrow.models.early_stopping import Trained
 from borrow.papers.common.training import session
 from borrow.papers.crcrcf.models.crcrcf import CrcrcfSettings, busiest, counts
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings
 from borrow.papers.crcrcf.models.gcmc import GcmcSettings, GraphState
-from borrow.papers.crcrcf.models.graph_training import Lesson, Pull, Trained
+from borrow.papers.crcrcf.models.graph_training import (
+    Pull,
+    RatingSet,
+    TrainedGraph,
+    fit_gcmc,
+    fit_graph,
+    train_graph,
+)
 from borrow.papers.crcrcf.models.self_taught import Regression
 from borrow.papers.crcrcf.thumbs import thumbs
 
@@ -49,28 +57,30 @@ class MapSettings:
 
 
 def learn_crcrcf(name: str, data: Signals, settings: CrcrcfSettings, context: Context) -> GraphState:
-    lesson = Lesson.of(data, settings, context)
-    stars = lesson.learn(settings.for_stars)
-    liked = thumbs(data, lesson.hidden)
-    if not len(liked):
-        return lesson.finish(name, stars)
-    embedded = embed_thumbs(liked, settings.for_thumbs, context)
+    def train(training: RatingSet) -> TrainedGraph:
+        stars, validator = train_graph(training, settings.for_stars, context), training.validator
+        # The likes must not give the held-out pairs away.
+        liked = thumbs(data, validator.held.keys(data) if validator else None)
+        if not len(liked):
+            return stars
+        embedded = embed_thumbs(liked, settings.for_thumbs, context)
 
-    def anchors(rows: Interactions, own: Embeddings) -> Embeddings:
-        maps = (MapSettings.of(settings, side) for side in SIDES)
-        return own.with_vectors(*(anchors_of(rows, own, embedded, each, context) for each in maps))
+        def anchored(rows: Interactions, own: GraphState) -> GraphState:
+            maps = (MapSettings.of(settings, side) for side in SIDES)
+            anchors = (anchors_of(rows, own.embeddings, embedded, each, context) for each in maps)
+            return replace(own, embeddings=own.embeddings.with_vectors(*anchors))
 
-    anchored = anchors(lesson.train.target, stars.embeddings)
-    if settings.variant == "direct":
-        return lesson.finish(
-            name, Trained(anchored, stars.epochs, lambda: anchors(data.target, stars.again()))
-        )
-    return lesson.finish(name, restrict(lesson, anchored, settings))
+        state = anchored(training.data.target, stars.state)
+        if settings.variant == "direct":
+            return Trained(state, state.embeddings.ratings, lambda: anchored(data.target, stars.refit()))
+        return restrict(training, state.embeddings, settings, context)
+
+    return fit_graph(name, train, data, settings.stopping, context)
 
 
 def embed_thumbs(liked: Interactions, settings: GcmcSettings, context: Context) -> Thumbs:
     data = Signals(liked.n_users, 0, "likes", {"likes": liked})
-    trained = Lesson.of(data, settings, context).learn(settings)
+    trained = fit_gcmc("gcmc", data, settings, context)
     return Thumbs(trained.embeddings, counts(liked, "user") > 0, counts(liked, "item") > 0)
 
 
@@ -95,13 +105,15 @@ def anchors_of(
     return anchors
 
 
-def restrict(lesson: Lesson, anchored: Embeddings, settings: CrcrcfSettings) -> Trained:
+def restrict(
+    training: RatingSet, anchored: Embeddings, settings: CrcrcfSettings, context: Context
+) -> TrainedGraph:
     """A new GC-MC that is pulled towards the vectors of `anchored`."""
     # Whitened vectors have negative entries, which a ReLU could never reach.
     if settings.whiten and settings.activation == "identity":
         anchored = anchored.with_vectors(*(whitened(anchored.of(side)) for side in SIDES))
     pull = Pull(anchored, settings.penalty, settings.penalty_per == "rating", settings.tolerance)
-    return lesson.learn(settings.for_restricted, pull)
+    return train_graph(training, settings.for_restricted, context, pull)
 
 
 def whitened(vectors: Floats) -> Floats:

@@ -13,7 +13,8 @@ from borrow.arrays import NONE, Floats, Indices, SparseRows, owners
 from borrow.data.signals import Side
 from borrow.execution import blocks
 from borrow.models.base import Context
-from borrow.papers.common.training import Phase, Schedule, Session, as_array, session, train
+from borrow.models.early_stopping import Schedule
+from borrow.papers.common.training import Phase, Session, as_array, session, train
 from borrow.papers.dml_a.baselines.emcdr import Factorised
 from borrow.papers.dml_a.baselines.least_squares import LeastSquares, Pull
 from borrow.papers.dml_a.baselines.rdfm import RdfmSettings

@@ -13,6 +13,7 @@ from pydantic import Field
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Validation
+from borrow.models.early_stopping import Stopping
 from borrow.models.footprint import footprint
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Search, Settings
@@ -60,7 +61,7 @@ class DmlSettings(Settings):
     """The most passes through the three phases. The paper has 32."""
     patience: Count = 5
     """Stop after this many epochs without a lower mean RMSE on the domains' validation rows."""
-    stopping: Literal["refit", "validate", "none"] = "refit"
+    stopping: Stopping = "refit"
     """`validate` stops early on a tenth of the ratings; `refit` then trains on them all for as long, unless
     the effort is `quick`; `none` trains on them all for every epoch."""
 

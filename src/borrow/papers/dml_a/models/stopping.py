@@ -1,14 +1,22 @@
 """Deciding how long DML trains, on ratings that are held out of every domain."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Validation
-from borrow.models.biases import Biases
+from borrow.models.early_stopping import (
+    RmseValidator,
+    Schedule,
+    Trained,
+    TrainingSet,
+    fit_with_early_stopping,
+)
 from borrow.models.held_out_ratings import HeldOut
-from borrow.papers.common.training import Schedule
+from borrow.papers.dml_a.domains import domains_of
 from borrow.papers.dml_a.models.dml import DmlSettings
 from borrow.papers.dml_a.models.network import Attention, DualState
 from borrow.papers.dml_a.models.training import Lessons, train_dual
@@ -16,49 +24,53 @@ from borrow.papers.dml_a.models.training import Lessons, train_dual
 _FEWEST_TO_VALIDATE = 10
 
 
+@dataclass(frozen=True, eq=False)
+class DomainValidator:
+    train: Signals
+    held: dict[int, HeldOut]
+    """By position, for the domains that have enough ratings."""
+    context: Context
+
+    @classmethod
+    def of(cls, data: Signals, context: Context) -> Self:
+        rest, held = data, {}
+        for position, domain in enumerate(domains_of(data)):
+            if domain.rated:
+                rest = replace(rest, target_name=domain.signal)
+                rows = HeldOut.of(rest, context.random(f"held-out ratings {position}"))
+                if len(rows) >= _FEWEST_TO_VALIDATE:
+                    rest, held[position] = rows.hidden_from(rest), rows
+        return cls(replace(rest, target_name=data.target_name), held, context)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.held.values()))
+
+    def error(self, state: DualState) -> float:
+        """In standard deviations, so that a domain on a wider scale does not decide alone."""
+        errors = [
+            rows.rmse(state.ratings(position, rows.user, rows.item)) / state.domains[position].spread
+            for position, rows in self.held.items()
+        ]
+        return float(np.mean(errors))
+
+    def compare(self, name: str, state: DualState) -> tuple[Validation, ...]:
+        if 0 not in self.held:
+            return ()
+        return RmseValidator(self.train, self.held[0], self.context).compare(name, partial(state.ratings, 0))
+
+
 def learn_dual(
     name: str, data: Signals, attention: Attention, settings: DmlSettings, context: Context
 ) -> DualState:
-    lessons = Lessons.of(data)
-    held = {} if settings.stopping == "none" else _held_out(lessons, data, context)
-    if not held:
-        return train_dual(f"Fitting {name}", lessons, attention, settings, context, Schedule(settings.epochs))
-    rest = data
-    for position, rows in held.items():
-        rest = replace(rows.hidden_from(_aimed_at(rest, lessons, position)), target_name=data.target_name)
+    def train(training: TrainingSet[DomainValidator]) -> Trained[DualState, DualState]:
+        validator = training.validator
+        step = f"{'Validating' if validator else 'Fitting'} {name}"
+        schedule = Schedule(min(settings.epochs, training.most_epochs), settings.patience)
+        error = validator.error if validator else None
+        state = train_dual(step, Lessons.of(training.data), attention, settings, context, schedule, error)
+        return Trained(state, state, lambda: train(TrainingSet(data, None, state.epochs)).state)
 
-    def rmse(state: DualState, position: int) -> float:
-        rows = held[position]
-        return rows.rmse(state.ratings(position, rows.user, rows.item))
-
-    def error(state: DualState) -> float:
-        """In deviations, so that a domain on a wider scale does not decide alone."""
-        return float(np.mean([rmse(state, position) / state.domains[position].spread for position in held]))
-
-    schedule = Schedule(settings.epochs, settings.patience)
-    state = train_dual(
-        "Choosing when to stop", Lessons.of(rest), attention, settings, context, schedule, error
+    state, validation = fit_with_early_stopping(
+        name, train, data, DomainValidator.of, context, stopping=settings.stopping, fewest=_FEWEST_TO_VALIDATE
     )
-    validation: tuple[Validation, ...] = ()
-    if target := held.get(0):
-        scores = {name: rmse(state, 0), Biases.name: target.rmse(target.by_floor(rest, context))}
-        validation = (Validation("rate", "RMSE", scores, len(np.unique(target.user))),)
-    if settings.stopping == "refit" and context.effort != "quick":
-        state = train_dual(f"Fitting {name}", lessons, attention, settings, context, Schedule(state.epochs))
     return replace(state, validation=validation)
-
-
-def _held_out(lessons: Lessons, data: Signals, context: Context) -> dict[int, HeldOut]:
-    """By position, for the domains that have enough ratings."""
-    drawn = {
-        position: HeldOut.of(
-            _aimed_at(data, lessons, position), context.random(f"held-out ratings {position}")
-        )
-        for position, domain in enumerate(lessons.domains)
-        if domain.rated
-    }
-    return {position: rows for position, rows in drawn.items() if len(rows) >= _FEWEST_TO_VALIDATE}
-
-
-def _aimed_at(data: Signals, lessons: Lessons, position: int) -> Signals:
-    return replace(data, target_name=lessons.domains[position].signal)

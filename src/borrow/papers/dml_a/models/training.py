@@ -13,7 +13,8 @@ from borrow.arrays import Floats, Indices, Mask, SparseRows, owners
 from borrow.data.signals import Signals
 from borrow.errors import SettingError
 from borrow.models.base import Context
-from borrow.papers.common.training import Phase, Schedule, Session, as_array, session, train
+from borrow.models.early_stopping import Schedule
+from borrow.papers.common.training import Phase, Session, as_array, session, train
 from borrow.papers.dml_a.domains import Domain, catalogue_sizes, domains_of
 from borrow.papers.dml_a.models.dml import DmlSettings, Transfer
 from borrow.papers.dml_a.models.map import Link, Numbers
@@ -52,8 +53,10 @@ def train_dual(
     """The model after the epoch of least `error`, or after the last."""
     with session(context, "dual") as place:
         network = DualNetwork(lessons, attention, settings, place, context)
-        watch = None if error is None else lambda: error(network.state())
-        return network.state(train(step, network, network.phases(), schedule, context.progress, watch).epochs)
+        validator = None if error is None else lambda: error(network.state())
+        return network.state(
+            train(step, network, network.phases(), schedule, context.progress, validator).epochs
+        )
 
 
 class DomainNetwork(nn.Module):

@@ -6,8 +6,8 @@ r_ui = U_u·V_i + b_i.
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context
+from borrow.models.early_stopping import NdcgValidator
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
-from borrow.papers.svae.stopping import Watch
 
 
 class BprSettings(SampledSettings):
@@ -25,5 +25,7 @@ class Bpr(SampledModel[BprSettings]):
         return cls.validated(data, settings, context)
 
     @classmethod
-    def train(cls, data: Signals, settings: BprSettings, context: Context, watch: Watch | None) -> Factors:
-        return cls.descend(data, settings, context, watch, Objective(True, settings.negatives))
+    def train(
+        cls, data: Signals, settings: BprSettings, context: Context, validator: NdcgValidator | None
+    ) -> Factors:
+        return cls.descend(data, settings, context, validator, Objective(True, settings.negatives))

@@ -8,9 +8,9 @@ from typing import Annotated
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context
+from borrow.models.early_stopping import NdcgValidator
 from borrow.models.settings import Search
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
-from borrow.papers.svae.stopping import Watch
 
 
 class LogisticSettings(SampledSettings):
@@ -29,6 +29,6 @@ class LogisticMf(SampledModel[LogisticSettings]):
 
     @classmethod
     def train(
-        cls, data: Signals, settings: LogisticSettings, context: Context, watch: Watch | None
+        cls, data: Signals, settings: LogisticSettings, context: Context, validator: NdcgValidator | None
     ) -> Factors:
-        return cls.descend(data, settings, context, watch, Objective(False, settings.negatives))
+        return cls.descend(data, settings, context, validator, Objective(False, settings.negatives))

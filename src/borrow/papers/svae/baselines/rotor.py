@@ -15,11 +15,11 @@ from borrow.execution import Executor, blocks
 from borrow.kernels.selection import best_eligible
 from borrow.kernels.walks import pruned_product
 from borrow.models.base import Context
+from borrow.models.early_stopping import NdcgValidator
 from borrow.models.queries import Eligible, Lists, Queries
 from borrow.models.settings import Search
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
 from borrow.papers.svae.behaviours import Behaviours, unit_rows
-from borrow.papers.svae.stopping import Watch
 
 _ITEMS_A_BLOCK = 512
 
@@ -48,16 +48,18 @@ class Rotor(SampledModel[RotorSettings]):
         return cls.validated(data, settings, context)
 
     @classmethod
-    def train(cls, data: Signals, settings: RotorSettings, context: Context, watch: Watch | None) -> Factors:
+    def train(
+        cls, data: Signals, settings: RotorSettings, context: Context, validator: NdcgValidator | None
+    ) -> Factors:
         pairwise, behaviours = settings.loss == "pairwise", Behaviours.of(data)
         negatives = settings.negatives or (1 if pairwise else 3)
         if settings.form == "integrative":
             objective = Objective(pairwise, negatives, unit_rows(behaviours.browsed))
-            return cls.descend(data, settings, context, watch, objective)
+            return cls.descend(data, settings, context, validator, objective)
         neighbours = jaccard_neighbours(
             behaviours["union"], data.n_items, settings.neighbours, context.executor
         )
-        return cls.descend(data, settings, context, watch, Objective(pairwise, negatives), neighbours)
+        return cls.descend(data, settings, context, validator, Objective(pairwise, negatives), neighbours)
 
     def score_items(self, queries: Queries) -> Floats:
         return self._shortlist_first(queries, Eligible.under("none", queries))

@@ -6,6 +6,7 @@ pairwise in the lead of a purchase over a drawn item.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -13,18 +14,23 @@ from pydantic import Field
 
 from borrow.arrays import NONE, Floats, Indices, SparseRows, check_shape, require
 from borrow.data.signals import Signals
-from borrow.errors import SettingError
 from borrow.execution import blocks
 from borrow.kernels.factors import padded
 from borrow.kernels.products import Product
 from borrow.kernels.rows import union
 from borrow.models.base import Context
+from borrow.models.early_stopping import (
+    NdcgValidator,
+    Schedule,
+    check_finite,
+    run_epochs,
+)
 from borrow.models.footprint import footprint
 from borrow.models.queries import Queries
 from borrow.models.settings import Search
 from borrow.papers.common.sgd import SampledFactors, draw_samples, sampled_steps
 from borrow.papers.svae.behaviours import Behaviours
-from borrow.papers.svae.stopping import Epochs, Stopped, StoppingSettings, StopsEarly, Watch
+from borrow.papers.svae.stopping import Epochs, Stopped, StoppingSettings, StopsEarly
 
 _PURCHASES_A_BLOCK = 1 << 16
 _CHECK_EVERY = 5
@@ -93,29 +99,27 @@ class SampledModel(StopsEarly[SettingsT, Factors]):
         data: Signals,
         settings: SettingsT,
         context: Context,
-        watch: Watch | None,
+        validator: NdcgValidator | None,
         objective: Objective,
         neighbours: SparseRows | None = None,
     ) -> Factors:
-        step = f"{'Validating' if watch else 'Fitting'} {cls.name}"
-        best, best_ndcg, due = None, -1.0, _CHECK_EVERY
-        for epoch, snapshot in enumerate(_epochs(data, settings, objective, context), 1):
-            ends = epoch == settings.epochs
-            if ends or (watch and epoch == due):
-                # A check costs several epochs, so they thin out as progress slows.
-                due += max(_CHECK_EVERY, epoch // 10)
-                state = Factors(*snapshot(), neighbours, stopped_at={"epochs": epoch})
-                if not (np.isfinite(state.users).all() and np.isfinite(state.items).all()):
-                    raise SettingError(f"{cls.name} diverged by epoch {epoch}; lower its learning rate")
-                ndcg = watch.ndcg(cls(settings, state, data).top_k, context.executor) if watch else 0
-                if best is None or ndcg > best_ndcg:
-                    best, best_ndcg = state, ndcg
-                ends |= epoch - best.stopped_at["epochs"] >= settings.patience
-            context.progress(step, settings.epochs if ends else epoch, settings.epochs)
-            if ends:
-                break
-        assert best is not None
-        return best
+        step = f"{'Validating' if validator else 'Fitting'} {cls.name}"
+
+        def states() -> Iterator[Callable[[], Factors]]:
+            for epoch, tables in enumerate(_epochs(data, settings, objective, context), 1):
+                yield partial(state, epoch, tables)
+
+        def state(epoch: int, tables: Callable[[], tuple[Floats, Floats]]) -> Factors:
+            users, items = tables()
+            check_finite(step, epoch, users, items)
+            return Factors(users, items, neighbours, stopped_at={"epochs": epoch})
+
+        def error(factors: Factors) -> float:
+            assert validator is not None
+            return validator.error(cls(settings, factors, data).top_k)
+
+        schedule = Schedule(settings.epochs, settings.patience, _CHECK_EVERY, check_growth=0.1)
+        return run_epochs(step, states(), schedule, context.progress, error if validator else None).state
 
 
 def _epochs(

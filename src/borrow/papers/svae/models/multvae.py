@@ -10,13 +10,14 @@ from typing import Self
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context
+from borrow.models.early_stopping import NdcgValidator
 from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.queries import Queries
 from borrow.papers.common.extras import require_torch
 from borrow.papers.svae.behaviours import Behaviours, Pairing
 from borrow.papers.svae.models.autoencoder import BYTES_A_WEIGHT, Autoencoder, VaeSettings
-from borrow.papers.svae.stopping import Stopped, StopsEarly, Watch
+from borrow.papers.svae.stopping import Stopped, StopsEarly
 
 
 class MultVaeSettings(VaeSettings):
@@ -46,12 +47,12 @@ class MultVae(StopsEarly[MultVaeSettings, MultVaeState]):
 
     @classmethod
     def train(
-        cls, data: Signals, settings: MultVaeSettings, context: Context, watch: Watch | None
+        cls, data: Signals, settings: MultVaeSettings, context: Context, validator: NdcgValidator | None
     ) -> MultVaeState:
         require_torch(cls.name)
         from borrow.papers.svae.models.training import train_single
 
-        return train_single(data, settings, context, watch)
+        return train_single(data, settings, context, validator)
 
     @classmethod
     def memory_needed(cls, data: Signals, settings: MultVaeSettings, context: Context) -> int:

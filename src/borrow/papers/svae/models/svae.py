@@ -11,6 +11,7 @@ from typing import Literal, Self
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context
+from borrow.models.early_stopping import NdcgValidator
 from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.queries import Queries
@@ -26,7 +27,7 @@ from borrow.papers.svae.models.autoencoder import (
     VaeSettings,
 )
 from borrow.papers.svae.models.multvae import MultVaeSettings
-from borrow.papers.svae.stopping import Epochs, Stopped, StopsEarly, Watch
+from borrow.papers.svae.stopping import Epochs, Stopped, StopsEarly
 
 OWN_TO_BROWSES = ("learning_rate", "kl_weight", "dropout", "epochs")
 
@@ -76,11 +77,13 @@ class Svae(StopsEarly[SvaeSettings, SvaeState]):
         return cls.validated(data, settings, context)
 
     @classmethod
-    def train(cls, data: Signals, settings: SvaeSettings, context: Context, watch: Watch | None) -> SvaeState:
+    def train(
+        cls, data: Signals, settings: SvaeSettings, context: Context, validator: NdcgValidator | None
+    ) -> SvaeState:
         require_torch(cls.name)
         from borrow.papers.svae.models.training import train_staged
 
-        return train_staged(data, settings, context, watch)
+        return train_staged(data, settings, context, validator)
 
     @classmethod
     def memory_needed(cls, data: Signals, settings: SvaeSettings, context: Context) -> int:

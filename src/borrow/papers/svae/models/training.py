@@ -8,20 +8,20 @@ from torch import nn
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model
-from borrow.papers.common.training import Phase, Schedule, Session, session, train
+from borrow.models.early_stopping import NdcgValidator, Schedule
+from borrow.papers.common.training import Phase, Session, session, train
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models.autoencoder import VaeSettings
 from borrow.papers.svae.models.multvae import MultVae, MultVaeSettings, MultVaeState
 from borrow.papers.svae.models.network import Vae
 from borrow.papers.svae.models.svae import Svae, SvaeSettings, SvaeState
-from borrow.papers.svae.stopping import Watch
 
 
 @dataclass(frozen=True, eq=False)
 class _Lesson:
     data: Signals
     context: Context
-    watch: Watch | None
+    validator: NdcgValidator | None
 
     def run(
         self,
@@ -32,10 +32,10 @@ class _Lesson:
         model: Callable[[], Model[Any, Any]],
     ) -> int:
         """The epochs that were kept. `model` makes one of the weights as they are."""
-        watch, context = self.watch, self.context
-        error = None if watch is None else lambda: -watch.ndcg(model().top_k, context.executor)
+        validator, context = self.validator, self.context
+        error = None if validator is None else lambda: validator.error(model().top_k)
         schedule = Schedule(settings.epochs, settings.patience)
-        step = f"{'Validating' if watch else 'Fitting'} {name}"
+        step = f"{'Validating' if validator else 'Fitting'} {name}"
         return train(step, network, phases, schedule, context.progress, error).epochs
 
     def network(self, settings: MultVaeSettings, place: Session) -> Vae:
@@ -49,17 +49,19 @@ class _Lesson:
 
 
 def train_single(
-    data: Signals, settings: MultVaeSettings, context: Context, watch: Watch | None
+    data: Signals, settings: MultVaeSettings, context: Context, validator: NdcgValidator | None
 ) -> MultVaeState:
-    lesson = _Lesson(data, context, watch)
+    lesson = _Lesson(data, context, validator)
     with session(context, "autoencoder") as place:
         network = lesson.network(settings, place)
         epochs = lesson.alone(MultVae.name, network, settings)
         return MultVaeState(network.trained(), stopped_at={"epochs": epochs})
 
 
-def train_staged(data: Signals, settings: SvaeSettings, context: Context, watch: Watch | None) -> SvaeState:
-    lesson, stopped_at = _Lesson(data, context, watch), dict[str, int]()
+def train_staged(
+    data: Signals, settings: SvaeSettings, context: Context, validator: NdcgValidator | None
+) -> SvaeState:
+    lesson, stopped_at = _Lesson(data, context, validator), dict[str, int]()
     # Each stage has its own draws, so that the second does not depend on when the first was stopped.
     with session(context, "autoencoder") as first, session(context, "conditioned autoencoder") as second:
         browses = lesson.network(settings.for_browses(), first)
