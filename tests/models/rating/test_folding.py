@@ -182,3 +182,12 @@ def test_items_of_a_kind_have_alike_vectors():
     tastes /= np.linalg.norm(tastes, axis=1, keepdims=True)
     assert_allclose(np.linalg.norm(vectors, axis=1), np.ones(ITEMS), rtol=1e-5)
     assert np.corrcoef((vectors @ vectors.T).ravel(), (tastes @ tastes.T).ravel())[0, 1] > 0.8
+
+
+def test_an_unrated_item_is_predicted_alike_whether_a_fit_or_an_update_brought_it():
+    data, asked = signals("goods"), TEST.keep(TEST.item >= 100)
+    data = data.keep({"stars": data.target.item < 100})
+    models = (fitted(data), update(fitted(first_items(data, 100)), data, EVERYONE))
+    queries, pairs = Queries.of(data, EVERYONE), pairs_of(asked)
+    by_fit, by_update = (np.array(model.intervals(queries, pairs)) for model in models)
+    assert_allclose(by_update.mean(axis=1), by_fit.mean(axis=1), atol=0.05)

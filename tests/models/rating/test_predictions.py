@@ -203,3 +203,37 @@ def test_a_damaged_state_is_refused(damage):
     state = engine(fitted())
     with pytest.raises(borrow.ModelFileError):
         replace(state, posteriors=tuple(map(damage, state.posteriors))).check(fitted().model.data)
+
+
+@pytest.mark.parametrize("effort", ["quick", "normal"])
+@pytest.mark.parametrize(("side", "other"), [("item", "user"), ("user", "item")])
+def test_one_without_ratings_is_not_taken_for_an_unpopular_one(side, other, effort):
+    """The better an item is, the more ratings it has, as on any real site."""
+    random = np.random.default_rng(0)
+    quality = np.linspace(-1.5, 0.5, 150)
+    one, partner = np.nonzero(random.random((150, 200)) < 0.25 * np.exp(2 * quality)[:, None])
+    rating = quality[one] + random.normal(0, 0.5, 200)[partner] + random.normal(0, 0.6, len(one))
+    rows, cold = pl.DataFrame({side: one, other: partner, "rating": rating}), pl.col(side) % 4 == 1
+    train, test = rows.filter(~cold), rows.filter(cold)
+    kind = borrow.ItemAttributes if side == "item" else borrow.UserAttributes
+    listed = kind(pl.DataFrame({side: range(150), "coin": random.choice(["heads", "tails"], 150)}))
+    baseline = rmse(fit(train, "biases"), test)
+    for signals in ({}, {"listed": listed}):
+        model = fit(train, options={"effort": effort, **UNSET}, **signals)
+        assert rmse(model, test) < 1.01 * baseline
+        answers = predict(model, test)
+        assert test["rating"].is_between(answers["low"], answers["high"]).mean() == pytest.approx(
+            0.8, abs=0.05
+        )
+
+
+@pytest.mark.parametrize("spoiling", ["day", "week", "month", "stray future", "stray past"])
+def test_coarse_times_and_a_stray_date_cost_nothing(spoiling):
+    time = 10**9 + np.random.default_rng(0).integers(400 * 86_400, size=len(STARS))
+    if spoiling.startswith("stray"):
+        time[0] = {"stray future": 4 * 10**9, "stray past": 1}[spoiling]
+    else:
+        time -= time % (86_400 * {"day": 1, "week": 7, "month": 30}[spoiling])
+    rows, quick = STARS.with_columns(timestamp=time), {"effort": "quick"}
+    timeless = rmse(fit(STARS[:6_000], options=quick), TEST)
+    assert rmse(fit(rows[:6_000], options=quick), rows[6_000:]) < 1.02 * timeless

@@ -10,13 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from borrow.arrays import Floats, Indices
+from borrow.arrays import Floats, Indices, Offsets, owners
 from borrow.models.auto.rating.chain import Chain
 from borrow.models.auto.rating.drift import Drift
 from borrow.models.auto.rating.opinions import Opinions
 from borrow.models.auto.rating.paths import Moods, Paths
 from borrow.models.auto.rating.population import Population
-from borrow.models.auto.rating.posterior import Factors, Likelihood, Posterior, Rows, Users, Weights, root
+from borrow.models.auto.rating.posterior import (
+    Factors,
+    Imputation,
+    Likelihood,
+    Posterior,
+    Rows,
+    Users,
+    Weights,
+    root,
+)
 from borrow.models.auto.rating.prior import Prior
 from borrow.models.auto.rating.ridge import gram
 from borrow.models.auto.rating.tasks import total
@@ -25,6 +34,7 @@ from borrow.shards import Held, Shards, local
 Doubles = NDArray[np.float64]
 
 _SPARE_RANK = 16
+_SAMPLED_RATINGS = 4000
 
 
 class Gram(NamedTuple):
@@ -38,18 +48,24 @@ class Sums(NamedTuple):
     """Over some rows."""
 
     size: int
-    vectors: Doubles
     scatter: Doubles
     with_latest: Doubles
     """The kept vectors, transposed, times those of the latest window."""
-    doubt: float
-    n_doubtful: int
-    doubtful: Doubles
-    """The vectors of the half about which the ratings say least."""
+    n_ratings: int
 
     @classmethod
     def joined(cls, parts: Sequence["Sums"]) -> "Sums":
         return cls(*map(total, zip(*parts, strict=True)))
+
+
+class BlockSums(NamedTuple):
+    """Over a sample of the ratings: of what each block adds to their vectors, and last of the vectors."""
+
+    size: int
+    vectors: Doubles
+    squares: Doubles
+    """Of the scores that they give a typical partner."""
+    doubt: float
 
 
 class Mean:
@@ -71,24 +87,36 @@ class Mean:
         self.vectors = self.vectors @ basis
 
     def sums(self) -> Sums:
-        vectors, doubt = self.vectors, self.doubt
-        doubtful = doubt >= (np.median(doubt) if len(doubt) else 0)
-        return Sums(
-            len(vectors),
-            vectors.sum(axis=0, dtype=np.float64),
-            gram(vectors),
-            (vectors.T @ self.latest).astype(np.float64),
-            float(doubt.sum(dtype=np.float64)),
-            int(doubtful.sum()),
-            vectors[doubtful].sum(axis=0, dtype=np.float64),
+        vectors, n_ratings = self.vectors, int(self._rows.ratings.sum())
+        return Sums(len(vectors), gram(vectors), (vectors.T @ self.latest).astype(np.float64), n_ratings)
+
+    def block_sums(
+        self, weights: Floats, block: Offsets, n_blocks: int, partners: Doubles, step: int
+    ) -> BlockSums:
+        ends = np.cumsum(self._rows.ratings)
+        rows = ends.searchsorted(np.arange(step // 2, self._rows.ratings.sum(), step), "right").astype(
+            np.int32
         )
+        features = self._rows.features.of_rows(rows).to_scipy(len(block)).tocsc()
+        parts = [features[:, block == n] @ weights[block == n] for n in range(n_blocks)]
+        parts[0] = self.vectors[rows] - sum(parts)
+        stacked = np.array([*parts, self.vectors[rows]], np.float64)
+        squares = np.vecdot(stacked @ partners, stacked).sum(axis=1)
+        doubt = float(self._rows.doubt[rows].sum(dtype=np.float64)) / self._sweeps
+        return BlockSums(len(rows), stacked.sum(axis=1), squares, doubt)
 
-    @property
-    def doubt(self) -> Floats:
-        return self._rows.doubt / np.float32(self._sweeps)
-
-    def rows(self) -> Rows:
-        return Rows(self.vectors.astype(np.float16), self.doubt)
+    def finish(self, block: Offsets, means: Floats, variances: Floats, most: float) -> None:
+        """Set `rows`, in which those without ratings have their empty blocks imputed."""
+        unrated = np.flatnonzero(self._rows.ratings == 0).astype(np.int32)
+        features, missing = (
+            self._rows.features.of_rows(unrated),
+            np.ones((len(unrated), len(means)), np.float32),
+        )
+        missing[owners(features.indptr), block[features.indices]] = 0
+        missing[:, 0] = 1
+        self.rows = Rows(self.vectors.astype(np.float16), self._rows.doubt / np.float32(self._sweeps))
+        self.rows.vectors[unrated] = self.vectors[unrated] + missing @ means
+        self.rows.doubt[unrated] = np.minimum(self.rows.doubt[unrated] + missing @ variances, most)
 
 
 class Average:
@@ -132,7 +160,7 @@ class Average:
         chain = self._chain
         users, *domains = (Sums.joined(means.map(Mean.sums)) for means in self._means)
         items, *others = (
-            self._factors(n, own, users).with_rows(mean.rows())
+            self._factors(n, own, users).with_rows(mean.rows)
             for n, (own, mean) in enumerate(zip(domains, self._items, strict=True), 1)
         )
         links = (self._links / self.sweeps).tolist()
@@ -158,20 +186,32 @@ class Average:
         return shared, self._users.derive(_users, local(chain.opinions), self.sweeps, *drifts)
 
     def _factors(self, n: int, own: Sums, partners: Sums) -> Factors:
-        """With a row only for the stranger, who is like those about whom the ratings say least."""
+        """With a row only for the stranger, who is the average over the ratings."""
         prior = self._priors[n]
         # The map from the latest window's basis to the kept one is the one that preserves opinions.
         basis = np.linalg.lstsq(partners.scatter, partners.with_latest[:, prior.layout.sampled], rcond=1e-6)[
             0
         ]
         covariance = basis @ np.linalg.solve(prior.precision, basis.T)
-        spread = own.scatter / own.size - np.outer(own.vectors, own.vectors) / own.size**2
-        stranger_doubt = np.sum(spread * partners.scatter) / partners.size + own.doubt / own.size
+        typical, step = partners.scatter / partners.size, max(1, own.n_ratings // _SAMPLED_RATINGS)
+        found = self._means[n].map(
+            Mean.block_sums, self._weights[n], prior.block, len(prior.columns), typical, step
+        )
+        size, vectors, squares, doubt = map(total, zip(*found, strict=True))
+        means = vectors / max(size, 1)
+        variances = np.maximum(squares / max(size, 1) - np.vecdot(means @ typical, means), 0)
+        variances[0] = 0  # the prior's own variance covers the residual
+        means, variances = means.astype(np.float32), variances.astype(np.float32)
+        variances[-1] += doubt / max(size, 1)
+        self._means[n].map(Mean.finish, prior.block, means[:-1], variances[:-1], float(variances[-1]))
         return Factors(
-            (own.doubtful / own.n_doubtful)[None].astype(np.float16),
-            np.array([stranger_doubt], np.float32),
-            _weights(prior, self._weights[n]),
-            covariance.astype(np.float32),
+            vectors=means[-1:].astype(np.float16),
+            doubt=variances[-1:],
+            weights=_weights(prior, self._weights[n]),
+            covariance=covariance.astype(np.float32),
+            imputed=dict(
+                zip(prior.columns, map(Imputation, means[:-1], variances[:-1].tolist()), strict=False)
+            ),
         )
 
 
@@ -195,7 +235,7 @@ def _latest(mean: Mean, rows: Indices) -> Floats:
 
 
 def _users(mean: Mean, opinions: Opinions, sweeps: int, *drifts: Drift) -> Users:
-    return Users(mean.rows(), opinions.carelessness / np.float32(sweeps), drifts)
+    return Users(mean.rows, opinions.carelessness / np.float32(sweeps), drifts)
 
 
 def truncation(left: Gram, right: Gram, rank: int) -> tuple[Floats, Floats]:

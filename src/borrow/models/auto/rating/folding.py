@@ -65,9 +65,7 @@ class Folder:
         placed = []
         for posterior, space in zip(self._posteriors, self._spaces, strict=True):
             said = [_said(posterior, each) for each in rated if each.signal in posterior.likelihoods]
-            placed.append(
-                space.place(space.prior_means(features, len(chosen)), said, posterior.everyone.drifts)
-            )
+            placed.append(space.place(features, len(chosen), said, posterior.everyone.drifts))
         return placed
 
     def _given(self, queries: Queries, chosen: Indices) -> dict[str, SparseRows]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from borrow.arrays import Floats, Indices, SparseRows, Times, offsets
+from borrow.arrays import Floats, Indices, Mask, SparseRows, Times, offsets
 from borrow.kernels.drift import refit_paths, sum_by
 from borrow.kernels.factors import Incidence, Regressions, draw_rows, multiply, padded, pair_products
 from borrow.models.auto.rating.drift import Drift, memories
@@ -53,7 +53,8 @@ class Space:
 
     def __init__(self, factors: Factors, usual_rows: Indices, usual_partners: Halves) -> None:
         """The usual rows and partners are those of a sample of the ratings."""
-        self._weights, self._rank = factors.weights, factors.vectors.shape[1]
+        self._weights, self._imputed, self._rank = factors.weights, factors.imputed, factors.vectors.shape[1]
+        self._most_doubt = factors.doubt[-1]
         axes = root(factors.covariance)
         lengths = np.sum(axes**2, axis=1)
         axes = axes[lengths >= 1e-6 * lengths[-1]]
@@ -64,27 +65,34 @@ class Space:
         self._axes = np.zeros((padded(len(axes)), padded(self._rank)), np.float32)
         self._axes[: len(axes), : self._rank] = axes * _trust(factors, usual_rows)
 
-    def prior_means(self, features: Mapping[str, SparseRows], n_rows: int) -> Floats:
-        """Padded to whole lanes. A block that is missing from `features` is empty."""
+    def _prior(self, features: Mapping[str, SparseRows], unrated: Mask) -> tuple[Floats, Floats]:
+        """Each row's prior mean, padded to whole lanes, and the variance that imputed blocks add."""
+        n_rows = len(unrated)
         mean, part = np.zeros((2, n_rows, padded(self._rank)), np.float32)
         mean[:, : self._rank] = self._weights[EVERYONE].values
+        present, variance = {}, np.zeros(n_rows, np.float32)
         for name, (indptr, columns, values) in features.items():
             if (weights := self._weights.get(name)) is not None and len(weights.columns) and len(columns):
                 place = np.minimum(weights.columns.searchsorted(columns), len(weights.columns) - 1)
                 table, row = _gathered(weights.values, place.astype(np.int32))
-                multiply(
-                    SparseRows(indptr, row, values * (weights.columns[place] == columns)),
-                    table,
-                    0,
-                    n_rows,
-                    part,
-                )
+                known = SparseRows(indptr, row, values * (weights.columns[place] == columns))
+                multiply(known, table, 0, n_rows, part)
                 mean += part
-        return mean
+                present[name] = part.any(axis=1)
+        for name, imputed in self._imputed.items() if unrated.any() else ():
+            missing = unrated & ~present.get(name, np.False_)
+            mean[missing, : self._rank] += imputed.mean
+            variance[missing] += imputed.variance
+        return mean, variance
 
-    def place(self, mean: Floats, said: Sequence[Said], kinds: Sequence[Drift]) -> Users:
-        """The rows with these prior means, and their paths of these `kinds`."""
-        n_rows = len(mean)
+    def place(
+        self, features: Mapping[str, SparseRows], n_rows: int, said: Sequence[Said], kinds: Sequence[Drift]
+    ) -> Users:
+        """The rows with these features and ratings, and their paths of these `kinds`."""
+        unrated = np.ones(n_rows, np.bool_)
+        for each in said:
+            unrated[each.owner] = False
+        mean, imputed_variance = self._prior(features, unrated)
         ratings = _Ratings(said, mean, self._axes)
         timed = said[0] if said and said[0].time is not None else None
         paths = [_Path(kind, timed) for kind in kinds]
@@ -99,6 +107,8 @@ class Space:
                 path.refit(ratings)
             doubt = self._doubt(sum_by(ratings.owner, ratings.weight, n_rows))
             carelessness[:] = (CARE_SHAPE + carelessness * ratings.squares(doubt) / 2) / shape
+        if self._imputed:
+            doubt[unrated] = np.minimum(doubt + imputed_variance, self._most_doubt)[unrated]
         vectors = (mean + z @ self._axes)[:, : self._rank].astype(np.float16)
         drifts = tuple(path.kind.through(path.keys, n_rows, path.values) for path in paths)
         carelessness *= shape / (shape - 1)  # the mean of the reciprocal of a Gamma variable

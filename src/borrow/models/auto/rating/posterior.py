@@ -1,7 +1,7 @@
 """What is kept of the sampler: all that predictions, their intervals and a fold-in need."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +80,13 @@ class Weights:
         return Weights(columns[order], self.values[order], self.penalty)
 
 
+class Imputation(NamedTuple):
+    """What one block adds to a vector, averaged over the ratings, and the variance it adds to a score."""
+
+    mean: Floats
+    variance: float
+
+
 @dataclass(frozen=True, eq=False)
 class Factors:
     """The users, or one domain's items. The last row stands for one never seen, so `NONE` finds it."""
@@ -91,6 +98,12 @@ class Factors:
     """By block of features. A row's prior mean is the sum over them."""
     covariance: Floats
     """Of a row about its prior mean."""
+    imputed: dict[str, Imputation] = field(default_factory=dict)
+    """By block: what stands in for it in a row that has no ratings and nothing in that block.
+
+    An empty history would otherwise read as that of the least popular item, where it only means a new one.
+    The intercept's entry, which every such row gets, is what the features leave unexplained.
+    """
 
     @property
     def rows(self) -> Rows:
@@ -100,7 +113,7 @@ class Factors:
     def with_rows(self, rows: Rows) -> "Factors":
         """These rows in place of all but the stranger's."""
         vectors, doubt = rows.followed_by([Rows(self.vectors[-1:], self.doubt[-1:])])
-        return Factors(vectors, doubt, self.weights, self.covariance)
+        return replace(self, vectors=vectors, doubt=doubt)
 
     def check(self, n_rows: int, rank: int) -> None:
         check_shape(self.vectors, n_rows + 1, rank)
@@ -112,8 +125,12 @@ class Factors:
             self.doubt,
             self.covariance,
             *(each.values for each in self.weights.values()),
+            *(np.append(*each) for each in self.imputed.values()),
         )
         require(all(np.isfinite(each).all() for each in numbers), "a factor is not a number")
+        for mean, variance in self.imputed.values():
+            check_shape(mean, rank)
+            require(variance >= 0, "a variance is negative")
         for block in self.weights.values():
             check_shape(block.columns, block.columns.size)
             check_shape(block.values, block.columns.size, rank)

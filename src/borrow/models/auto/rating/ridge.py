@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from borrow.arrays import Floats, Mask, SparseRows
+from borrow.arrays import Floats, Indices, Mask, SparseRows
 from borrow.execution import Executor, blocks
 from borrow.kernels.factors import multiply, padded
 from borrow.models.auto.rating.tasks import balanced, run, total
@@ -25,13 +25,13 @@ class Operator:
     """A sparse matrix that multiplies dense ones, padded to whole lanes, through an executor."""
 
     def __init__(self, matrix: csr_array, executor: Executor) -> None:
-        self._rows = SparseRows.from_scipy(matrix)
-        self._tasks = balanced(self._rows.indptr, _ENTRIES_IN_A_TASK)
+        self.rows = SparseRows.from_scipy(matrix)
+        self._tasks = balanced(self.rows.indptr, _ENTRIES_IN_A_TASK)
         self._executor = executor
 
     def __matmul__(self, dense: Floats) -> Floats:
-        out = np.empty((self._rows.n_rows, dense.shape[1]), np.float32)
-        run(self._executor, lambda rows: multiply(self._rows, dense, rows.start, rows.stop, out), self._tasks)
+        out = np.empty((self.rows.n_rows, dense.shape[1]), np.float32)
+        run(self._executor, lambda rows: multiply(self.rows, dense, rows.start, rows.stop, out), self._tasks)
         return out
 
 
@@ -46,6 +46,9 @@ class Features:
         self.observed = observed[:, None]
         self.fitted = self._rows @ weights
         """`X·weights`."""
+
+    def of_rows(self, chosen: Indices) -> SparseRows:
+        return self._rows.rows.take(chosen)
 
     def diagonal(self) -> Floats:
         return self._diagonal

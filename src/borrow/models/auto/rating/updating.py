@@ -130,7 +130,7 @@ def _with_items(
         side = posterior.item_sides[domain]
         kinds = [drift for drift in posterior.drifts if domain is None and not drift.of_users]
         space = Space(side, item, posterior.users.vectors[user])
-        placed = space.place(space.prior_means(features, len(items)), list(_said(posterior, about)), kinds)
+        placed = space.place(features, len(items), list(_said(posterior, about)), kinds)
         rows = side.rows.followed_by([placed.rows]).take(_in_place_of(chosen, len(side.doubt)))
         paths = {
             kind: kind.followed_by([drift]).take(_in_place_of(chosen, len(chosen)))
