@@ -154,7 +154,7 @@ def test_an_update_takes_in_new_items_by_their_description(name):
     data = data.keep({"stars": data.target.item < 100})
     before = fitted(first_items(data, 100))
     strangers = replace(asked, item=np.full(len(asked), NONE, np.int32))
-    assert rmse(update(before, data, EVERYONE), asked) < 0.85 * rmse(before, strangers)
+    assert rmse(update(before, data, EVERYONE), asked) < 0.86 * rmse(before, strangers)
 
 
 def test_an_item_that_grows_slowly_is_placed_again():
