@@ -6,6 +6,7 @@ from planted import GROUPS, share_in_own_group
 from polars.testing import assert_frame_equal
 
 import borrow
+from borrow.cli.data_options import DataOptions
 
 
 @pytest.mark.parametrize("kind", ["together", "alike"])
@@ -79,7 +80,7 @@ def test_columns_that_change_or_say_nothing_of_likeness_change_no_list():
     assert_frame_equal(updated.similar(kind="alike"), expected)
 
 
-@pytest.mark.parametrize("kind", ["number"])
+@pytest.mark.parametrize("kind", ["number", "vector"])
 def test_a_column_that_goes_with_taste_finds_the_likes_of_an_unsold_item(kind):
     group = np.arange(len(ITEMS)) % GROUPS
     noise = np.random.default_rng(0).random((len(ITEMS), GROUPS)) / 5
@@ -87,3 +88,18 @@ def test_a_column_that_goes_with_taste_finds_the_likes_of_an_unsold_item(kind):
     items = borrow.ItemAttributes(ITEMS.select("item", about=column))
     model = borrow.fit(borrow.Dataset.from_log(LOG, target="purchase", items=items), "popular")
     assert share_on_shelf(model.similar("i123", 5, kind="alike"), 3) == 1
+
+
+def test_a_column_for_rules_only_is_read_by_rules_and_by_no_model(tmp_path):
+    LOG.write_parquet(tmp_path / "log.parquet")
+    ITEMS.write_parquet(tmp_path / "items.parquet")
+    options = {"log": str(tmp_path / "log.parquet"), "items": str(tmp_path / "items.parquet")}
+    data = DataOptions(**options, target="purchase", rules_only=["Shelf"]).load()
+    borrow.fit(data, "popular").save(tmp_path / "model")
+    moved = borrow.ItemAttributes(ITEMS.select("item", pl.col("shelf").reverse()))
+    model = borrow.load(tmp_path / "model")
+    assert set(model.similar("i123", kind="alike")["source"]) == {"fallback"}
+    assert share_on_shelf(model.similar("i4", item_where="shelf = 's3'"), 3) == 1
+    assert_frame_equal(model.update({"items": moved}).similar(kind="alike"), model.similar(kind="alike"))
+    with pytest.raises(borrow.DataError, match=r"no column 'shelve'.*shelf"):
+        DataOptions(**options, target="purchase", rules_only=["shelve"]).load()

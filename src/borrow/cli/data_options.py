@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -37,6 +38,10 @@ class DataOptions:
     )
     domain: Annotated[list[str] | None, _option("NAME=FILE", "The same users in another catalogue.")] = None
     items: Annotated[str | None, _option("FILE", "Attributes of items.")] = None
+    rules_only: Annotated[
+        list[str] | None,
+        _option("COLUMN", "A column of --items that rules may read, and no model learns from."),
+    ] = None
     users: Annotated[str | None, _option("FILE", "Attributes of users.")] = None
     item_links: Annotated[str | None, _option("FILE", "Related items: item, neighbour, weight.")] = None
     user_links: Annotated[str | None, _option("FILE", "Friends: user, neighbour, weight.")] = None
@@ -88,13 +93,15 @@ class DataOptions:
                 )
                 named.append((name, feedback))
         for name, kind, path in (
-            ("items", tables.ItemAttributes, self.items),
+            ("items", partial(tables.ItemAttributes, rules_only=self.rules_only or ()), self.items),
             ("users", tables.UserAttributes, self.users),
             ("item-links", tables.ItemLinks, self.item_links),
             ("user-links", tables.UserLinks, self.user_links),
         ):
             if path is not None:
                 named.append((name, kind(path, columns=columns.get(name), conventions=conventions)))
+        if self.rules_only and self.items is None:
+            raise DataError("--rules-only names a column of --items, which is not given; give that table")
         _check_names([name for name, _ in named], [table for table in columns if table])
         if not self.log:
             if self.where or "" in columns:

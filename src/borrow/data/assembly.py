@@ -27,6 +27,7 @@ from borrow.data.tables import (
     Table,
     UserAttributes,
 )
+from borrow.data.values import clean_name
 from borrow.data.where import filtered
 from borrow.errors import DataError, choices
 
@@ -166,6 +167,7 @@ class Part:
     notes: dict[str, list[Note]] = field(default_factory=dict)
     _domains: dict[str, str | None] = field(default_factory=dict)
     _zeros: dict[str, str | None] = field(default_factory=dict)
+    _rules_only: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def read(
@@ -211,6 +213,8 @@ class Part:
             self.logs[name], self._zeros[name] = Log.read(columns), columns.conventions.zero
         elif isinstance(table, AttributeTable):
             self.described[name] = Described.read(columns, table.side)
+            if isinstance(table, ItemAttributes):
+                self._rules_only[name] = _rules_only(table, self.described[name].table.columns)
         elif isinstance(table, LinkTable):
             self.linked[name] = Linked.read(columns, table.side)
         self.readings[name], self.notes[name] = columns.reading(name in self.described), columns.notes
@@ -236,6 +240,8 @@ class Part:
                 logs[name] = Rows(_rows(log, name, planned, source, notes[table]), log.ids, domain)
         logs = {name: logs.pop(name) for name in sorted(logs, key=lambda name: (name != target, name))}
         indexed, ids = index(logs, self.described, self.linked)
+        for name, columns in self._rules_only.items():
+            indexed.attributes[name] = replace(indexed.attributes[name], rules_only=columns)
         negative = (
             name for signals in plan.signals.values() for name, own in signals.items() if own.negative
         )
@@ -254,6 +260,14 @@ def _wanted(name: str, table: Table, main: Feedback, like: "Dataset | None") -> 
     hints, ignored = (hints | fitted.roles, fitted.unused) if fitted else (hints, ())
     named = named_roles(table.columns)
     return Wanted(table.required, table.optional, named, hints, name and f"{name}.", ignored=ignored)
+
+
+def _rules_only(table: ItemAttributes, known: list[str]) -> tuple[str, ...]:
+    given = [table.rules_only] if isinstance(table.rules_only, str) else table.rules_only
+    columns = tuple(column if column in known else clean_name(column) for column in given)
+    if unknown := [column for column in columns if column not in known]:
+        raise DataError(f"there is no column {unknown[0]!r} to keep for rules; {choices(unknown[0], known)}")
+    return columns
 
 
 def _check_kinds(others: Mapping[str, object]) -> None:
