@@ -1,6 +1,6 @@
 import polars as pl
 import pytest
-from live_shop import events, shop
+from live_shop import LOG, events, shop, stamped
 from polars.testing import assert_frame_equal
 
 import borrow
@@ -53,3 +53,18 @@ def test_an_item_that_adds_nothing_is_never_named():
     model = borrow.fit(borrow.Dataset.from_log(rows), "ease")
     lists = model.recommend(history=pl.DataFrame({"user": "new", "item": ["tea", "nails"]}), explain=True)
     assert lists.select("item", "reason").rows() == [("milk", "Because of tea"), ("glue", "Because of nails")]
+
+
+def test_a_reason_names_what_mainly_put_the_item_there():
+    hit = pl.concat(events(f"u{number}", ["hit"], day=99) for number in range(40, 300))
+    habits = pl.concat(stamped(LOG.filter(behaviour="purchase"), seed) for seed in range(5))
+    log = pl.concat([habits, hit], how="diagonal")
+    model = borrow.fit(borrow.Dataset.from_log(log, "purchase"), effort="quick")
+    users = [f"u{number}" for number in range(20)]
+    new = model.recommend(users, exclude="target", explain=True)
+    assert new.filter(item="hit").select("reason", "because").unique().rows() == [
+        ("A best seller this week", [])
+    ]
+    repeats = model.recommend(users, exclude="none", explain=True).filter("is_repeat")
+    assert (repeats["reason"] == "You buy this often").mean() > 0.9
+    assert not repeats.select(pl.col("because").list.contains(pl.col("item")).any()).item()

@@ -52,7 +52,7 @@ class Engine:
 
     @cached_property
     def explainer(self) -> Explainer:
-        return Explainer(self.model, self.catalogue, self.lister.recent_days)
+        return Explainer(self.lister, self.catalogue)
 
     def require(self, ability: Ability) -> None:
         if ability in self.abilities:

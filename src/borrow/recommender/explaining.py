@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from borrow.data.journal import items_of
 from borrow.data.lookup import Id
 from borrow.data.naming import TARGET
 from borrow.data.signals import Side
-from borrow.models.base import Model
 from borrow.models.live import Describes, Traces
 from borrow.models.queries import Exclude, Queries
 from borrow.models.trends import popularity, sales
 from borrow.recommender.catalogue import Catalogue
+from borrow.recommender.listing import Lister
 
 _LIKELIEST = 4
 """How many of a user's items are tried for each listed item, where the model can say which are likely."""
@@ -26,6 +26,10 @@ _ROUNDING = 1e-4
 _TYPICAL = 5
 """How many items of middling popularity mark the score of an item that nothing speaks for."""
 _BEST_SELLERS = 20
+_TOP = 10
+_ANYONES = 3
+_NEARLY_ALL = 0.85
+"""Popularity's least share of an item's lead. Half will do for the `_TOP`, which anyone might be shown."""
 _PERIODS = {1: " today", 7: " this week", 30: " this month", 365: " this year", None: " of all time"}
 _OFTEN = 3
 _BUYING = {
@@ -73,10 +77,10 @@ class _Own(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, model: Model[Any, Any], catalogue: Catalogue, recent_days: int | None) -> None:
-        self.model = model
+    def __init__(self, lister: Lister, catalogue: Catalogue) -> None:
+        self.model = model = lister.model
         self.catalogue = catalogue
-        self._recent_days = recent_days
+        self._lister = lister
         self._traces = model if isinstance(model, Traces) else None
         self._describes = model if isinstance(model, Describes) else None
         self._sides = self._describes.describing if self._describes else {}
@@ -107,7 +111,11 @@ class Explainer:
         lead, without_history = scores[:2, : len(items)] - base
         from_profile = described.get("user", np.zeros(len(items)))
         from_popularity = without_history - from_profile
-        is_popular = from_popularity > np.maximum(lead / 2, 0)
+        place = self._fallback_places[items]
+        is_top = place <= min(_TOP, len(self.catalogue) // 10)
+        is_popular = from_popularity > np.maximum(lead * np.where(is_top, 0.5, _NEARLY_ALL), 0)
+        # A top seller goes with everything, so any history seems to lead to it; but a stranger gets it too.
+        is_popular |= is_top & (place <= np.arange(1, len(items) + 1).clip(_ANYONES))
 
         reasons = []
         for at, item in enumerate(items.tolist()):
@@ -223,7 +231,7 @@ class Explainer:
             _PERIODS.get(days, f" of the last {days} days"): np.floor(sales(data, days))
             if days
             else popularity(data)
-            for days in sorted({self._recent_days, *others}, key=lambda days: days or np.inf)
+            for days in sorted({self._lister.recent_days, *others}, key=lambda days: days or np.inf)
         }
         return {
             period: np.where(sold > 0, np.searchsorted(np.sort(-sold), -sold) + 1, 0)
@@ -231,6 +239,15 @@ class Explainer:
         }
 
     @cached_property
+    def _fallback_places(self) -> np.ndarray:
+        """From 1. Items that tie all have the last of their places."""
+        return np.searchsorted(np.sort(-self._fallback), -self._fallback, side="right")
+
+    @cached_property
     def _typical(self) -> Indices:
-        order = np.argsort(sales(self.catalogue.data.signals), kind="stable").astype(np.int32)
+        order = np.argsort(self._fallback, kind="stable").astype(np.int32)
         return order[len(order) // 2 :: -1][:_TYPICAL]
+
+    @cached_property
+    def _fallback(self) -> Floats:
+        return self._lister.fallback.state.scores
