@@ -116,6 +116,26 @@ def test_batch_lists_equal_those_of_one_machine(cluster, model, tmp_path, rules)
     assert_frame_equal(lists_in(tmp_path / "lists"), borrow.load(model).recommend(**rules), check_exact=True)
 
 
+def test_returns_discontinued_items_and_tables_of_users_hold_on_every_shard(cluster, tmp_path):
+    bought = SHOP.events.filter(behaviour="purchase").drop_nulls("user")
+    gone, end = bought["item"].mode().min(), bought["timestamp"].max()
+    events = SHOP.events.filter(
+        (pl.col("item") != gone) | (pl.col("timestamp") < bought["timestamp"].median())
+    )
+    returns = bought[::5].with_columns(behaviour=pl.lit("return"), timestamp=end)
+    folder = cut_by_user(
+        pl.concat([events.cast({"behaviour": pl.String}), returns], how="vertical_relaxed"), tmp_path / "log"
+    )
+    cluster.fit(folder, tmp_path / "model", "purchase", effort="quick")
+    denied = bought[1::5].select("user", "item")
+    cluster.recommend(tmp_path / "model", tmp_path / "lists", borrow.Rules(exclude="none", deny=denied))
+    lists, loaded = lists_in(tmp_path / "lists"), borrow.load(tmp_path / "model")
+    assert_frame_equal(lists, loaded.recommend(exclude="none", deny=denied))
+    assert lists.join(pl.concat([denied, returns.select("user", "item")]), on=["user", "item"]).is_empty()
+    assert gone not in lists["item"]
+    assert loaded.recent_days == borrow.fit(loaded.data, "popular").recent_days
+
+
 @pytest.mark.parametrize("floor", ["trending", "repeat", "touched"])
 def test_a_floor_that_serves_knows_the_sales_of_every_shard(cluster, log, tmp_path, monkeypatch, floor):
     monkeypatch.setattr("borrow.models.validation.Contest.clear_winner", lambda _: floor)

@@ -141,7 +141,7 @@ def test_returns_may_be_a_behaviour_of_their_own():
         event=pl.when(pl.col("quantity") < 0).then(pl.lit("refund")).otherwise(pl.lit("buy"))
     )
     data = Dataset.from_log(log, "buy")
-    assert list(data.signals.interactions) == ["buy"]
+    assert data.signals.kinds == {"refund": "negative"}
     assert rows_of(data, "weight") == rows_of(Dataset.from_log(RETURNS), "weight")
 
 

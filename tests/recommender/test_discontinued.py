@@ -49,9 +49,14 @@ def test_only_an_item_that_plainly_stopped_is_discontinued():
 
 
 def test_a_pause_of_the_whole_shop_is_no_items_silence():
-    assert stopped(pl.concat([LOG, *(rows(item, [400, 401, 402]) for item in STEADY[:2])])) - {"gone"} <= {
-        "out of stock"
-    }
+    reopened = pl.concat([LOG, rows("i0", np.linspace(400, 402, 20))])
+    assert borrow.Dataset.from_log(reopened, "purchase").signals.rows_after_end == 0
+    assert stopped(reopened).isdisjoint(STEADY)
+
+
+def test_a_misdated_row_is_noted():
+    notes = borrow.Dataset.from_log(pl.concat([LOG, rows("gone", [5_000])]), "purchase").summary()["notes"]
+    assert [(note["kind"], note["count"]) for note in notes] == [("after-end", 1)]
 
 
 @pytest.mark.parametrize("name", ["popular", "auto"])

@@ -60,6 +60,19 @@ def test_histories_requests_and_updates_follow_the_same_rule():
     assert set(model.data.ids.items.ids) - {entry["item"] for entry in answer["items"]} == {"i13", "i19"}
 
 
+@pytest.mark.parametrize("name", ["auto", "touched"])
+def test_a_model_fitted_without_dislikes_takes_them_later(name, tmp_path):
+    model, fresh = borrow.fit(read(LOG), name, effort="quick"), events("u1", ["i1"], "dislike")
+    assert left_out(model, "u1", history=fresh) == {"i1"}
+    row = {"item": "i1", "signal": "dislike"}
+    answer = model.requests.recommend("u1", borrow.Rules(allow=["i1", "i2"]), history=[row], explain=True)
+    assert [entry["item"] for entry in answer["items"]] == ["i2"]
+    for updated in (model.update(fresh), model.requests.update([row | {"user": "u1"}])):
+        updated.save(tmp_path / "model")
+        assert left_out(loaded := borrow.load(tmp_path / "model"), "u1") == {"i1"}
+        assert left_out(loaded.update(events("u1", ["i1"], day=102)), "u1") == set()
+
+
 def test_returns_with_negative_weights_also_cancel_their_purchases():
     def weighted(rows):
         return rows.with_columns(weight=pl.when(behaviour="Return").then(-1).otherwise(1))

@@ -8,6 +8,7 @@ import numpy as np
 from borrow.cluster.totals import totals_of
 from borrow.data.dataset import Dataset
 from borrow.data.reading import Reading, counted
+from borrow.data.summary import misdated
 from borrow.data.totals import Totals
 from borrow.execution import Executor
 from borrow.files import scratch_folder
@@ -59,7 +60,7 @@ def fit_parts(
     totals = totals_of(shards)
     empty = parts.map(_without_users, each([totals, *[None] * (len(parts) - 1)]))[0]
     assert empty is not None
-    users, rows, shares = zip(*parts.map(_sizes), strict=True)
+    users, rows, shares, late = zip(*parts.map(_sizes, totals), strict=True)
     repeats = float(np.average(shares, weights=np.add(rows, 1e-9)))
     tasks = tasks_for(task, Auto, empty.signals)
     context = replace(context, tasks=frozenset(tasks), exclude=exclude or exclude_for(repeats))
@@ -80,9 +81,8 @@ def fit_parts(
         files = [folder / str(number) for number in range(len(parts))]
         parts.map(saved_parts.write_part, local(own), each(files))
         saving.write(path, model, empty, fitting, None, files)
-    return Fitted(
-        fitting, model.signal_weights, empty.reading, totals.rows, list(users), len(empty.ids.items)
-    )
+    reading = replace(empty.reading, notes=(*empty.reading.notes, *misdated(sum(late), totals.end)))
+    return Fitted(fitting, model.signal_weights, reading, totals.rows, list(users), len(empty.ids.items))
 
 
 def _shard(data: Dataset, number: int, executor: Executor) -> Shard:
@@ -93,8 +93,9 @@ def _usable(shard: Shard) -> Shard:
     return replace(shard, data=Auto.usable(shard.data))
 
 
-def _sizes(data: Dataset) -> tuple[int, int, float]:
-    return len(data.ids.users), len(data.signals.target), repeat_share(data.signals)
+def _sizes(data: Dataset, totals: Totals) -> tuple[int, int, float, int]:
+    late = replace(data.signals, whole=totals).rows_after_end
+    return len(data.ids.users), len(data.signals.target), repeat_share(data.signals), late
 
 
 def _without_users(data: Dataset, totals: Totals | None) -> Dataset | None:

@@ -130,8 +130,6 @@ class Outline:
 
     def plan_like(self, data: "Dataset", target: str | None) -> Plan:
         known, home = data.signals, data.reading.domain
-        if self.tables[MAIN].conventions != data.reading.conventions:
-            self._check_negative(known.interactions, known.negative)
         signals = {
             name: census.as_in(
                 known, home, name or (known.target_name if name in self.domains else None), target
@@ -145,6 +143,9 @@ class Outline:
         signals[MAIN] = {
             name: plan for name, plan in signals[MAIN].items() if plan.groups or name not in given
         }
+        if self.tables[MAIN].conventions != data.reading.conventions:
+            new = [name for table in signals.values() for name, own in table.items() if own.negative]
+            self._check_negative(known.interactions, [*known.negative, *new])
         first = next(table for table, planned in signals.items() if known.target_name in planned)
         return self._checked({first: signals[first]} | signals)
 

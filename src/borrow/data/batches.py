@@ -76,7 +76,9 @@ class Batch:
                 log, named, is_log=True, target=target, like=like, is_history=not same_roles
             )
             given = named if log is None else {signals.target_name: log, **named}
-        stored, notes = like.signals, [note.text for note in reading.notes]
+        new = (name for name in signals.negative if signals.interactions[name].domain is None)
+        stored = like.signals.with_negative(name for name in new if signal_named(name, like.signals) is None)
+        notes = [note.text for note in reading.notes]
         names, strangers = dict[str, str](), list[str]()
         for name, signal in (signals.interactions | signals.attributes | signals.links).items():
             if isinstance(signal, Interactions) and not len(signal):

@@ -83,7 +83,12 @@ class Census:
         if target is not None and known.target_name == TARGET and not name:
             names |= {label: TARGET for label in names if label.is_called(clean_name(target))}
         strange = {label: called for label, called in names.items() if called not in known.interactions}
-        negative = {label: called for label, called in names.items() if called in known.negative}
+        negative = {
+            label: called
+            for label, called in names.items()
+            if called in known.negative
+            or (label in strange and self.conventions.is_negative(called, label.behaviour))
+        }
         returns = self._returns({} if name else strange | negative, home or "")
         names |= dict.fromkeys(returns, known.target_name)
         signals: dict[str, Planned] = {}
@@ -92,14 +97,17 @@ class Census:
                 [label for label in names if names[label] == called],
                 known.interactions.get(called),
             )
+            if called in negative.values():
+                continue
             if rows is None:
                 signals |= self._signals(called, labels, labels[0].domain if labels else home, is_known=True)
-            elif called not in known.negative:
+            else:
                 rated = rows.rating is not None
                 signals |= self._signals(called, labels, rows.domain or home, is_known=True, rated=rated)
         for called in dict.fromkeys(negative.values()):
             labels = [label for label in negative if negative[label] == called]
-            signals[called] = self._negative(labels, known.interactions[called].domain or home)
+            domain = known.interactions[called].domain if called in known.negative else labels[0].domain
+            signals[called] = self._negative(labels, domain or home)
         return signals
 
     def _negative(self, labels: list[Label], domain: str | None) -> Planned:

@@ -318,6 +318,17 @@ class Signals:
         kept = {name: self.interactions[name].keep(mask) for name, mask in rows.items()}
         return replace(self, interactions=self.interactions | kept)
 
+    def with_negative(self, names: Iterable[str]) -> "Signals":
+        """With an empty negative signal for each name that is new. No model has to be fitted for one."""
+        if not (new := sorted(set(names) - self.interactions.keys())):
+            return self
+        time = None if self.target.time is None else np.empty(0, np.int64)
+        empty = Interactions(
+            np.zeros(self.n_users + 1, np.int64), np.empty(0, np.int32), self.n_items, time=time
+        )
+        interactions = self.interactions | dict.fromkeys(new, empty)
+        return replace(self, interactions=interactions, negative=(*self.negative, *new))
+
     def without(self, names: Iterable[str]) -> "Signals":
         """The same users and catalogue, less the named signals."""
         gone = set(names)

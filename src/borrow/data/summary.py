@@ -58,7 +58,7 @@ def all_notes(signals: Signals, ids: Ids, reading: Reading) -> list[Note]:
     return [
         *reading.notes,
         *_guests(signals),
-        *_misdated(signals),
+        *misdated(signals.rows_after_end, signals.end),
         *_negative(signals),
         *_case_twins(ids),
         *_strangers(signals, ids),
@@ -154,10 +154,9 @@ def _guests(signals: Signals) -> Iterator[Note]:
             yield Note("guests", count, f"{name}: {counted(count, 'more row')} without a user, {use}")
 
 
-def _misdated(signals: Signals) -> Iterator[Note]:
-    if count := signals.rows_after_end:
-        end = np.datetime64(signals.end or 0, "s")
-        found = f"{counted(count, 'row')} dated well after the rest, which end at {end}Z"
+def misdated(count: int, end: int | None) -> Iterator[Note]:
+    if count and end is not None:
+        found = f"{counted(count, 'row')} dated well after the rest, which end at {np.datetime64(end, 's')}Z"
         yield Note("after-end", count, f"{found}: kept in their users' histories, but not counted as recent")
 
 

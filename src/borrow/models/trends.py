@@ -64,7 +64,8 @@ def best_window(time: Times, item: Indices) -> int | None:
     if not len(time):
         return None
     in_order = np.argsort(time)
-    time, (items, item) = time[in_order], np.unique(item[in_order], return_inverse=True)
+    items, codes = np.unique(item[in_order], return_inverse=True)
+    time, item = time[in_order], codes.astype(np.int32)
     cuts = np.searchsorted(time, time[(_CUTS[:-1] * len(time)).astype(int)])
     hits: dict[int | None, int] = dict.fromkeys((None, *_DAYS), 0)
     for cut, end in pairwise(np.unique([*cuts[cuts > 0], len(time)])):

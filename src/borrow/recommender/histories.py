@@ -68,8 +68,12 @@ class People(NamedTuple):
 class Histories:
     def __init__(self, data: Dataset, spent: dict[str, Interactions]) -> None:
         self.data = data
-        self.forms = {name: Form(name, data.signals) for name in data.signals.interactions}
+        self._forms = {name: Form(name, data.signals) for name in data.signals.interactions}
         self._spent = spent
+
+    def form(self, name: str) -> Form:
+        """Of a signal of the data, or of a negative one that it lacks."""
+        return self._forms.get(name) or Form(name, self.data.signals.with_negative([name]))
 
     @cached_property
     def users(self) -> Lookup:
@@ -89,7 +93,7 @@ class Histories:
         """What both tables and records become. In `logs`, an item that the model lacks is `NONE`."""
         rows, unknown, timed = {}, 0, set()
         for name, given in logs.items():
-            form, lines = self.forms[name], lines_where(given, given["item"] != NONE)
+            form, lines = self.form(name), lines_where(given, given["item"] != NONE)
             if "time" in lines:
                 has_time = lines["time"] != NO_TIME
                 lines["time"] = np.where(has_time, lines["time"], form.now)
@@ -116,7 +120,7 @@ class Histories:
 
         logs = {}
         for name, rows in given.interactions.items():
-            items = items_of(ids, self.forms[name].stored.domain).index(items_of(batch.ids, rows.domain).ids)
+            items = items_of(ids, self.form(name).stored.domain).index(items_of(batch.ids, rows.domain).ids)
             lines = lines_of(rows) | {"user": place[rows.user], "item": items[rows.item]}
             logs[name] = lines_where(lines, lines["user"] != NONE)
             notes += left_out(len(rows) - len(logs[name]["user"]), f"of {name!r} without a user")
@@ -142,7 +146,8 @@ class Histories:
         history, changed = dict(stored.history), np.zeros(len(users), np.bool_)
         for name, rows in fresh.rows.items():
             spent = self._spent[name].of_users(users) if name in self._spent else None
-            history[name], taken, _ = on_top(history[name], rows.of_users(given), spent, name in fresh.timed)
+            own = history[name] if name in history else self.form(name).stored.of_users(users)
+            history[name], taken, _ = on_top(own, rows.of_users(given), spent, name in fresh.timed)
             changed[taken.user] = True
         attributes = {
             name: Attributes(

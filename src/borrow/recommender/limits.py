@@ -83,8 +83,7 @@ class Limits:
     @classmethod
     def of(cls, rules: Rules, catalogue: Catalogue, usual: Exclude) -> Self:
         effects = [rule.effect(value, catalogue) for rule, value in rules.applied]
-        if (signals := catalogue.data.signals).negative:
-            effects.append(Effect(barred=lambda users: rejected(signals, users.queries)))
+        effects.append(Effect(barred=lambda users: rejected(catalogue.data.signals, users.queries)))
 
         def every(part: str) -> list[Any]:
             return [value for effect in effects if (value := getattr(effect, part)) is not None]
@@ -110,7 +109,7 @@ class Limits:
         """With `only`, memory grows with the square of the batch, so keep that small."""
         n_users, allowed = len(users.queries), self.allowed
         barred = [Eligible.under(self.exclude, users.queries, allowed).barred]
-        barred += [rows(users) for rows in self.barred]
+        barred += [own for rows in self.barred if len((own := rows(users)).indices)]
         for only in (rows(users) for rows in self.only):
             allowed = allowed & present([only.indices], len(allowed))
             anyones = SparseRows.of_lists(np.tile(np.flatnonzero(allowed).astype(np.int32), (n_users, 1)))
@@ -191,19 +190,22 @@ def admitted(rules: Rules, data: Dataset, user: Indices, item: Indices) -> Mask:
     """
     limits = Limits.of(rules, Catalogue(data), "none")
     allowed = np.append(limits.allowed, all(rule.admits_unknown for rule, _ in rules.applied))[item]
-    if limits.barred or limits.only:
-        distinct, place = np.unique(user, return_inverse=True)
-        users = Users(Queries.of(data.signals, distinct), lambda: data.ids.users[distinct])
-        for wanted, effects in ((False, limits.barred), (True, limits.only)):
-            for rows in effects:
-                allowed &= rows(users).holds(place.astype(np.int32), item) == wanted
+    distinct, place = np.unique(user, return_inverse=True)
+    users = Users(Queries.of(data.signals, distinct), lambda: data.ids.users[distinct])
+    for wanted, effects in ((False, limits.barred), (True, limits.only)):
+        for rows in effects:
+            allowed &= rows(users).holds(place.astype(np.int32), item) == wanted
     return np.asarray(allowed)
 
 
 def rejected(data: Signals, queries: Queries) -> SparseRows:
     """Each user's items in a negative signal, but for those that times show them to have taken since."""
-    taken, found = queries.target.liked(data.high_rating(data.target_name)).pairs, []
-    for rows in (queries.history[name] for name in data.negative if queries.history[name].domain is None):
+    found = []
+    for name, rows in queries.history.items():
+        # A history can bring only negative signals that the data lacks.
+        if (name in data.interactions and name not in data.negative) or rows.domain or not len(rows):
+            continue
+        taken = queries.target.liked(data.high_rating(data.target_name)).pairs
         pairs, stands = rows.pairs, np.ones(len(rows.pairs), np.bool_)
         if pairs.time is not None and taken.time is not None:
             keys = pairs.key(data.n_items), taken.key(data.n_items)

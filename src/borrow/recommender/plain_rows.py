@@ -65,12 +65,15 @@ def times_of(rows: Sequence[Row], missing: int, data: Dataset) -> Times:
     return np.array([missing if each is None else each for each in seconds], np.int64)
 
 
-def by_signal(rows: Sequence[Row], data: Signals) -> dict[str, list[Row]]:
+def by_signal(rows: Sequence[Row], dataset: Dataset) -> dict[str, list[Row]]:
     """A row with a weight of 0 says nothing."""
-    signals = defaultdict(list)
+    signals, data = defaultdict(list), dataset.signals
     for row in rows:
         given = str(row.get("signal", data.target_name))
-        if (name := signal_named(given, data)) is None:
+        name = signal_named(given, data)
+        if name is None and dataset.reading.conventions.is_negative(given):
+            name = plain_name(given)
+        if name is None:
             raise DataError(f"the model has no signal {_shown(given)}; {choices(given, data.interactions)}")
         if row.get("weight") != 0:
             signals[name].append(row)
@@ -125,8 +128,8 @@ def fresh_of(
         )
     logs = {}
     theirs = [{**row, "user": people[user]} for row, user in zip(rows, named, strict=True) if user in people]
-    for name, given in by_signal(theirs, data).items():
-        form = histories.forms[name]
+    for name, given in by_signal(theirs, engine.data).items():
+        form = histories.form(name)
         items = items_in(engine, form.stored.domain)
         lines = columns_of(given, form, engine.data)
         lines["user"] = np.array([row["user"] for row in given], np.int32)
@@ -143,8 +146,8 @@ def tables_of(
 ) -> dict[str | None, Table]:
     """The tables of an update, by signal."""
     data, tables = engine.data.signals, dict[str | None, Table]()
-    for name, rows in by_signal(events, data).items():
-        form = engine.histories.forms[name]
+    for name, rows in by_signal(events, engine.data).items():
+        form = engine.histories.form(name)
         lines = columns_of(rows, form, engine.data)
         if "time" in lines:
             lines["timestamp"] = datetimes(pl.Series(lines.pop("time")))

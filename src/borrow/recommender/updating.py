@@ -73,6 +73,14 @@ def updated(
             f"the model has no user {missing[0]!r} to forget{others}, so nothing was changed; check the id, "
             "or skip users who are gone already with --missing-ok"
         )
+    # The only signals that a batch may have and the data lack are negative ones.
+    signals = before.with_negative(batch.signals.interactions)
+    if signals is not before:
+        none = dict.fromkeys(signals.interactions, 0)
+        journal = replace(
+            journal, fitted_rows=none | journal.fitted_rows, changed_rows=none | journal.changed_rows
+        )
+        data = Dataset.from_parts(signals, data.ids, data.reading)
     result = joined(data, journal, batch, forget, has_key=key is not None)
     after, was_user = result.data.signals, result.former_user != NONE
     if not len(after.target):
