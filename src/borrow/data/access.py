@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import and_
-from pathlib import Path
 
 from borrow.data.databases import Database
 from borrow.data.sources import STANDARD_INPUT, files_of
@@ -22,7 +21,7 @@ def _of_each_file(table: Table) -> Iterator[Access]:
         if not isinstance(source, str | os.PathLike):
             continue
         name = os.fspath(source)
-        if (path := Path(os.path.expanduser(name))).is_dir():  # noqa: PTH111
+        if os.path.isdir(path := os.path.expanduser(name)):  # noqa: PTH111, PTH112  (a query may be long)
             yield Access.of(path)
         elif name == STANDARD_INPUT or Database.named_by(name):
             yield PRIVATE
