@@ -117,4 +117,4 @@ def test_a_damaged_encoder_is_refused():
     encoders = Encoders.of(DATA, "user")
     for encoder in encoders.attributes:
         with pytest.raises(ModelFileError):
-            replace(encoder, knots=np.zeros(1)).check()
+            replace(encoder, numbers=np.zeros(1)).check()

@@ -58,7 +58,7 @@ class Encoder:
     signal: str
     name: str
     kind: str
-    knots: NDArray[np.float64] | None
+    numbers: NDArray[np.float64] | None
     vocabulary: Vocabulary | None
     """These three are a `ColumnEncoder`, as it is saved."""
 
@@ -73,7 +73,7 @@ class Encoder:
 
     @cached_property
     def fitted(self) -> ColumnEncoder:
-        return COLUMN_ENCODERS[self.kind](numbers=self.knots, vocabulary=self.vocabulary)
+        return COLUMN_ENCODERS[self.kind](numbers=self.numbers, vocabulary=self.vocabulary)
 
     @property
     def n_columns(self) -> int:

@@ -50,16 +50,18 @@ class _Pruner:
         if encoder.vocabulary is None or not isinstance(encoder.fitted, Tags):
             return encoder
         table = self._data.attributes[encoder.signal].table
-        terms = _terms(type(encoder.fitted), table.get_column(encoder.name, default=pl.Series([], dtype=str)))
+        terms = _terms(
+            type(encoder.fitted), table.get_column(encoder.name, default=pl.Series([], dtype=pl.String))
+        )
         return replace(encoder, vocabulary=encoder.vocabulary.keeping(terms))
 
     @cached_property
     def _review_words(self) -> pl.Series:
         texts = [rows.text for rows in self._data.interactions.values() if rows.text is not None]
-        return _terms(Text, pl.concat([pl.Series([], dtype=str), *texts]))
+        return _terms(Text, pl.concat([pl.Series([], dtype=pl.String), *texts]))
 
 
 def _terms(kind: type[Tags], column: pl.Series) -> pl.Series:
     if not len(present := column.drop_nulls()):
-        return pl.Series([], dtype=str)
+        return pl.Series([], dtype=pl.String)
     return kind.count(np.zeros(len(present), np.int32), present)["term"]

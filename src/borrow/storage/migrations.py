@@ -5,10 +5,23 @@ from typing import Any
 
 from borrow.data.signals import Signals
 
+_RENAMED_IN_3 = {
+    ("floor", "posteriors", "reach"): {
+        "floor": "baseline",
+        "reach": "interval_scale",
+        "recipe": "side_features",
+    },
+    ("carelessness", "drifts"): {"carelessness": "user_noise", "drifts": "time_effects"},
+    ("vectors", "doubt"): {"doubt": "uncertainty"},
+    ("user_topics", "most_touched"): {"most_touched": "history_limit"},
+    ("kind", "knots", "vocabulary"): {"knots": "numbers"},
+}
+"""By the fields that tell a record, since a file names no class: the new name of each renamed field."""
+
 
 def migrated_outline(name: str, outline: Any, version: int) -> Any:
     """The outline of the part `name` of a file, with the field names of the current format."""
-    return outline
+    return _renamed(outline) if name == "state" and version < 3 else outline
 
 
 def migrated_state(state: Any, data: Signals, version: int) -> Any:
@@ -18,10 +31,20 @@ def migrated_state(state: Any, data: Signals, version: int) -> Any:
     return state
 
 
+def _renamed(outline: Any) -> Any:
+    if isinstance(outline, list):
+        return [_renamed(entry) for entry in outline]
+    if not isinstance(outline, dict):
+        return outline
+    names = next((new for fields, new in _RENAMED_IN_3.items() if outline.keys() >= set(fields)), {})
+    return {names.get(key, key): _renamed(entry) for key, entry in outline.items()}
+
+
 def _with_side_features(rating: Any, data: Signals) -> Any:
     """Format 1 stored no encoders. Its topics cannot be rebuilt, so its fold-ins leave reviews unread."""
     from borrow.features.encoders import Encoders
-    from borrow.models.auto.rating.recipe import Recipe
+    from borrow.models.auto.rating.side_features import SideFeatures
 
     users, items = Encoders.of(data, "user", reviews=False), Encoders.of(data, "item", reviews=False)
-    return replace(rating, recipe=Recipe(users, items, None, {}, None)) if rating.posteriors else rating
+    features = SideFeatures(users=users, items=items, user_topics=None, item_topics={}, history_limit=None)
+    return replace(rating, side_features=features) if rating.posteriors else rating

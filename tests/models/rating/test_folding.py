@@ -11,7 +11,6 @@ from models.rating.worlds import (
     SHORT,
     TEST,
     USERS,
-    WORLD,
     among,
     fitted,
     of_users,
@@ -77,7 +76,7 @@ def test_any_signal_alone_places_a_newcomer(name):
 
 def test_a_query_is_answered_alike_alone_and_among_others(monkeypatch):
     model, queries = without_newcomers(*EVERY_SIGNAL), newcomers(signals(*EVERY_SIGNAL))
-    monkeypatch.setattr("borrow.models.auto.rating.folding._RATINGS_IN_A_TASK", 2_000)
+    monkeypatch.setattr("borrow.models.auto.rating.fold_in._RATINGS_IN_A_TASK", 2_000)
     together = model.score_pairs(queries, pairs_of(ASKED))
     for query in (0, 41, 79):
         alone = model.score_pairs(queries[query : query + 1], pairs_of(ASKED.between(query, query + 1)))
@@ -94,12 +93,6 @@ def test_only_fresh_queries_leave_their_stored_answers():
     harsher = replace(stored.target, rating=stored.target.rating - 1.4)
     changed = replace(stored, fresh=fresh, history=stored.history | {"stars": harsher})
     assert np.mean((model.score_pairs(changed, pairs) - before)[fresh[TEST.user]]) < -0.3
-
-
-def test_a_state_without_a_recipe_rebuilds_one():
-    model, queries = without_newcomers("people"), newcomers(signals("people"), stars=False)
-    older = BayesianRatings(SHORT, replace(model.state, recipe=None), model.data)
-    assert_array_equal(*(each.score_pairs(queries, pairs_of(ASKED)) for each in (model, older)))
 
 
 def update(model, data, former_user, changed_users=None):
@@ -122,8 +115,8 @@ def test_an_update_takes_in_new_users_and_leaves_the_others():
 def test_folded_users_and_folded_items_agree():
     """Neither may stray along a coordinate that is noise to the other."""
     model = without_newcomers()
-    unsettled = replace(model.state.floor, item_count=np.zeros(ITEMS, np.float32))
-    before = BayesianRatings(SHORT, replace(model.state, floor=unsettled), model.data)
+    unsettled = replace(model.state.baseline, item_count=np.zeros(ITEMS, np.float32))
+    before = BayesianRatings(SHORT, replace(model.state, baseline=unsettled), model.data)
     after = update(before, signals(), np.r_[np.full(80, NONE), EVERYONE[:320]].astype(np.int32))
     assert rmse(after, ASKED) < 1.02 * rmse(model, ASKED, newcomers(signals()))
 
@@ -174,14 +167,6 @@ def test_a_forgotten_user_leaves_no_row_and_no_column():
         assert_array_equal(kept[now.columns], was.columns[:0:-1])
         assert_array_equal(now.values, was.values[:0:-1])
     assert rmse(after, TEST.of_users(kept)) == pytest.approx(rmse(before, TEST), rel=0.01)
-
-
-def test_items_of_a_kind_have_alike_vectors():
-    vectors = with_everyone().item_vectors
-    tastes = WORLD.items[:, 1:] - WORLD.items[:, 1:].mean(axis=0)
-    tastes /= np.linalg.norm(tastes, axis=1, keepdims=True)
-    assert_allclose(np.linalg.norm(vectors, axis=1), np.ones(ITEMS), rtol=1e-5)
-    assert np.corrcoef((vectors @ vectors.T).ravel(), (tastes @ tastes.T).ravel())[0, 1] > 0.8
 
 
 def test_an_unrated_item_is_predicted_alike_whether_a_fit_or_an_update_brought_it():

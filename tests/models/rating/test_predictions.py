@@ -11,8 +11,8 @@ from planted_ratings import World, as_stars, as_thumbs, fit, predict, rmse
 from polars.testing import assert_frame_equal
 
 import borrow
+from borrow.models.auto.rating.fitting import Run
 from borrow.models.auto.rating.parts import renumbered, with_raters
-from borrow.models.auto.rating.run import Run
 from borrow.models.auto.rating.settings import BUDGETS
 from borrow.models.held_out_ratings import HeldOut
 
@@ -70,7 +70,7 @@ def test_like_and_dislike_give_a_calibrated_probability():
     rows = as_thumbs(OPINIONS)
     answers = predict(fit(rows[:6_000], options=UNSET), rows[6_000:]).with_columns(rows[6_000:]["rating"])
     assert_sound(answers, 0, 1)
-    fifths = answers.group_by((5 * pl.col("prediction")).floor().alias("fifth")).agg(
+    fifths = answers.group_by((5 * pl.col("prediction")).baseline().alias("fifth")).agg(
         pl.mean("prediction", "rating")
     )
     assert_allclose(fifths["prediction"], fifths["rating"], atol=0.08)
@@ -155,13 +155,13 @@ def test_validation_is_near_the_error_on_new_rows():
 
 
 def test_the_floor_answers_when_the_engine_loses(monkeypatch):
-    trial = Run._trial
+    trial = Run._validate
 
     def upside_down(run):
         posterior, users = trial(run)
         return replace(posterior, items=replace(posterior.items, vectors=-posterior.items.vectors)), users
 
-    monkeypatch.setattr(Run, "_trial", upside_down)
+    monkeypatch.setattr(Run, "_validate", upside_down)
     assert_frame_equal(predict(fit(TRAIN), TEST), predict(fitted("biases"), TEST))
 
 
@@ -180,7 +180,7 @@ def test_sampling_stops_once_settled_or_when_told(tolerance, asked, sweeps, monk
 
 
 def test_threads_change_nothing_when_work_is_split(monkeypatch):
-    for size in ("opinions._ROWS_IN_A_TASK", "population._WORK_IN_A_TASK", "ridge._ENTRIES_IN_A_TASK"):
+    for size in ("latent_scores._ROWS_IN_A_TASK", "priors._WORK_IN_A_TASK", "ridge._ENTRIES_IN_A_TASK"):
         monkeypatch.setattr(f"borrow.models.auto.rating.{size}", 1_500)
     one, four = (fit(TRAIN, options={"threads": threads, "effort": "quick"}) for threads in (1, 4))
     assert_frame_equal(predict(one, TEST), predict(four, TEST), check_exact=True)
@@ -189,9 +189,9 @@ def test_threads_change_nothing_when_work_is_split(monkeypatch):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda kept: replace(kept, carelessness=kept.carelessness[:5]),
+        lambda kept: replace(kept, user_noise=kept.user_noise[:5]),
         lambda kept: replace(kept, items=replace(kept.items, vectors=kept.items.vectors[:, :2])),
-        lambda kept: replace(kept, users=replace(kept.users, doubt=kept.users.doubt[1:])),
+        lambda kept: replace(kept, users=replace(kept.users, uncertainty=kept.users.uncertainty[1:])),
         lambda kept: replace(kept, likelihoods={}),
         lambda kept: replace(kept, users=replace(kept.users, covariance=kept.users.covariance * np.nan)),
         lambda kept: replace(kept, users=replace(kept.users, weights={})),

@@ -14,14 +14,13 @@ from borrow.data.signals import Interactions, Signals
 from borrow.execution import Serial
 from borrow.kernels import drift, factors, ordinal
 from borrow.models.auto.rating.averaging import Average, Gram, truncation
-from borrow.models.auto.rating.chain import Chain
-from borrow.models.auto.rating.descriptions import Descriptions
-from borrow.models.auto.rating.drift import Drift
-from borrow.models.auto.rating.observations import Observations, Outline
-from borrow.models.auto.rating.population import Layout, Population
-from borrow.models.auto.rating.prior import Prior, wishart
+from borrow.models.auto.rating.feature_matrices import FeatureMatrices
+from borrow.models.auto.rating.gibbs import GibbsSampler
+from borrow.models.auto.rating.likelihood import Scale, Tally
+from borrow.models.auto.rating.observations import Observations, Schema
+from borrow.models.auto.rating.priors import Layout, Population, Prior, wishart
 from borrow.models.auto.rating.ridge import gram
-from borrow.models.auto.rating.scale import Scale, Tally
+from borrow.models.auto.rating.time_effects import TimeEffect
 from borrow.models.sharding import Shard
 from borrow.shards import Held
 
@@ -131,7 +130,7 @@ def test_paths_match_gaussian_process_regression():
 
 def test_a_path_between_and_beyond_its_knots():
     knots, values, asked = np.array([2, 6]), np.array([0.5, -0.25]), np.array([-3, 2, 3, 6, 9, 10**12])
-    path = Drift(True, 0, 4, 0.3, np.array([0, 0, 2]), knots.astype(np.int32), values.astype(np.float16))
+    path = TimeEffect(True, 0, 4, 0.3, np.array([0, 0, 2]), knots.astype(np.int32), values.astype(np.float16))
     among, towards = (np.exp(-np.abs(ticks[:, None] - knots) / 4) for ticks in (knots, asked))
     gain = towards @ np.linalg.inv(among)
     mean, variance = path.at(np.ones(6, np.int32), asked)
@@ -157,7 +156,7 @@ def test_weights_are_drawn_from_their_regression_posterior(cuts):
         population.vectors[:, :1], population.ratings = vectors[rows], 2 * (rows < 30)
     description = Held([{"x": csr_array(features[rows])} for rows in parts])
     prior = Prior(Held(populations), layout, description)
-    prior.describe(description)
+    prior.set_features(description)
     draws = []
     for _ in range(2000):
         prior.draw_weights(random)
@@ -176,13 +175,16 @@ def test_a_chain_on_two_shards_finds_the_exact_posterior_of_offsets(monkeypatch)
     stars = Interactions.from_rows(rows, 6, 5)
     parts = [Signals(b - a, 0, "stars", {"stars": stars.between(a, b)}) for a, b in ((0, 2), (2, 6))]
     shards = Held([Shard(data, n, Serial()) for n, data in enumerate(parts)])
-    outline, described = Outline.of(shards, "linear"), Descriptions(Held([{}] * len(parts)), {None: {}}, None)
+    schema, described = (
+        Schema.of(shards, "linear"),
+        FeatureMatrices(Held([{}] * len(parts)), {None: {}}, None),
+    )
     monkeypatch.setattr(Prior, "draw", lambda *_: None)
-    monkeypatch.setattr("borrow.models.auto.rating.opinions.CARE_SHAPE", 1e12)
+    monkeypatch.setattr("borrow.models.auto.rating.latent_scores.USER_PRECISION_SHAPE", 1e12)
     monkeypatch.setattr(Scale, "two_valued", True)  # which holds the noise still
-    chain = Chain(shards.derive(Observations, outline), outline, described, 0, Serial(), random)
+    chain = GibbsSampler(shards.derive(Observations, schema), schema, described, 0, Serial(), random)
     chain.observe(None)
-    chain.describe(described)
+    chain.set_features(described)
     draws = []
     for _ in range(2000):
         chain.sweep()
@@ -192,7 +194,7 @@ def test_a_chain_on_two_shards_finds_the_exact_posterior_of_offsets(monkeypatch)
     x = np.c_[np.eye(6)[user], np.eye(5)[item]]
     noise_precision, prior_precision = chain.links[0].precision, chain.users.precision.item()
     covariance = np.linalg.inv(noise_precision * x.T @ x + prior_precision * np.eye(11))
-    mean = covariance @ x.T @ (noise_precision * outline.target.scale.marks(stars.rating))
+    mean = covariance @ x.T @ (noise_precision * schema.target.scale.codes(stars.rating))
     assert_allclose(np.mean(draws, axis=0), mean, atol=0.022)
     assert_allclose(np.cov(draws, rowvar=False), covariance, atol=0.017)
 
@@ -200,8 +202,8 @@ def test_a_chain_on_two_shards_finds_the_exact_posterior_of_offsets(monkeypatch)
     for _ in range(30):
         average.add_window(10)
     shared, users = average.posterior()
-    posterior = shared.with_users(users.values[0].followed_by(users.values[1:]))
-    assert_allclose(posterior.opinions(stars.user, stars.item, None)[0], x @ mean, atol=0.03)
+    posterior = shared.with_users(users.values[0].concat(users.values[1:]))
+    assert_allclose(posterior.scores(stars.user, stars.item, None)[0], x @ mean, atol=0.03)
 
 
 def test_truncation_is_the_best_of_its_rank():
@@ -221,5 +223,5 @@ def test_a_like_on_a_rated_pair_is_not_counted_twice():
     shard = Shard(
         Signals(2, 0, "stars", rows | {"books": replace(rows["stars"], domain="books")}), 0, Serial()
     )
-    seen = Observations(shard, Outline.of(Held([shard]), "auto"))
+    seen = Observations(shard, Schema.of(Held([shard]), "auto"))
     assert list(zip(seen.user, seen.item, strict=True)) == [(0, 0), (1, 1), (0, 1), (1, 0), (0, 2), (1, 3)]

@@ -11,12 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from borrow.errors import SettingError
 from borrow.execution import Serial
-from borrow.models.auto.rating.descriptions import _thinned
+from borrow.models.auto.rating.feature_matrices import _thinned
 from borrow.models.auto.rating.fitting import learn_over
 from borrow.models.auto.rating.model import BayesianRatings
 from borrow.models.auto.rating.parts import RatingPart, joined
-from borrow.models.auto.rating.recipe import touched
 from borrow.models.auto.rating.settings import BUDGETS
+from borrow.models.auto.rating.side_features import history_rows
 from borrow.models.base import Context
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.sharding import Shard
@@ -86,7 +86,7 @@ def test_shards_fit_as_well_as_one_machine():
     """On so few ratings, the seed alone moves the error by half a percent."""
     model, whole = model_of(joined(*over_shards()), ORDER), fitted(signals(*SIGNALS))
     assert rmse(model, TEST.of_users(ORDER)) == pytest.approx(rmse(whole, TEST), rel=0.01)
-    assert_allclose(model.state.floor.item_offset, whole.state.floor.item_offset, atol=1e-6)
+    assert_allclose(model.state.baseline.item_offset, whole.state.baseline.item_offset, atol=1e-6)
     assert model.state.held_out_rmse == pytest.approx(whole.state.held_out_rmse, rel=0.1)
 
 
@@ -130,13 +130,13 @@ def test_large_data_is_sampled_and_its_chain_shortened(monkeypatch):
     whole = fitted(data, unset)
     for name, size in {
         "settings._MOST_FOR_FULL_LENGTH": 100,
-        "settings._FEWEST_FOR_SHORT_WARM_UP": 1,
-        "descriptions._MOST_FOR_WHOLE_HISTORIES": 100,
-        "descriptions._MOST_TOUCHED": 12,
-        "descriptions._MOST_RATERS": 2_000,
-        "descriptions._MOST_REVIEWS": 500,
-        "descriptions._MOST_WORD_COUNTS": 500,
-        "chain._SUMS_IN_A_TRIP": 5_000,
+        "settings._FEWEST_FOR_SHORT_BURN_IN": 1,
+        "feature_matrices._MOST_FOR_WHOLE_HISTORIES": 100,
+        "feature_matrices._HISTORY_LIMIT": 12,
+        "feature_matrices._MOST_RATERS": 2_000,
+        "feature_matrices._MOST_REVIEWS": 500,
+        "feature_matrices._MOST_WORD_COUNTS": 500,
+        "gibbs._SUMS_IN_A_TRIP": 5_000,
     }.items():
         monkeypatch.setattr(f"borrow.models.auto.rating.{name}", size)
     short = fitted(data, unset)
@@ -161,7 +161,7 @@ def test_a_long_history_is_described_by_items_at_even_steps():
         time=None,
         rating=None,
     )
-    described = touched(rows.pairs, 4, hidden=np.arange(10) == 4).to_scipy(USERS).toarray()[:, :10]
+    described = history_rows(rows.pairs, 4, hidden=np.arange(10) == 4).to_scipy(USERS).toarray()[:, :10]
     assert_allclose(described**2, [[0.5] * 2 + [0] * 8, np.isin(range(10), [2, 6, 8]) / 3], rtol=1e-6)
 
 

@@ -1,1 +1,1 @@
-"""Ratings: a Bayesian factorisation whose priors are the signals. See `docs/rating-model.md`."""
+"""Ratings: a Bayesian factorisation with side features in its priors. See `docs/rating-model.md`."""

@@ -1,4 +1,4 @@
-"""The mean over many sweeps, kept at the size of one.
+"""The posterior mean over many sweeps, stored at about the size of one sweep.
 
 Factors rotate slowly, so they can be averaged as they are only over a short window. The products of the
 windows' means are summed, and the sum is cut back to its leading singular vectors.
@@ -11,24 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from borrow.arrays import Floats, Indices, Offsets, owners
-from borrow.models.auto.rating.chain import Chain
-from borrow.models.auto.rating.drift import Drift
-from borrow.models.auto.rating.opinions import Opinions
-from borrow.models.auto.rating.paths import Moods, Paths
-from borrow.models.auto.rating.population import Population
-from borrow.models.auto.rating.posterior import (
-    Factors,
-    Imputation,
-    Likelihood,
-    Posterior,
-    Rows,
-    Users,
-    Weights,
-    root,
-)
-from borrow.models.auto.rating.prior import Prior
+from borrow.models.auto.rating.gibbs import GibbsSampler
+from borrow.models.auto.rating.latent_scores import LatentScores
+from borrow.models.auto.rating.likelihood import Likelihood
+from borrow.models.auto.rating.posterior import Factors, Imputation, Posterior, Rows, Users, Weights, root
+from borrow.models.auto.rating.priors import Population, Prior
 from borrow.models.auto.rating.ridge import gram
 from borrow.models.auto.rating.tasks import total
+from borrow.models.auto.rating.time_effects import TimeEffect
+from borrow.models.auto.rating.time_sampling import Paths
 from borrow.shards import Held, Shards, local
 
 Doubles = NDArray[np.float64]
@@ -45,7 +36,7 @@ class Gram(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Over some rows."""
+    """The sufficient statistics of some rows' vectors."""
 
     size: int
     scatter: Doubles
@@ -65,15 +56,15 @@ class BlockSums(NamedTuple):
     vectors: Doubles
     squares: Doubles
     """Of the scores that they give a typical partner."""
-    doubt: float
+    uncertainty: float
 
 
 class Mean:
-    """Of one population, where it lives."""
+    """The running mean of one population, on its shard."""
 
     def __init__(self, rows: Population) -> None:
         self._rows, self._sweeps = rows, 0
-        rows.centres[:], rows.doubt[:] = 0, 0
+        rows.centres[:], rows.uncertainty[:] = 0, 0
         self.vectors = np.zeros((len(rows), 0), np.float32)
 
     def add_window(self, sweeps: int, old: float, new: float) -> Gram:
@@ -102,8 +93,8 @@ class Mean:
         parts[0] = self.vectors[rows] - sum(parts)
         stacked = np.array([*parts, self.vectors[rows]], np.float64)
         squares = np.vecdot(stacked @ partners, stacked).sum(axis=1)
-        doubt = float(self._rows.doubt[rows].sum(dtype=np.float64)) / self._sweeps
-        return BlockSums(len(rows), stacked.sum(axis=1), squares, doubt)
+        uncertainty = float(self._rows.uncertainty[rows].sum(dtype=np.float64)) / self._sweeps
+        return BlockSums(len(rows), stacked.sum(axis=1), squares, uncertainty)
 
     def finish(self, block: Offsets, means: Floats, variances: Floats, most: float) -> None:
         """Set `rows`, in which those without ratings have their empty blocks imputed."""
@@ -114,13 +105,15 @@ class Mean:
         )
         missing[owners(features.indptr), block[features.indices]] = 0
         missing[:, 0] = 1
-        self.rows = Rows(self.vectors.astype(np.float16), self._rows.doubt / np.float32(self._sweeps))
+        self.rows = Rows(self.vectors.astype(np.float16), self._rows.uncertainty / np.float32(self._sweeps))
         self.rows.vectors[unrated] = self.vectors[unrated] + missing @ means
-        self.rows.doubt[unrated] = np.minimum(self.rows.doubt[unrated] + missing @ variances, most)
+        self.rows.uncertainty[unrated] = np.minimum(
+            self.rows.uncertainty[unrated] + missing @ variances, most
+        )
 
 
 class Average:
-    def __init__(self, chain: Chain) -> None:
+    def __init__(self, chain: GibbsSampler) -> None:
         self._chain, self._priors = chain, [chain.users, *chain.domains.values()]
         self._users = chain.users.rows.derive(Mean)
         self._items = [Mean(rows) for rows in chain.items.values()]
@@ -128,9 +121,9 @@ class Average:
         self._weights = [np.zeros((len(prior.weights), 0), np.float32) for prior in self._priors]
         self._links = np.zeros((len(chain.links), 3))
         self.sweeps = 0
-        chain.opinions.map(_forget_carelessness)
-        for paths in chain.paths:
-            paths.restart(chain.sweeps)
+        chain.scores.map(_reset_user_noise)
+        for sampler in chain.paths:
+            sampler.paths.map(Paths.restart, chain.sweeps)
 
     def add_window(self, sweeps: int) -> None:
         weights = [np.zeros_like(prior.weights) for prior in self._priors]
@@ -150,7 +143,7 @@ class Average:
             self._weights[n] = np.hstack([old * self._weights[n], new * joint]) @ basis
             means.map(Mean.cut, basis)
 
-    def latest_opinions(self, user: Shards[Indices], item: Indices) -> Floats:
+    def latest_scores(self, user: Shards[Indices], item: Indices) -> Floats:
         """Of some pairs, by the latest window alone. `item` holds those of every shard in turn."""
         users = np.concatenate(self._users.map(_latest, local(user)))
         return np.asarray(np.vecdot(users, self._items[0].latest[item]))
@@ -164,31 +157,33 @@ class Average:
             for n, (own, mean) in enumerate(zip(domains, self._items, strict=True), 1)
         )
         links = (self._links / self.sweeps).tolist()
-        carelessness = sum(chain.opinions.map(_total_carelessness)) / self.sweeps / users.size
+        user_noise = sum(chain.scores.map(_total_user_noise)) / self.sweeps / users.size
         shared = Posterior(
-            self._factors(0, users, Sums.joined(domains)),
-            items,
-            dict(zip([domain for domain in chain.domains if domain is not None], others, strict=True)),
-            {
-                reading.signal: Likelihood(reading.scale, *link)
-                for reading, link in zip(chain.outline.readings, links, strict=True)
+            users=self._factors(0, users, Sums.joined(domains)),
+            items=items,
+            domains=dict(
+                zip([domain for domain in chain.domains if domain is not None], others, strict=True)
+            ),
+            likelihoods={
+                signal.name: Likelihood(signal.scale, *link)
+                for signal, link in zip(chain.schema.signals, links, strict=True)
             },
-            chain.outline.target.signal,
-            np.array([carelessness], np.float32),
-            tuple(paths.mean(chain.sweeps) for paths in chain.paths),
-            self.sweeps,
+            target=chain.schema.target.name,
+            user_noise=np.array([user_noise], np.float32),
+            time_effects=tuple(each.shared_mean(chain.sweeps) for each in chain.paths),
+            sweeps=self.sweeps,
         )
-        drifts = [
-            local(moods.paths.derive(Paths.mean, moods.kind.variance, chain.sweeps))
-            for moods in chain.paths
-            if isinstance(moods, Moods)
+        time_effects = [
+            local(each.paths.derive(Paths.mean, each.kind.variance, chain.sweeps))
+            for each in chain.paths
+            if each.kind.of_users
         ]
-        return shared, self._users.derive(_users, local(chain.opinions), self.sweeps, *drifts)
+        return shared, self._users.derive(_users, local(chain.scores), self.sweeps, *time_effects)
 
     def _factors(self, n: int, own: Sums, partners: Sums) -> Factors:
-        """With a row only for the stranger, who is the average over the ratings."""
+        """With only the unknown row, which is the average over the ratings."""
         prior = self._priors[n]
-        # The map from the latest window's basis to the kept one is the one that preserves opinions.
+        # The map from the latest window's basis to the kept one is the one that preserves scores.
         basis = np.linalg.lstsq(partners.scatter, partners.with_latest[:, prior.layout.sampled], rcond=1e-6)[
             0
         ]
@@ -197,16 +192,16 @@ class Average:
         found = self._means[n].map(
             Mean.block_sums, self._weights[n], prior.block, len(prior.columns), typical, step
         )
-        size, vectors, squares, doubt = map(total, zip(*found, strict=True))
+        size, vectors, squares, uncertainty = map(total, zip(*found, strict=True))
         means = vectors / max(size, 1)
         variances = np.maximum(squares / max(size, 1) - np.vecdot(means @ typical, means), 0)
         variances[0] = 0  # the prior's own variance covers the residual
         means, variances = means.astype(np.float32), variances.astype(np.float32)
-        variances[-1] += doubt / max(size, 1)
+        variances[-1] += uncertainty / max(size, 1)
         self._means[n].map(Mean.finish, prior.block, means[:-1], variances[:-1], float(variances[-1]))
         return Factors(
             vectors=means[-1:].astype(np.float16),
-            doubt=variances[-1:],
+            uncertainty=variances[-1:],
             weights=_weights(prior, self._weights[n]),
             covariance=covariance.astype(np.float32),
             imputed=dict(
@@ -222,20 +217,20 @@ def _weights(prior: Prior, values: Floats) -> dict[str, Weights]:
     }
 
 
-def _forget_carelessness(opinions: Opinions) -> None:
-    opinions.carelessness[:] = 0
+def _reset_user_noise(scores: LatentScores) -> None:
+    scores.user_noise[:] = 0
 
 
-def _total_carelessness(opinions: Opinions) -> float:
-    return float(opinions.carelessness.sum(dtype=np.float64))
+def _total_user_noise(scores: LatentScores) -> float:
+    return float(scores.user_noise.sum(dtype=np.float64))
 
 
 def _latest(mean: Mean, rows: Indices) -> Floats:
     return mean.latest[rows]
 
 
-def _users(mean: Mean, opinions: Opinions, sweeps: int, *drifts: Drift) -> Users:
-    return Users(mean.rows, opinions.carelessness / np.float32(sweeps), drifts)
+def _users(mean: Mean, scores: LatentScores, sweeps: int, *time_effects: TimeEffect) -> Users:
+    return Users(mean.rows, scores.user_noise / np.float32(sweeps), time_effects)
 
 
 def truncation(left: Gram, right: Gram, rank: int) -> tuple[Floats, Floats]:

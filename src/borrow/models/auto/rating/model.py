@@ -1,4 +1,4 @@
-"""The rating engine as a model."""
+"""The rating half of `auto`, as a model."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,11 +9,9 @@ import numpy as np
 from borrow.arrays import Floats, Indices, Mask
 from borrow.data.signals import Signals
 from borrow.execution import Serial
-from borrow.models.auto.rating.folding import Folder, needs_folding
-from borrow.models.auto.rating.posterior import Posterior
-from borrow.models.auto.rating.recipe import Recipe
+from borrow.models.auto.rating.fold_in import UserFoldIn, needs_fold_in
+from borrow.models.auto.rating.posterior import Posterior, RatingState
 from borrow.models.auto.rating.settings import RatingSettings
-from borrow.models.auto.rating.state import RatingState
 from borrow.models.auto.rating.updating import updated_state
 from borrow.models.base import Context, Model, Validation
 from borrow.models.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
@@ -46,81 +44,64 @@ class BayesianRatings(Model[RatingSettings, RatingState]):
 
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
         if not self.state.posteriors:
-            return self._floor.score_pairs(queries, pairs)
-        return self._ratings(self._opinions(queries, pairs))[0]
+            return self._baseline.score_pairs(queries, pairs)
+        return self._ratings(self._scores(queries, pairs))[0]
 
     def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:
         """Where the rating falls four times in five; for like/dislike, where its probability does."""
         if not self.state.posteriors:
-            return self._floor.intervals(queries, pairs)
-        scale, opinions = self.state.posteriors[0].scale, self._opinions(queries, pairs)
-        middle, deviation = self._ratings(opinions)
+            return self._baseline.intervals(queries, pairs)
+        scale, scores = self.state.posteriors[0].scale, self._scores(queries, pairs)
+        middle, deviation = self._ratings(scores)
         if scale.two_valued:
-            opinion, doubt, noise = opinions[0]
-            reach = np.sqrt(doubt) * np.float32(REACH_OF_80_PERCENT)
-            low, high = (scale.moments(end, noise)[0] for end in (opinion - reach, opinion + reach))
+            score, uncertainty, noise = scores[0]
+            reach = np.sqrt(uncertainty) * np.float32(REACH_OF_80_PERCENT)
+            low, high = (scale.moments(end, noise)[0] for end in (score - reach, score + reach))
             # Far into a tail, the mean probability lies outside its own central interval.
             return np.minimum(low, middle), np.maximum(high, middle)
-        reach = deviation * np.float32(self.state.reach)
+        reach = deviation * np.float32(self.state.interval_scale)
         return scale.clip(middle - reach), scale.clip(middle + reach)
 
     def updated(self, data: Signals, change: Change, context: Context) -> Self:
-        recipe = self._recipe if self.state.posteriors else None
-        return type(self)(
-            self.settings, updated_state(self.state, recipe, data, change, context.executor), data
-        )
+        return type(self)(self.settings, updated_state(self.state, data, change, context.executor), data)
 
-    @cached_property
-    def item_vectors(self) -> Floats | None:
-        """Rows whose products are the correlations of users' tastes for two items; `None` without factors."""
-        if not self.state.posteriors:
-            return None
-        shared = zip(self.state.posteriors, self.state.shares, strict=True)
-        vectors = np.hstack([share**0.5 * posterior.tastes() for posterior, share in shared])
-        return np.asarray(
-            vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12), np.float32
-        )
-
-    def _opinions(self, queries: Queries, pairs: QueryPairs) -> Floats:
-        """By posterior: what `Posterior.opinions` gives."""
+    def _scores(self, queries: Queries, pairs: QueryPairs) -> Floats:
+        """For each posterior, what `Posterior.scores` gives."""
         found = np.empty((len(self.state.posteriors), 3, len(pairs)), np.float32)
-        for chosen, posteriors, user in self._answering(queries, pairs):
+        for chosen, posteriors, user in self._by_posterior(queries, pairs):
             time = None if pairs.time is None else pairs.time[chosen]
             for out, posterior in zip(found, posteriors, strict=True):
-                out[:, chosen] = posterior.opinions(user, pairs.item[chosen], time)
+                out[:, chosen] = posterior.scores(user, pairs.item[chosen], time)
         return found
 
-    def _answering(
+    def _by_posterior(
         self, queries: Queries, pairs: QueryPairs
     ) -> Iterator[tuple[Mask, Sequence[Posterior], Indices]]:
         """The pairs of stored users, then of users to fold in, with posteriors that hold these users."""
-        folds = needs_folding(queries)[pairs.query]
+        folds = needs_fold_in(queries)[pairs.query]
         if not folds.all():
             yield ~folds, self.state.posteriors, queries.user[pairs.query[~folds]]
         if folds.any():
             chosen, user = np.unique(pairs.query[folds], return_inverse=True)
-            folded = zip(self.state.posteriors, self._folder.fold(queries, chosen, Serial()), strict=True)
+            folded = zip(self.state.posteriors, self._fold_in.fold(queries, chosen, Serial()), strict=True)
             yield folds, [posterior.with_users(users) for posterior, users in folded], user.astype(np.int32)
 
-    def _ratings(self, opinions: Floats) -> tuple[Floats, Floats]:
+    def _ratings(self, scores: Floats) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each pair's rating."""
         scales = [posterior.scale for posterior in self.state.posteriors]
         each = [
-            scale.moments(mean, doubt + noise)
-            for scale, (mean, doubt, noise) in zip(scales, opinions, strict=True)
+            scale.moments(mean, uncertainty + noise)
+            for scale, (mean, uncertainty, noise) in zip(scales, scores, strict=True)
         ]
         shares = np.array(self.state.shares)[:, None, None]
         mean, deviation = ((shares * each).sum(axis=0) / shares.sum()).astype(np.float32)
         return scales[0].clip(mean), deviation
 
     @cached_property
-    def _recipe(self) -> Recipe:
-        return self.state.recipe or Recipe.rebuilt(self.data)
+    def _fold_in(self) -> UserFoldIn:
+        assert self.state.side_features is not None
+        return UserFoldIn(self.state.posteriors, self.state.side_features, self.data)
 
     @cached_property
-    def _folder(self) -> Folder:
-        return Folder(self.state.posteriors, self._recipe, self.data)
-
-    @cached_property
-    def _floor(self) -> Biases:
-        return Biases(BiasSettings(), self.state.floor, self.data)
+    def _baseline(self) -> Biases:
+        return Biases(BiasSettings(), self.state.baseline, self.data)

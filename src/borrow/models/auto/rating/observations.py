@@ -1,4 +1,4 @@
-"""Every rating that the factors must explain, from every signal, laid out for sweeps."""
+"""The ratings of every signal, laid out for Gibbs sweeps."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from borrow.arrays import Floats, Indices, Mask, Offsets, Times, found_in, offse
 from borrow.data.signals import Interactions
 from borrow.kernels.factors import Incidence
 from borrow.kernels.ratings import count_by, sort_by
-from borrow.models.auto.rating.scale import Scale, Tally
+from borrow.models.auto.rating.likelihood import Scale, Tally
 from borrow.models.sharding import Shard
 from borrow.shards import Shards
 
@@ -20,7 +20,7 @@ IN_ORDER = np.empty(0, np.int32)
 
 
 class Ratings(NamedTuple):
-    """Those of one signal that are evidence, by user."""
+    """One signal's ratings that enter the likelihood, by user."""
 
     signal: str
     domain: str | None
@@ -45,20 +45,20 @@ def ratings_in(signals: Mapping[str, Interactions]) -> Iterator[Ratings]:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """How the ratings of one signal are read."""
+class RatedSignal:
+    """A signal that has a likelihood."""
 
-    signal: str
+    name: str
     scale: Scale
-    second_opinion: bool
+    is_auxiliary: bool
     """Whether it rates the target's own items, like thumbs beside stars."""
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
-    """What all shards agree on. Items are numbered through the catalogue, then the other domains."""
+class Schema:
+    """Alike on all shards. Items are numbered through the catalogue, then the other domains."""
 
-    readings: list[Reading]
+    signals: list[RatedSignal]
     """The target's comes first."""
     domains: dict[str | None, slice]
     """The items of each domain that has ratings; the catalogue is `None`."""
@@ -67,7 +67,7 @@ class Outline:
     @classmethod
     def of(cls, shards: Shards[Shard], scale_kind: str) -> Self:
         found = shards.map(_tallies)
-        readings: list[Reading] = []
+        signals: list[RatedSignal] = []
         domains: dict[str | None, slice] = {}
         n_ratings = 0
         for name, (domain, n_items, _) in found[0].items():
@@ -75,13 +75,17 @@ class Outline:
             if len(tally.levels) > 1:
                 start = max((items.stop for items in domains.values()), default=0)
                 domains.setdefault(domain, slice(start, start + n_items))
-                readings.append(Reading(name, Scale.of(tally, scale_kind), domain is None and bool(readings)))
+                signals.append(
+                    RatedSignal(
+                        name, Scale.of(tally, scale_kind), is_auxiliary=domain is None and bool(signals)
+                    )
+                )
                 n_ratings += tally.size
-        return cls(readings, domains, n_ratings)
+        return cls(signals, domains, n_ratings)
 
     @property
-    def target(self) -> Reading:
-        return self.readings[0]
+    def target(self) -> RatedSignal:
+        return self.signals[0]
 
     @property
     def n_items(self) -> int:
@@ -97,24 +101,24 @@ def _tallies(shard: Shard) -> dict[str, tuple[str | None, int, Tally]]:
 
 
 class Observations:
-    """One shard's ratings: those of each reading in turn, by user. It copies no array that it can share."""
+    """One shard's ratings: those of each signal in turn, by user. It copies no array that it can share."""
 
-    def __init__(self, shard: Shard, outline: Outline) -> None:
-        self.outline, self.executor, self.n_users = outline, shard.executor, shard.data.n_users
+    def __init__(self, shard: Shard, schema: Schema) -> None:
+        self.schema, self.executor, self.n_users = schema, shard.executor, shard.data.n_users
         by_signal = {rated.signal: rated for rated in ratings_in(shard.data.interactions)}
-        read = [by_signal[reading.signal] for reading in outline.readings]
+        read = [by_signal[signal.name] for signal in schema.signals]
         starts = offsets(np.array([len(rated.item) for rated in read]))
         self.bounds: list[Offsets] = [rated.indptr + at for rated, at in zip(read, starts, strict=False)]
-        """For each reading, where each user's observations start."""
-        self.marks: list[NDArray[Any]] = [
-            reading.scale.marks(rated.rating) for reading, rated in zip(outline.readings, read, strict=True)
+        """For each signal, where each user's observations start."""
+        self.codes: list[NDArray[Any]] = [
+            signal.scale.codes(rated.rating) for signal, rated in zip(schema.signals, read, strict=True)
         ]
         self.time = read[0].time
         """Of the target's ratings."""
         self.user = _joined([owners(rated.indptr) for rated in read])
         self.item = _joined(
             [
-                rated.item + outline.domains[rated.domain].start if rated.domain is not None else rated.item
+                rated.item + schema.domains[rated.domain].start if rated.domain is not None else rated.item
                 for rated in read
             ]
         )
@@ -123,14 +127,14 @@ class Observations:
             if len(read) == 1
             else _incidence(self.user, self.item, self.n_users)
         )
-        self.by_item = _incidence(self.item, self.user, outline.n_items)
+        self.by_item = _incidence(self.item, self.user, schema.n_items)
 
     def __len__(self) -> int:
         return len(self.user)
 
-    def rows(self, reading: int, users: slice | None = None) -> slice:
+    def rows(self, signal: int, users: slice | None = None) -> slice:
         first, last = (0, self.n_users) if users is None else (users.start, users.stop)
-        return slice(int(self.bounds[reading][first]), int(self.bounds[reading][last]))
+        return slice(int(self.bounds[signal][first]), int(self.bounds[signal][last]))
 
     def activity(self) -> tuple[int, Mask]:
         """How many users have ratings, and which items do."""

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from borrow.arrays import Indices, Offsets, offsets
-from borrow.models.auto.rating.posterior import Posterior, Users, Weights
-from borrow.models.auto.rating.state import RatingState
+from borrow.models.auto.rating.posterior import Posterior, RatingState, Users, Weights
 
 Raters = dict[str, Weights]
-"""By block: what it says of an item that these users touched it. The columns are users."""
+"""The weights of the items' history blocks, whose columns are users."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +27,7 @@ def joined(shared: RatingState, parts: Sequence[RatingPart]) -> RatingState:
         sizes = [len(part.users[n]) for part in parts]
         is_guest = [np.arange(size) >= size - part.n_guests for size, part in zip(sizes, parts, strict=True)]
         order = np.argsort(np.concatenate(is_guest), kind="stable").astype(np.int32)
-        users = parts[0].users[n].followed_by([part.users[n] for part in parts[1:]])
+        users = parts[0].users[n].concat([part.users[n] for part in parts[1:]])
         raters = _stacked([part.raters[n] for part in parts], offsets(np.array(sizes)))
         if len(parts) > 1:
             users, raters = users.take(order), renumbered(raters, np.argsort(order).astype(np.int32))

@@ -1,4 +1,4 @@
-"""What is kept of the sampler: all that predictions, their intervals and a fold-in need."""
+"""The saved state: the posterior means and variances that predictions, intervals and fold-ins need."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,57 +9,60 @@ from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Floats, Indices, Times, check_indices, check_shape, require
 from borrow.data.signals import Signals
-from borrow.models.auto.rating.drift import Drift
-from borrow.models.auto.rating.recipe import history_of, links_of
-from borrow.models.auto.rating.scale import Scale
+from borrow.models.auto.rating.likelihood import Likelihood, Scale
+from borrow.models.auto.rating.side_features import SideFeatures, history_of, links_of
+from borrow.models.auto.rating.time_effects import TimeEffect
+from borrow.models.biases import BiasState
 
 Halves = NDArray[np.float16]
 
-EVERYONE = "everyone"
+INTERCEPT = "everyone"
 """The name of the intercept among the weights."""
-CARE_SHAPE = 8.0
+USER_PRECISION_SHAPE = 8.0
 """Of the Gamma prior, with mean 1, on how much more precise than usual a user's ratings are."""
 
 _PAIRS_AT_ONCE = 1 << 14
-_USERS_FOR_TASTES = 50_000
 
 
 class Rows(NamedTuple):
     """Some of the rows of `Factors`."""
 
     vectors: Halves
-    doubt: Floats
+    uncertainty: Floats
 
     def take(self, chosen: Indices) -> "Rows":
-        return Rows(self.vectors[chosen], self.doubt[chosen])
+        return Rows(self.vectors[chosen], self.uncertainty[chosen])
 
-    def followed_by(self, others: Sequence["Rows"]) -> "Rows":
+    def concat(self, others: Sequence["Rows"]) -> "Rows":
         return Rows(*map(np.concatenate, zip(self, *others, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
 class Users:
-    """What a posterior says of some users."""
+    """Some users' rows, noise and time effects."""
 
     rows: Rows
-    carelessness: Floats
-    drifts: tuple[Drift, ...]
+    user_noise: Floats
+    time_effects: tuple[TimeEffect, ...]
 
     def __len__(self) -> int:
-        return len(self.carelessness)
+        return len(self.user_noise)
 
     def take(self, chosen: Indices) -> "Users":
-        drifts = tuple(drift.take(chosen) for drift in self.drifts)
-        return Users(self.rows.take(chosen), self.carelessness[chosen], drifts)
+        time_effects = tuple(effect.take(chosen) for effect in self.time_effects)
+        return Users(
+            rows=self.rows.take(chosen), user_noise=self.user_noise[chosen], time_effects=time_effects
+        )
 
-    def followed_by(self, others: Sequence["Users"]) -> "Users":
+    def concat(self, others: Sequence["Users"]) -> "Users":
         if not others:
             return self
         return Users(
-            self.rows.followed_by([each.rows for each in others]),
-            np.concatenate([each.carelessness for each in (self, *others)]),
-            tuple(
-                drift.followed_by([each.drifts[n] for each in others]) for n, drift in enumerate(self.drifts)
+            rows=self.rows.concat([each.rows for each in others]),
+            user_noise=np.concatenate([each.user_noise for each in (self, *others)]),
+            time_effects=tuple(
+                effect.concat([each.time_effects[n] for each in others])
+                for n, effect in enumerate(self.time_effects)
             ),
         )
 
@@ -71,7 +74,7 @@ class Weights:
     columns: Indices
     values: Halves
     penalty: float
-    """The larger, the less the block was found to say."""
+    """The larger, the more the block is shrunk."""
 
     def renumbered(self, new_column: Indices) -> "Weights":
         """With `new_column[c]` in place of each column `c`, and without those that become `NONE`."""
@@ -89,11 +92,11 @@ class Imputation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """The users, or one domain's items. The last row stands for one never seen, so `NONE` finds it."""
+    """The users, or one domain's items. The last row is for an unknown one, so `NONE` finds it."""
 
     vectors: Halves
-    doubt: Floats
-    """The variance that each row's uncertainty adds to an opinion."""
+    uncertainty: Floats
+    """The posterior variance that each row adds to a score."""
     weights: dict[str, Weights]
     """By block of features. A row's prior mean is the sum over them."""
     covariance: Floats
@@ -107,22 +110,24 @@ class Factors:
 
     @property
     def rows(self) -> Rows:
-        """The stranger's included."""
-        return Rows(self.vectors, self.doubt)
+        """The unknown row included."""
+        return Rows(self.vectors, self.uncertainty)
 
     def with_rows(self, rows: Rows) -> "Factors":
-        """These rows in place of all but the stranger's."""
-        vectors, doubt = rows.followed_by([Rows(self.vectors[-1:], self.doubt[-1:])])
-        return replace(self, vectors=vectors, doubt=doubt)
+        """These rows in place of all but the unknown one."""
+        vectors, uncertainty = rows.concat([Rows(self.vectors[-1:], self.uncertainty[-1:])])
+        return replace(self, vectors=vectors, uncertainty=uncertainty)
 
     def check(self, n_rows: int, rank: int) -> None:
         check_shape(self.vectors, n_rows + 1, rank)
-        check_shape(self.doubt, n_rows + 1)
+        check_shape(self.uncertainty, n_rows + 1)
         check_shape(self.covariance, rank, rank)
-        require(EVERYONE in self.weights and self.weights[EVERYONE].columns.size == 1, "a prior has no mean")
+        require(
+            INTERCEPT in self.weights and self.weights[INTERCEPT].columns.size == 1, "a prior has no mean"
+        )
         numbers: tuple[NDArray[np.floating], ...] = (
             self.vectors,
-            self.doubt,
+            self.uncertainty,
             self.covariance,
             *(each.values for each in self.weights.values()),
             *(np.append(*each) for each in self.imputed.values()),
@@ -138,16 +143,6 @@ class Factors:
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
-    """A signal's opinion is `shift + slope·(user·item)`, plus noise of variance `noise` for a usual user."""
-
-    scale: Scale
-    noise: float
-    slope: float
-    shift: float
-
-
-@dataclass(frozen=True, eq=False)
 class Posterior:
     users: Factors
     items: Factors
@@ -155,9 +150,9 @@ class Posterior:
     likelihoods: dict[str, Likelihood]
     """By signal."""
     target: str
-    carelessness: Floats
-    """Each user's noise variance over the usual one, and last a stranger's."""
-    drifts: tuple[Drift, ...]
+    user_noise: Floats
+    """Each user's noise variance over the typical one, and last an unknown user's."""
+    time_effects: tuple[TimeEffect, ...]
     sweeps: int
 
     @property
@@ -177,7 +172,7 @@ class Posterior:
         names, sides = [history_of(signal) for signal in signals], self.item_sides.values()
         return {name: side.weights[name] for side in sides for name in names if name in side.weights}
 
-    def friends(self, signals: Collection[str]) -> dict[str, Weights]:
+    def link_weights(self, signals: Collection[str]) -> dict[str, Weights]:
         """The blocks that describe users by their links in these signals. Their columns are users too."""
         return {
             name: self.users.weights[name] for name in map(links_of, signals) if name in self.users.weights
@@ -185,47 +180,42 @@ class Posterior:
 
     @property
     def everyone(self) -> Users:
-        """In which `NONE` finds the stranger."""
-        return Users(self.users.rows, self.carelessness, tuple(each for each in self.drifts if each.of_users))
+        """In which `NONE` finds the unknown user."""
+        return Users(
+            self.users.rows, self.user_noise, tuple(each for each in self.time_effects if each.of_users)
+        )
 
     def with_users(self, users: Users) -> "Posterior":
-        """These users in place of all but the stranger."""
-        theirs = iter(users.drifts)
+        """These users in place of all but the unknown one."""
+        theirs = iter(users.time_effects)
         return replace(
             self,
             users=self.users.with_rows(users.rows),
-            carelessness=np.concatenate([users.carelessness, self.carelessness[-1:]]),
-            drifts=tuple(next(theirs) if drift.of_users else drift for drift in self.drifts),
+            user_noise=np.concatenate([users.user_noise, self.user_noise[-1:]]),
+            time_effects=tuple(next(theirs) if effect.of_users else effect for effect in self.time_effects),
         )
 
-    def opinions(self, user: Indices, item: Indices, time: Times | None) -> tuple[Floats, Floats, Floats]:
-        """Each pair's mean opinion, and the variances of the doubt about it and of the noise on it."""
+    def scores(self, user: Indices, item: Indices, time: Times | None) -> tuple[Floats, Floats, Floats]:
+        """Each pair's latent score: its mean, its posterior variance and its noise variance."""
         mean = np.empty(len(user), np.float32)
         for start in range(0, len(user), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
             left, right = self.users.vectors[user[part]], self.items.vectors[item[part]]
             mean[part] = np.einsum("ij,ij->i", left.astype(np.float32), right.astype(np.float32))
-        doubt = self.users.doubt[user] + self.items.doubt[item]
-        noise = self.likelihoods[self.target].noise * self.carelessness[user]
-        for drift in self.drifts:
+        uncertainty = self.users.uncertainty[user] + self.items.uncertainty[item]
+        noise = self.likelihoods[self.target].noise * self.user_noise[user]
+        for effect in self.time_effects:
             offset, variance = (
-                (0, drift.variance) if time is None else drift.at(user if drift.of_users else item, time)
+                (0, effect.variance) if time is None else effect.at(user if effect.of_users else item, time)
             )
             mean += offset
             noise += variance
-        return mean, doubt, noise
+        return mean, uncertainty, noise
 
     def ratings(self, user: Indices, item: Indices, time: Times | None) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each pair's rating."""
-        mean, doubt, noise = self.opinions(user, item, time)
-        return self.scale.moments(mean, doubt + noise)
-
-    def tastes(self) -> Floats:
-        """Rows whose products are the covariances over users of opinions, less each user's mean one."""
-        users = self.users.vectors[:: max(1, len(self.users.vectors) // _USERS_FOR_TASTES)].astype(np.float64)
-        items = self.items.vectors[:-1].astype(np.float32)
-        spread = root(np.atleast_2d(np.cov(users.T, bias=True))).astype(np.float32)
-        return np.asarray((items - items.mean(axis=0, dtype=np.float64).astype(np.float32)) @ spread.T)
+        mean, uncertainty, noise = self.scores(user, item, time)
+        return self.scale.moments(mean, uncertainty + noise)
 
     def check(self, data: Signals) -> None:
         require(
@@ -249,14 +239,44 @@ class Posterior:
             likelihood.scale.check()
         rated = {data.interactions[name].domain for name in self.likelihoods}
         require(rated == set(self.item_sides), "a domain has no ratings")
-        for block in (*self.raters(data.interactions).values(), *self.friends(data.links).values()):
+        for block in (*self.raters(data.interactions).values(), *self.link_weights(data.links).values()):
             check_indices(block.columns, data.n_users)
-        check_shape(self.carelessness, data.n_users + 1)
-        for drift in self.drifts:
-            drift.check(data.n_users, data.n_items)
+        check_shape(self.user_noise, data.n_users + 1)
+        for effect in self.time_effects:
+            effect.check(data.n_users, data.n_items)
 
 
 def root(square: NDArray[np.floating]) -> NDArray[np.float64]:
     """`R` such that `RᵀR` is a positive semi-definite matrix. Its rows are orthogonal, the longest last."""
     values, vectors = np.linalg.eigh(square.astype(np.float64))
     return np.asarray((vectors * np.sqrt(np.maximum(values, 0))).T)
+
+
+@dataclass(frozen=True, eq=False)
+class RatingState:
+    baseline: BiasState
+    posteriors: tuple[Posterior, ...]
+    """Empty where the baseline answers: it did better on held-out ratings, or every rating is the same."""
+    shares: tuple[float, ...]
+    """Each posterior's share of a prediction."""
+    interval_scale: float
+    """Predictive standard deviations from a prediction to the ends of its interval."""
+    held_out_users: int
+    held_out_rmse: tuple[float, ...]
+    """The model's and the baseline's; empty if there were too few ratings to hold any out."""
+    side_features: SideFeatures | None = None
+    """`None` where the baseline answers."""
+
+    def check(self, data: Signals) -> None:
+        self.baseline.check(data)
+        require(len(self.shares) == len(self.posteriors), "a posterior has no share")
+        require(all(share > 0 for share in self.shares), "a posterior's share is not positive")
+        require(len(self.held_out_rmse) in (0, 2), "the validation scores are incomplete")
+        require(
+            len({frozenset(each.domains) for each in self.posteriors}) < 2, "posteriors differ in domains"
+        )
+        for posterior in self.posteriors:
+            posterior.check(data)
+        require(self.side_features is not None or not self.posteriors, "the side features are missing")
+        if self.side_features is not None:
+            self.side_features.check()

@@ -1,4 +1,4 @@
-"""What a user may set, and what is chosen for them."""
+"""The rating model's settings, and the budget of each effort."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
@@ -11,14 +11,14 @@ from borrow.models.settings import Search, Settings
 _MOST_FOR_FULL_LENGTH = 2_000_000
 _SHORTENING = 0.45
 _LEAST_SHARE = 0.17
-_LEAST_WARM_UP = 10
+_LEAST_BURN_IN = 10
 _LEAST_WINDOW = 3
-_FEWEST_FOR_SHORT_WARM_UP = 30
+_FEWEST_FOR_SHORT_BURN_IN = 30
 
 
 class RatingSettings(Settings):
     rating_factors: Annotated[int | None, Field(ge=1, le=256), Search(4, 96, log=True)] = None
-    """Dimensions of taste in the rating model. Chosen from the size of the data if not set."""
+    """Latent factors of the rating model. Chosen from the size of the data if not set."""
     rating_sweeps: Annotated[int | None, Field(ge=1), Search(50, 800, log=True)] = None
     """Gibbs sweeps to average over. If not set, sampling stops once the predictions have settled."""
     rating_scale: Literal["auto", "ordinal", "linear"] = "auto"
@@ -31,13 +31,13 @@ class RatingSettings(Settings):
 class Budget:
     """What an effort may spend."""
 
-    widest: int
+    most_factors: int
     """The most factors and user offsets together."""
-    warm_up: int
+    burn_in: int
     """Sweeps that are thrown away."""
     window: int
     """Sweeps whose factors are averaged as they are."""
-    trial_windows: int
+    validation_windows: int
     """Windows that are scored on the held-out ratings."""
     most_windows: int
     tolerance: float
@@ -50,24 +50,24 @@ class Budget:
     @property
     def before_rejoining(self) -> int:
         """The sweeps that run without the held-out ratings."""
-        return self.warm_up + self.trial_windows * self.window
+        return self.burn_in + self.validation_windows * self.window
 
     def for_size(self, n_ratings: int, n_rated: int) -> "Budget":
         """The more ratings a sweep sees, the less its draws stray, and the fewer sweeps it takes.
 
         Where the `n_rated` users and items have few ratings each, variances settle slowly at any size, so the
-        warm-up stays whole.
+        burn-in stays whole.
         """
         if n_ratings <= _MOST_FOR_FULL_LENGTH:
             return self
         share = max(_LEAST_SHARE, (_MOST_FOR_FULL_LENGTH / n_ratings) ** _SHORTENING)
         window = max(_LEAST_WINDOW, round(self.window * share**0.5))
-        early_share = share if n_ratings >= _FEWEST_FOR_SHORT_WARM_UP * n_rated else 1
+        early_share = share if n_ratings >= _FEWEST_FOR_SHORT_BURN_IN * n_rated else 1
         return replace(
             self,
-            warm_up=min(self.warm_up, max(_LEAST_WARM_UP, round(self.warm_up * early_share))),
+            burn_in=min(self.burn_in, max(_LEAST_BURN_IN, round(self.burn_in * early_share))),
             window=window,
-            trial_windows=max(1, round(self.trial_windows * self.window * early_share / window)),
+            validation_windows=max(1, round(self.validation_windows * self.window * early_share / window)),
             most_windows=max(2, round(self.most_windows * self.window * share / window)),
             short=True,
         )
@@ -75,22 +75,28 @@ class Budget:
 
 BUDGETS: dict[Effort, Budget] = {
     "quick": Budget(
-        widest=16, warm_up=5, window=3, trial_windows=1, most_windows=2, tolerance=0.02, most_to_blend=0
+        most_factors=16,
+        burn_in=5,
+        window=3,
+        validation_windows=1,
+        most_windows=2,
+        tolerance=0.02,
+        most_to_blend=0,
     ),
     "normal": Budget(
-        widest=32,
-        warm_up=20,
+        most_factors=32,
+        burn_in=20,
         window=10,
-        trial_windows=2,
+        validation_windows=2,
         most_windows=16,
         tolerance=0.001,
         most_to_blend=300_000,
     ),
     "best": Budget(
-        widest=64,
-        warm_up=50,
+        most_factors=64,
+        burn_in=50,
         window=10,
-        trial_windows=5,
+        validation_windows=5,
         most_windows=80,
         tolerance=0.0003,
         most_to_blend=300_000,

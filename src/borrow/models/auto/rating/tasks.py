@@ -1,4 +1,4 @@
-"""Spreading a sweep: over threads in tasks whose bounds depend on the data alone, and over shards."""
+"""Parallel work: tasks for threads, whose bounds depend on the data alone, and sums over shards."""
 
 from collections.abc import Callable, Iterable
 from functools import reduce

@@ -1,4 +1,4 @@
-"""Time effects: each user's mood and each item's reputation wander, and return to where they were."""
+"""Time effects: mean-reverting offsets of each user and each item, and their values at any time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,12 +22,12 @@ from borrow.arrays import (
 
 _TICKS_IN_A_TIMESCALE = 4
 _LAST_TICK = 2**31 - 1
-_MEMORY = np.r_[np.exp(-np.arange(20 * _TICKS_IN_A_TIMESCALE) / _TICKS_IN_A_TIMESCALE), 0]
+_CORRELATION = np.r_[np.exp(-np.arange(20 * _TICKS_IN_A_TIMESCALE) / _TICKS_IN_A_TIMESCALE), 0]
 """By distance in ticks. Tiny correlations are zero: subnormal numbers are slow."""
 
 
 @dataclass(frozen=True, eq=False)
-class Drift:
+class TimeEffect:
     """The mean of one Ornstein-Uhlenbeck path for each user or item, at the ticks that have ratings."""
 
     of_users: bool
@@ -39,7 +39,7 @@ class Drift:
     values: NDArray[np.float16]
 
     @classmethod
-    def empty(cls, of_users: bool, origin: int, timescale: int, variance: float) -> "Drift":
+    def empty(cls, of_users: bool, origin: int, timescale: int, variance: float) -> "TimeEffect":
         nothing = (np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float16))
         return cls(of_users, origin, timescale, variance, *nothing)
 
@@ -47,18 +47,18 @@ class Drift:
         """One number for the knot of each rating, ascending by owner and then by time."""
         return _keys(owner, self._ticks(time).clip(0, _LAST_TICK))
 
-    def through(self, keys: Offsets, n_owners: int, values: Floats) -> "Drift":
+    def through(self, keys: Offsets, n_owners: int, values: Floats) -> "TimeEffect":
         """Other paths of the same kind, with `values` at the knots that have these ascending `keys`."""
         indptr = np.searchsorted(keys, np.arange(n_owners + 1) << 32).astype(np.int64)
         ticks = (keys & _LAST_TICK).astype(np.int32)
         return replace(self, indptr=indptr, ticks=ticks, values=values.astype(np.float16))
 
-    def take(self, chosen: Indices) -> "Drift":
+    def take(self, chosen: Indices) -> "TimeEffect":
         """The paths of some owners. `NONE` has no knots."""
         indptr, knots = gather(self.indptr, chosen)
         return replace(self, indptr=indptr, ticks=self.ticks[knots], values=self.values[knots])
 
-    def followed_by(self, others: Sequence["Drift"]) -> "Drift":
+    def concat(self, others: Sequence["TimeEffect"]) -> "TimeEffect":
         parts = [self, *others]
         return replace(
             self,
@@ -75,7 +75,7 @@ class Drift:
         after = self._keys.searchsorted(_keys(owner, tick.clip(-1, _LAST_TICK)), side="right")
         place = after - np.array([[1], [0]])
         own = (owner >= 0) & (place >= self.indptr[owner]) & (place < self.indptr[owner + 1])
-        a, b = own * memory(np.abs(tick - self.ticks.take(place, mode="clip")))
+        a, b = own * correlation(np.abs(tick - self.ticks.take(place, mode="clip")))
         before, behind = self.values.take(place, mode="clip")
         both = 1 - (a * b) ** 2
         mean = (a * (1 - b**2) * before + b * (1 - a**2) * behind) / both
@@ -96,15 +96,15 @@ class Drift:
         check_offsets(self.indptr, n_users if self.of_users else n_items, len(self.ticks))
 
 
-def memory(ticks: Times) -> NDArray[np.float64]:
+def correlation(ticks: Times) -> NDArray[np.float64]:
     """The correlation of a path's values that are so far apart."""
-    return np.asarray(_MEMORY.take(ticks, mode="clip"))
+    return np.asarray(_CORRELATION.take(ticks, mode="clip"))
 
 
-def memories(keys: Offsets) -> Floats:
+def correlations(keys: Offsets) -> Floats:
     """Of each knot with the one before. Keys of different owners lie so far apart that none is left."""
     found = np.zeros(len(keys), np.float32)
-    found[1:] = memory(keys[1:] - keys[:-1])
+    found[1:] = correlation(keys[1:] - keys[:-1])
     return found
 
 

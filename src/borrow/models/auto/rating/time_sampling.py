@@ -9,13 +9,13 @@ from borrow.arrays import Floats, Offsets
 from borrow.durations import DAY
 from borrow.execution import blocks
 from borrow.kernels.drift import filter_paths, smooth_paths
-from borrow.models.auto.rating.drift import Drift, memories
-from borrow.models.auto.rating.opinions import Opinions
+from borrow.models.auto.rating.latent_scores import LatentScores
 from borrow.models.auto.rating.tasks import balanced, total
-from borrow.shards import Shards, each, local
+from borrow.models.auto.rating.time_effects import TimeEffect, correlations
+from borrow.shards import Held, Shards, each, local
 
 _TIMESCALES = [(True, 120), (True, DAY), (True, 180 * DAY), (False, 180 * DAY)]
-"""Whether it is the users' offset that wanders, and the seconds in which it forgets all but 1/e of itself."""
+"""Whether the effect is the users', and the seconds over which its correlation falls to 1/e."""
 
 _FIRST_VARIANCE = 0.01
 _RATINGS_IN_A_TASK = 1 << 16
@@ -24,45 +24,45 @@ _RATINGS_IN_A_TASK = 1 << 16
 class Knots:
     """On a shard: the knot of each of the target's ratings."""
 
-    def __init__(self, opinions: Opinions, kind: Drift) -> None:
-        self.opinions = opinions
-        seen, time = opinions.seen, opinions.seen.time
+    def __init__(self, scores: LatentScores, kind: TimeEffect) -> None:
+        self.scores = scores
+        observed, time = scores.observed, scores.observed.time
         assert time is not None
-        indptr = seen.bounds[0] if kind.of_users else seen.by_item.indptr
+        indptr = observed.bounds[0] if kind.of_users else observed.by_item.indptr
 
         def knots_of(owners: slice) -> tuple[Offsets, Offsets, Offsets]:
             rows = np.arange(indptr[owners.start], indptr[owners.stop])
             if not kind.of_users:
-                rows = seen.by_item.observation[rows]
+                rows = observed.by_item.observation[rows]
                 rows = rows[rows < len(time)]
-            owner = seen.user if kind.of_users else seen.item
+            owner = observed.user if kind.of_users else observed.item
             return rows, *np.unique(kind.keys(owner[rows], time[rows]), return_inverse=True)
 
         self.knot, self.size = np.empty(len(time), np.int32), 0
         self._keys = [np.empty(0, np.int64)]
-        for rows, keys, knot in seen.executor.map(knots_of, balanced(indptr, _RATINGS_IN_A_TASK)):
+        for rows, keys, knot in observed.executor.map(knots_of, balanced(indptr, _RATINGS_IN_A_TASK)):
             self.knot[rows] = knot + self.size
             self.size += len(keys)
             self._keys.append(keys)
 
-    def give_up_keys(self) -> Offsets:
+    def pop_keys(self) -> Offsets:
         keys, self._keys = np.concatenate(self._keys), []
         return keys
 
     def sums(self, precision: float) -> Floats:
-        return self.opinions.at_knots(self.knot, self.size, precision)
+        return self.scores.at_knots(self.knot, self.size, precision)
 
     def move(self, change: Floats) -> float:
-        return self.opinions.move_paths(self.knot, change)
+        return self.scores.move_paths(self.knot, change)
 
 
 class Paths:
     """The values at some knots in the current sweep, and their sum over the sweeps."""
 
-    def __init__(self, kind: Drift, keys: Offsets, n_owners: int, rng: np.random.Generator) -> None:
+    def __init__(self, kind: TimeEffect, keys: Offsets, n_owners: int, rng: np.random.Generator) -> None:
         self._centres = self._values = np.zeros(len(keys), np.float32)
         self._shape = kind.through(keys, n_owners, self._values)
-        self._memory, self._rng = memories(keys), rng
+        self._correlation, self._rng = correlations(keys), rng
         self.restart(0)
 
     def observe(self, sums: Floats) -> None:
@@ -77,8 +77,8 @@ class Paths:
         return self._filtered[proposal][0] - self._filtered[variance][0]
 
     def _filter(self, variance: float) -> tuple[float, Floats]:
-        filtered = np.empty((2, len(self._memory)), np.float32)
-        return filter_paths(self._memory, self._weights, self._pulls, variance, filtered), filtered
+        filtered = np.empty((2, len(self._correlation)), np.float32)
+        return filter_paths(self._correlation, self._weights, self._pulls, variance, filtered), filtered
 
     def draw(self, variance: float, sweep: int) -> Floats:
         """Return each knot's change."""
@@ -87,7 +87,7 @@ class Paths:
         self._sum, self._since = self._sum_until(sweep), sweep
         self._centres = np.empty_like(self._values)
         values = self._rng.standard_normal(len(self._values), np.float32)
-        smooth_paths(self._memory, filtered, variance, self._centres, values)
+        smooth_paths(self._correlation, filtered, variance, self._centres, values)
         values += self._centres
         change, self._values = values - self._values, values
         return change
@@ -95,7 +95,7 @@ class Paths:
     def restart(self, sweep: int) -> None:
         self._sum, self._start, self._since = np.zeros_like(self._values), sweep, sweep
 
-    def mean(self, variance: float, sweep: int) -> Drift:
+    def mean(self, variance: float, sweep: int) -> TimeEffect:
         values = self._sum_until(sweep) / (sweep - self._start)
         return replace(self._shape, variance=variance, values=values.astype(np.float16))
 
@@ -103,12 +103,14 @@ class Paths:
         return self._sum + self._centres * np.float32(sweep - self._since)
 
 
-class Wandering(ABC):
-    """One kind of path, and its variance."""
+class PathSampler(ABC):
+    """Samples one time effect: its paths and their variance."""
 
-    def __init__(self, kind: Drift, opinions: Shards[Opinions], rng: np.random.Generator) -> None:
+    paths: Shards[Paths]
+
+    def __init__(self, kind: TimeEffect, scores: Shards[LatentScores], rng: np.random.Generator) -> None:
         self.kind, self._rng = kind, rng
-        self._knots = opinions.derive(Knots, kind)
+        self._knots = scores.derive(Knots, kind)
 
     def draw(self, precision: float, sweep: int, proposals: int) -> float:
         """Draw the variance by Metropolis steps, then the paths. Return the target's new squared errors."""
@@ -120,29 +122,25 @@ class Wandering(ABC):
 
     @abstractmethod
     def _gain(self, precision: float | None, proposal: float) -> float:
-        """With a `precision`, look at the residuals anew."""
+        """With a `precision`, read the residuals again."""
 
     @abstractmethod
     def _move(self, sweep: int) -> float: ...
 
-    @abstractmethod
-    def restart(self, sweep: int) -> None:
-        """Average from this sweep on."""
-
-    @abstractmethod
-    def mean(self, sweep: int) -> Drift:
-        """Without the users' knots."""
+    def shared_mean(self, sweep: int) -> TimeEffect:
+        """Without the users' knots, which stay on their shards."""
+        return self.kind if self.kind.of_users else self.paths.map(Paths.mean, self.kind.variance, sweep)[0]
 
 
-class Moods(Wandering):
+class UserPaths(PathSampler):
     def __init__(
         self,
-        kind: Drift,
-        opinions: Shards[Opinions],
+        kind: TimeEffect,
+        scores: Shards[LatentScores],
         rng: np.random.Generator,
         streams: Shards[np.random.Generator],
     ) -> None:
-        super().__init__(kind, opinions, rng)
+        super().__init__(kind, scores, rng)
         self.paths = self._knots.derive(_users_paths, kind, local(streams))
 
     def _gain(self, precision: float | None, proposal: float) -> float:
@@ -151,15 +149,9 @@ class Moods(Wandering):
     def _move(self, sweep: int) -> float:
         return sum(self._knots.map(_move_users, local(self.paths), self.kind.variance, sweep))
 
-    def restart(self, sweep: int) -> None:
-        self.paths.map(Paths.restart, sweep)
 
-    def mean(self, sweep: int) -> Drift:
-        return self.kind
-
-
-def _users_paths(knots: Knots, kind: Drift, rng: np.random.Generator) -> Paths:
-    return Paths(kind, knots.give_up_keys(), knots.opinions.seen.n_users, rng)
+def _users_paths(knots: Knots, kind: TimeEffect, rng: np.random.Generator) -> Paths:
+    return Paths(kind, knots.pop_keys(), knots.scores.observed.n_users, rng)
 
 
 def _users_gain(
@@ -174,16 +166,17 @@ def _move_users(knots: Knots, paths: Paths, variance: float, sweep: int) -> floa
     return knots.move(paths.draw(variance, sweep))
 
 
-class Fashions(Wandering):
+class ItemPaths(PathSampler):
     def __init__(
-        self, kind: Drift, opinions: Shards[Opinions], rng: np.random.Generator, n_items: int
+        self, kind: TimeEffect, scores: Shards[LatentScores], rng: np.random.Generator, n_items: int
     ) -> None:
-        super().__init__(kind, opinions, rng)
-        found = self._knots.map(Knots.give_up_keys)
+        super().__init__(kind, scores, rng)
+        found = self._knots.map(Knots.pop_keys)
         keys = np.sort(np.concatenate(found))  # np.unique would hash, which is many times slower
         keys = keys[np.diff(keys, prepend=-1) > 0]
         self._knots.map(_renumber, each([keys.searchsorted(own) for own in found]), len(keys))
         self._paths = Paths(kind, keys, n_items, rng)
+        self.paths = Held([self._paths])
 
     def _gain(self, precision: float | None, proposal: float) -> float:
         if precision is not None:
@@ -193,44 +186,38 @@ class Fashions(Wandering):
     def _move(self, sweep: int) -> float:
         return sum(self._knots.map(Knots.move, self._paths.draw(self.kind.variance, sweep)))
 
-    def restart(self, sweep: int) -> None:
-        self._paths.restart(sweep)
-
-    def mean(self, sweep: int) -> Drift:
-        return self._paths.mean(self.kind.variance, sweep)
-
 
 def _renumber(knots: Knots, places: Offsets, size: int) -> None:
     if size > knots.size:
         knots.knot, knots.size = places.astype(np.int32)[knots.knot], size
 
 
-def wanderings(
-    opinions: Shards[Opinions],
+def path_samplers(
+    scores: Shards[LatentScores],
     n_items: int,
-    thrifty: bool,
+    short: bool,
     rng: np.random.Generator,
     streams: Shards[np.random.Generator],
-) -> list[Wandering]:
-    """If `thrifty`, ratings that have only a date go without the paths that forget within one."""
-    found = [clock for clock in opinions.map(_clock) if clock is not None]
+) -> list[PathSampler]:
+    """If `short`, ratings that have only a date go without the effects that are shorter than a day."""
+    found = [clock for clock in scores.map(_clock) if clock is not None]
     if not found:
         return []
     origin, dates_only = min(first for first, _ in found), all(dated for _, dated in found)
     kinds = [
-        Drift.empty(of_users, origin, timescale, _FIRST_VARIANCE)
+        TimeEffect.empty(of_users, origin, timescale, _FIRST_VARIANCE)
         for of_users, timescale in _TIMESCALES
-        if not (thrifty and dates_only and timescale < DAY)
+        if not (short and dates_only and timescale < DAY)
     ]
     return [
-        Moods(kind, opinions, rng, streams) if kind.of_users else Fashions(kind, opinions, rng, n_items)
+        UserPaths(kind, scores, rng, streams) if kind.of_users else ItemPaths(kind, scores, rng, n_items)
         for kind in kinds
     ]
 
 
-def _clock(opinions: Opinions) -> tuple[int, bool] | None:
+def _clock(scores: LatentScores) -> tuple[int, bool] | None:
     """The first time, and whether all are whole days from it."""
-    time = opinions.seen.time
+    time = scores.observed.time
     if time is None or not len(time):
         return None
     first = int(time.min())

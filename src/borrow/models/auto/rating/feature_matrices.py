@@ -1,6 +1,6 @@
-"""What the priors are told about each user and item: named matrices with one row for each.
+"""The side features of the training users and items, as named sparse matrices.
 
-Users' rows stay on their shard. What describes the items comes to the driver, as a bounded sample.
+Users' rows stay on their shard. The items' features come to the driver, as a bounded sample.
 """
 
 from collections.abc import Iterable
@@ -17,17 +17,24 @@ from borrow.features.encoders import REVIEWS, Encoders, fitted_attributes
 from borrow.features.samples import MOST_USERS, sample_users, user_encoders
 from borrow.features.topics import Topics, Writings
 from borrow.kernels.ratings import count_by, first_few
-from borrow.models.auto.rating.recipe import CATALOGUE, Recipe, history_of, name_of, touched, unit_rows
+from borrow.models.auto.rating.side_features import (
+    CATALOGUE,
+    SideFeatures,
+    history_of,
+    history_rows,
+    named,
+    unit_rows,
+)
 from borrow.models.held_out_ratings import HeldOut
 from borrow.models.sharding import Shard
 from borrow.shards import Shards, each, local
 
-Description = dict[str, csr_array]
+Matrices = dict[str, csr_array]
 
 _USER_TOPICS = 32
 _ITEM_TOPICS = 16
 _MOST_FOR_WHOLE_HISTORIES = 25_000_000
-_MOST_TOUCHED = 64
+_HISTORY_LIMIT = 64
 # These bound what travels: of each signal, or for the topics, from all shards together.
 _MOST_RATERS = 2_000_000
 _MOST_REVIEWS = 300_000
@@ -35,34 +42,43 @@ _MOST_WORD_COUNTS = 12_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Descriptions:
-    users: Shards[Description]
-    items: dict[str | None, Description]
+class FeatureMatrices:
+    users: Shards[Matrices]
+    items: dict[str | None, Matrices]
     """By domain; the catalogue is `None`. A history's columns number the users of every shard in turn."""
-    recipe: Recipe
+    side_features: SideFeatures
 
     @classmethod
     def of(cls, shards: Shards[Shard], held: Shards[HeldOut], domains: Iterable[str | None]) -> Self:
         """Without the held-out ratings and their reviews, and only for the items of these `domains`."""
-        sizes, found = shards.map(_count_pairs), shards.map(_given_of_items, each(range(len(shards))))
+        sizes, found = shards.map(_count_pairs), shards.map(_item_attributes, each(range(len(shards))))
         assert found[0] is not None
         item_encoders, given = found[0]
-        items: dict[str | None, Description] = {domain: {} for domain in domains} | {None: given}
+        items: dict[str | None, Matrices] = {domain: {} for domain in domains} | {None: given}
         encoders = user_encoders(shards.map(_sample, MOST_USERS // len(shards)))
-        users = shards.derive(_given_of_users, encoders)
+        users = shards.derive(_user_attributes, encoders)
         user_topics, item_topics = _add_topics(shards.derive(_reviewed, local(held)), users, items)
-        most_touched = (
-            _MOST_TOUCHED if sum(sum(own.values()) for own in sizes) > _MOST_FOR_WHOLE_HISTORIES else None
+        history_limit = (
+            _HISTORY_LIMIT if sum(sum(own.values()) for own in sizes) > _MOST_FOR_WHOLE_HISTORIES else None
         )
-        described = cls(users, items, Recipe(encoders, item_encoders, user_topics, item_topics, most_touched))
+        side_features = SideFeatures(
+            users=encoders,
+            items=item_encoders,
+            user_topics=user_topics,
+            item_topics=item_topics,
+            history_limit=history_limit,
+        )
+        matrices = cls(users, items, side_features)
         for signal in sizes[0]:
-            described = described.with_history(shards, signal, held)
-        return described
+            matrices = matrices.with_history(shards, signal, held)
+        return matrices
 
     def with_history(self, shards: Shards[Shard], signal: str, held: Shards[HeldOut] | None = None) -> Self:
-        """Describe users by what they rated or touched in a signal, and items by who did."""
+        """With a block for a signal: each user's items in it, and each item's users."""
         hidden = None if held is None else local(held)
-        users = shards.derive(_with_touched, local(self.users), signal, self.recipe.most_touched, hidden)
+        users = shards.derive(
+            _with_history, local(self.users), signal, self.side_features.history_limit, hidden
+        )
         domain, n_items = shards.map(_catalogue_of, signal)[0]
         if domain not in self.items:
             return replace(self, users=users)
@@ -90,37 +106,37 @@ def _sample(shard: Shard, most: int) -> Signals:
     return sample_users(shard.data, most, reviews=False)
 
 
-def _named(blocks: Iterable[Block]) -> Description:
-    return {name_of(block): block.to_scipy() for block in blocks}
+def _matrices(blocks: Iterable[Block]) -> Matrices:
+    return {name: block.to_scipy() for name, block in named(blocks).items()}
 
 
-def _given_of_items(shard: Shard, place: int) -> tuple[Encoders, Description] | None:
+def _item_attributes(shard: Shard, place: int) -> tuple[Encoders, Matrices] | None:
     """Every shard has all that is given about the items, so only the first answers."""
     if place:
         return None
     fitted = list(fitted_attributes(shard.data, "item"))
     blocks = [block for _, block in fitted] + link_blocks(shard.data, "item")
-    return Encoders("item", tuple(encoder for encoder, _ in fitted), ()), _named(blocks)
+    return Encoders("item", tuple(encoder for encoder, _ in fitted), ()), _matrices(blocks)
 
 
-def _given_of_users(shard: Shard, encoders: Encoders) -> Description:
+def _user_attributes(shard: Shard, encoders: Encoders) -> Matrices:
     data = shard.data
-    return _named(encoders.attribute_blocks(data.attributes, data.n_users) + link_blocks(data, "user"))
+    return _matrices(encoders.attribute_blocks(data.attributes, data.n_users) + link_blocks(data, "user"))
 
 
 def _hidden(shard: Shard, signal: str, held: HeldOut | None) -> Mask | None:
     return held.pairs if held is not None and signal == shard.data.target_name else None
 
 
-def _with_touched(
-    shard: Shard, description: Description, signal: str, most: int | None, held: HeldOut | None
-) -> Description:
+def _with_history(
+    shard: Shard, features: Matrices, signal: str, most: int | None, held: HeldOut | None
+) -> Matrices:
     rows = shard.data.interactions[signal]
-    history = touched(rows.pairs, most, _hidden(shard, signal, held))
+    history = history_rows(rows.pairs, most, _hidden(shard, signal, held))
     # With offsets of the same type as the indices, SciPy leaves the indices as narrow as they are.
     narrow = history.indptr.astype(np.int32) if len(history.indices) < 2**31 else history.indptr
     matrix = csr_array((history.values, history.indices, narrow), (rows.n_users, rows.n_items))
-    return description | {history_of(signal): matrix}
+    return features | {history_of(signal): matrix}
 
 
 def _raters(shard: Shard, signal: str, share: float, held: HeldOut | None) -> tuple[int, Offsets, Indices]:
@@ -149,9 +165,7 @@ def _reviewed(shard: Shard, held: HeldOut) -> dict[str, Interactions]:
 
 
 def _add_topics(
-    reviewed: Shards[dict[str, Interactions]],
-    users: Shards[Description],
-    items: dict[str | None, Description],
+    reviewed: Shards[dict[str, Interactions]], users: Shards[Matrices], items: dict[str | None, Matrices]
 ) -> tuple[Topics | None, dict[str, Topics]]:
     if not (domains := reviewed.map(_domains)[0]):
         return None, {}
@@ -170,8 +184,8 @@ def _domains(signals: dict[str, Interactions]) -> list[str | None]:
     return [rows.domain for rows in signals.values()]
 
 
-def _add_user_topics(written: Writings, description: Description, topics: Topics) -> None:
-    description[REVIEWS] = csr_array(topics.encode(written))
+def _add_user_topics(written: Writings, features: Matrices, topics: Topics) -> None:
+    features[REVIEWS] = csr_array(topics.encode(written))
 
 
 def _written_about(signals: dict[str, Interactions], domain: str | None, most: int) -> Writings:

@@ -1,16 +1,16 @@
-"""How users and items became the features that the priors saw, so that new ones can be described alike.
+"""The saved encoders of the features that the priors are regressed on, for new users and items.
 
 A block of features is called `signal/column`, `signal/links`, `signal/history`, or `reviews` for the topics
 of every signal's reviews together.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from borrow.arrays import Floats, Indices, Mask, Offsets, SparseRows, offsets
-from borrow.data.signals import Pairs, Signals
+from borrow.data.signals import Pairs
 from borrow.features.blocks import LINKS, Block
 from borrow.features.encoders import Encoders
 from borrow.features.topics import Topics
@@ -19,19 +19,14 @@ CATALOGUE = ""
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class SideFeatures:
     users: Encoders
     items: Encoders
     user_topics: Topics | None
     item_topics: dict[str, Topics]
     """By domain, or `CATALOGUE`."""
-    most_touched: int | None
+    history_limit: int | None
     """The most items in a user's history block."""
-
-    @classmethod
-    def rebuilt(cls, data: Signals) -> Self:
-        """For a file that holds none. Its topics came from a holdout that is gone, so reviews go unread."""
-        return cls(Encoders.of(data, "user", False), Encoders.of(data, "item", False), None, {}, None)
 
     def check(self) -> None:
         for part in (self.users, self.items, self.user_topics, *self.item_topics.values()):
@@ -39,8 +34,12 @@ class Recipe:
                 part.check()
 
 
-def name_of(block: Block) -> str:
-    return f"{block.signal}/{block.name}"
+def named(blocks: Iterable[Block]) -> dict[str, Block]:
+    return {f"{block.signal}/{block.name}": block for block in blocks}
+
+
+def rows_of(blocks: Iterable[Block]) -> dict[str, SparseRows]:
+    return {name: block.matrix for name, block in named(blocks).items()}
 
 
 def history_of(signal: str) -> str:
@@ -51,8 +50,8 @@ def links_of(signal: str) -> str:
     return f"{signal}/{LINKS}"
 
 
-def touched(pairs: Pairs, most: int | None, hidden: Mask | None = None) -> SparseRows:
-    """What each user rated or touched: of more than `most` items, so many at even steps."""
+def history_rows(pairs: Pairs, most: int | None, hidden: Mask | None = None) -> SparseRows:
+    """Each user's items in unit rows. Of more than `most`, that many at even steps."""
     indptr, chosen = pairs.indptr, None
     if most is not None:
         counts = np.diff(indptr)

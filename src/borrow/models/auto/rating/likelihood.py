@@ -1,4 +1,4 @@
-"""How a rating relates to the Gaussian opinion behind it."""
+"""The likelihood of a rating given its latent Gaussian score: ordered probit, or linear."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _RATINGS_AT_ONCE = 1 << 20
 
 
 class Tally(NamedTuple):
-    """All that a scale needs to know of some ratings."""
+    """The sufficient statistics of some ratings for a `Scale`."""
 
     size: int
     mean: float
@@ -57,10 +57,10 @@ def _few(levels: Floats, counts: Offsets) -> tuple[Floats, Offsets]:
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """Ordered levels with cuts between them, or a straight line. Either way, opinions have variance 1."""
+    """Ordered levels with cuts between them, or a linear scale. Either way, scores have variance 1."""
 
     levels: Floats
-    """Ascending. A straight line keeps only its two ends."""
+    """Ascending. A linear scale keeps only its two ends."""
     cuts: Floats | None
     mean: float
     deviation: float
@@ -79,36 +79,36 @@ class Scale:
 
     @cached_property
     def edges(self) -> Floats:
-        """The opinions of level `n` lie between `edges[n]` and `edges[n + 1]`."""
+        """The scores of level `n` lie between `edges[n]` and `edges[n + 1]`."""
         return np.concatenate([[-np.inf], () if self.cuts is None else self.cuts, [np.inf]], dtype=np.float32)
 
-    def marks(self, ratings: Floats) -> NDArray[Any]:
-        """Each rating's nearest level or, on a straight line, the opinion itself."""
-        marks = np.empty(len(ratings), np.float32 if self.cuts is None else np.uint8)
+    def codes(self, ratings: Floats) -> NDArray[Any]:
+        """Each rating's nearest level or, on a linear scale, the score itself."""
+        codes = np.empty(len(ratings), np.float32 if self.cuts is None else np.uint8)
         between = (self.levels[1:].astype(np.float64) + self.levels[:-1]) / 2
         for part in blocks(len(ratings), _RATINGS_AT_ONCE):
             exact = self.clip(ratings[part]).astype(np.float64)
-            marks[part] = (
+            codes[part] = (
                 (exact - self.mean) / self.deviation if self.cuts is None else between.searchsorted(exact)
             )
-        return marks
+        return codes
 
-    def slopes(self, marks: NDArray[Any], opinion: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """The slope and the curvature of each rating's log-likelihood, at a mean `opinion`."""
+    def slopes(self, codes: NDArray[Any], score: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """The slope and the curvature of each rating's log-likelihood, at a mean `score`."""
         if self.cuts is None:
-            return (marks - opinion) / variance, np.reciprocal(variance)
-        found = np.empty((2, len(marks)), np.float32)
-        slopes_between(self.edges, marks, opinion, variance, found)
+            return (codes - score) / variance, np.reciprocal(variance)
+        found = np.empty((2, len(codes)), np.float32)
+        slopes_between(self.edges, codes, score, variance, found)
         return found[0], found[1]
 
-    def moments(self, opinion: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation of the rating, for Gaussian opinions."""
+    def moments(self, score: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """The mean and the standard deviation of the rating, for Gaussian scores."""
         if self.cuts is None:
-            return self.clip(self.mean + self.deviation * opinion), np.sqrt(variance) * np.float32(
+            return self.clip(self.mean + self.deviation * score), np.sqrt(variance) * np.float32(
                 self.deviation
             )
-        moments = np.empty((2, len(opinion)), np.float32)
-        level_moments(self.cuts, self.levels, opinion, np.sqrt(variance), moments)
+        moments = np.empty((2, len(score)), np.float32)
+        level_moments(self.cuts, self.levels, score, np.sqrt(variance), moments)
         return self.clip(moments[0]), moments[1]
 
     def clip(self, ratings: Floats) -> Floats:
@@ -120,3 +120,13 @@ class Scale:
         if self.cuts is not None:
             require(len(self.levels) <= _MOST_LEVELS, "a rating scale has too many levels")
             check_shape(self.cuts, len(self.levels) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """A signal's latent score is `shift + slope·(user·item)`, plus noise of variance `noise` on average."""
+
+    scale: Scale
+    noise: float
+    slope: float
+    shift: float

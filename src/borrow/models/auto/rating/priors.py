@@ -1,18 +1,25 @@
-"""The prior of a population of vectors: a Bayesian linear regression on everything that describes them."""
+"""The users' or items' current vectors, and their prior: a Bayesian regression on side features."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from borrow.arrays import Floats, Indices, Offsets
+from borrow.execution import Executor
 from borrow.kernels.factors import padded
-from borrow.models.auto.rating.descriptions import Description
-from borrow.models.auto.rating.population import Layout, Population
-from borrow.models.auto.rating.posterior import EVERYONE
+from borrow.models.auto.rating.feature_matrices import Matrices
+from borrow.models.auto.rating.posterior import INTERCEPT
 from borrow.models.auto.rating.ridge import Features, Ridge
-from borrow.models.auto.rating.tasks import total
+from borrow.models.auto.rating.tasks import balanced, total
 from borrow.shards import Shards, local
 
+_FIRST_SPREAD = 0.1
+_WORK_IN_A_TASK = 100_000
+_WORK_OF_A_ROW = 50  # in ratings
+_RELAXATION = -0.5
 Doubles = NDArray[np.float64]
 
 _FACTOR_VARIANCE = 0.05
@@ -20,23 +27,99 @@ _FIRST_OFFSET_VARIANCE = 0.2
 _VAGUE_RATE = 0.005  # of Gamma priors: small, so that a value is free to grow large
 _LEAST_FIRST_PENALTY = 5.0
 # The Wishart prior is worth this many rows of `_FACTOR_VARIANCE`. Without them, factors grow to fit outliers.
-_MOST_IMAGINED = 200
-_ROWS_FOR_MOST_IMAGINED = 900
-_IMAGINED_FOR_A_LONE_ROW = 0.1
+_MOST_PSEUDO_ROWS = 200
+_ROWS_FOR_MOST_PSEUDO_ROWS = 900
+_PSEUDO_ROWS_FOR_A_LONE_ROW = 0.1
+
+
+class Layout(NamedTuple):
+    """A latent score is the dot product of a user's and an item's *joint* vectors.
+
+    A population samples only some of their columns. The others are fixed at 0 or 1, which makes the partner's
+    entries there offsets.
+    """
+
+    sampled: slice
+    fixed: Floats
+    """A joint vector whose sampled columns are zero."""
+
+    @property
+    def size(self) -> int:
+        return self.sampled.stop - self.sampled.start  # type: ignore[no-any-return]
+
+    @property
+    def offset(self) -> int:
+        """The place of the row's main offset among the sampled columns."""
+        return 0 if self.sampled.start == 0 else self.size - 1
+
+    def joint(self, vectors: Floats) -> Floats:
+        out = np.tile(self.fixed, (len(vectors), 1))
+        out[:, self.sampled] = vectors[:, : self.size]
+        return out
+
+    def design(self, partners: Floats) -> tuple[Floats, Floats]:
+        """From the partners' joint vectors: what multiplies the sampled columns, and what is added."""
+        design = np.zeros((len(partners), padded(self.size)), np.float32)
+        design[:, : self.size] = partners[:, self.sampled]
+        return design, partners @ self.fixed
+
+
+class Population:
+    features: Features
+    """Set by the prior, whose mean is their fitted value."""
+    ratings: Offsets
+    """How many each row has."""
+
+    def __init__(self, n_rows: int, layout: Layout, executor: Executor, rng: np.random.Generator) -> None:
+        self.layout, self.executor, self.rng = layout, executor, rng
+        self.vectors = np.zeros((n_rows, padded(layout.size)), np.float32)
+        self.vectors[:, : layout.size] = _FIRST_SPREAD * rng.standard_normal((n_rows, layout.size))
+        self.centres = np.zeros_like(self.vectors)
+        """The sum, over sweeps, of the means of the Gaussians that `vectors` were drawn from."""
+        self.uncertainty = np.zeros(n_rows, np.float32)
+        """The sum of samples of the variance that a row adds to a typical score."""
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def joint(self) -> Floats:
+        return self.layout.joint(self.vectors)
+
+    def draw(self, precision: Floats, solve: Callable[[Floats, Floats], Floats]) -> None:
+        """Draw every row's vector at once, given the prior's `precision`, padded to whole lanes.
+
+        `solve(mean, noise)` does what `draw_summed` does, and returns a typical partner's outer product.
+        """
+        centres = self.features.fitted @ precision
+        noise = self.rng.standard_normal(self.vectors.shape, np.float32)
+        noise[:, self.layout.size :] = 0
+        typical = solve(centres, noise)
+        self.centres += centres
+        self.uncertainty += np.einsum("ij,ij->i", noise @ typical, noise)
+        # Adler's over-relaxation: jumping past the mean keeps the posterior and explores it faster.
+        self.vectors -= centres
+        self.vectors *= _RELAXATION
+        self.vectors += centres
+        noise *= (1 - _RELAXATION**2) ** 0.5
+        self.vectors += noise
+
+
+def row_tasks(indptr: Offsets) -> list[slice]:
+    return balanced(indptr + _WORK_OF_A_ROW * np.arange(len(indptr)), _WORK_IN_A_TASK)
 
 
 class Prior:
     """`vector ~ N(x·weights, precision⁻¹)`; the weights of block `g` are `N(0, (penalty[g]·precision)⁻¹)`.
 
-    Each penalty is sampled too, so a block that says nothing shrinks away.
+    Each penalty is sampled too, so a block that is uninformative shrinks away.
     """
 
-    def __init__(self, rows: Shards[Population], layout: Layout, description: Shards[Description]) -> None:
+    def __init__(self, rows: Shards[Population], layout: Layout, features: Shards[Matrices]) -> None:
         self.rows, self.layout = rows, layout
         self.size, self._offset = layout.size, layout.offset
-        uses = description.map(_column_uses)
+        uses = features.map(_column_uses)
         # A feature of one row alone would only be more noise on that row.
-        self.columns = {EVERYONE: np.zeros(1, np.int32)} | {
+        self.columns = {INTERCEPT: np.zeros(1, np.int32)} | {
             name: np.flatnonzero(total(own[name] for own in uses) > 1).astype(np.int32) for name in uses[0]
         }
         self.block = np.repeat(np.arange(len(self.columns)), list(map(len, self.columns.values())))
@@ -47,10 +130,10 @@ class Prior:
         self.precision = np.eye(self.size) / _FACTOR_VARIANCE
         self.precision[self._offset, self._offset] = 1 / _FIRST_OFFSET_VARIANCE
 
-    def describe(self, description: Shards[Description]) -> None:
-        """Set the features. A row without ratings only echoes the prior."""
+    def set_features(self, features: Shards[Matrices]) -> None:
+        """Set the features. A row without ratings is left out of the regression."""
         self._n_rows, self._lone_rows = total(self.rows.map(_count_rows)).tolist()
-        self._ridge = Ridge(self.rows.derive(_set_features, local(description), self.columns, self.weights))
+        self._ridge = Ridge(self.rows.derive(_set_features, local(features), self.columns, self.weights))
         self._informed = self._ridge.informed
 
     @property
@@ -67,14 +150,14 @@ class Prior:
 
     def _draw_precision(self, scatter: Doubles, rng: np.random.Generator) -> None:
         # A small population must not be outweighed: useless features would make up the missing variance.
-        imagined = _MOST_IMAGINED * min(1, self._n_rows / _ROWS_FOR_MOST_IMAGINED) ** 2
+        pseudo_rows = _MOST_PSEUDO_ROWS * min(1, self._n_rows / _ROWS_FOR_MOST_PSEUDO_ROWS) ** 2
         # One rating cannot tell taste from noise, and many such rows would slowly be fitted exactly.
-        imagined += _IMAGINED_FOR_A_LONE_ROW * self._lone_rows
-        expected = np.full(self.size, 1 + imagined * _FACTOR_VARIANCE)
+        pseudo_rows += _PSEUDO_ROWS_FOR_A_LONE_ROW * self._lone_rows
+        expected = np.full(self.size, 1 + pseudo_rows * _FACTOR_VARIANCE)
         # Offsets are as large as the data says, so their entry has a vague prior of its own and is sampled.
         rate = self.precision[self._offset, self._offset] / 2 + _VAGUE_RATE
-        expected[self._offset] = rng.gamma(1 + (self.size + imagined) / 2, 1 / rate)
-        freedom = self.size + imagined + self._n_rows + np.count_nonzero(self._informed)
+        expected[self._offset] = rng.gamma(1 + (self.size + pseudo_rows) / 2, 1 / rate)
+        freedom = self.size + pseudo_rows + self._n_rows + np.count_nonzero(self._informed)
         self.precision = wishart(freedom, scatter + np.diag(expected), rng)
 
     def draw_weights(self, rng: np.random.Generator) -> Floats:
@@ -97,10 +180,8 @@ class Prior:
         return out
 
 
-def _column_uses(description: Description) -> dict[str, Offsets]:
-    return {
-        name: np.bincount(matrix.indices, minlength=matrix.shape[1]) for name, matrix in description.items()
-    }
+def _column_uses(features: Matrices) -> dict[str, Offsets]:
+    return {name: np.bincount(matrix.indices, minlength=matrix.shape[1]) for name, matrix in features.items()}
 
 
 def _count_rows(rows: Population) -> Offsets:
@@ -108,10 +189,10 @@ def _count_rows(rows: Population) -> Offsets:
 
 
 def _set_features(
-    rows: Population, description: Description, columns: dict[str, Indices], weights: Floats
+    rows: Population, features: Matrices, columns: dict[str, Indices], weights: Floats
 ) -> Features:
     everyone = csr_array(np.ones((len(rows), 1), np.float32))
-    shared = (matrix[:, columns[name]] for name, matrix in description.items())
+    shared = (matrix[:, columns[name]] for name, matrix in features.items())
     matrix = hstack([everyone, *shared], format="csr", dtype=np.float32)
     rows.features = Features(matrix, rows.ratings > 0, weights, rows.executor)
     return rows.features

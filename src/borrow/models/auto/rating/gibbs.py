@@ -1,0 +1,192 @@
+"""The Gibbs sampler. The driver holds the items and every prior; each shard holds its users and ratings."""
+
+from functools import partial
+
+import numpy as np
+
+from borrow.arrays import Floats, Indices, Mask
+from borrow.execution import Executor, blocks
+from borrow.kernels.factors import Regressions, draw_rows, draw_summed, n_sums, sum_rows
+from borrow.models.auto.rating.feature_matrices import FeatureMatrices
+from borrow.models.auto.rating.latent_scores import Counts, LatentScores, Link
+from borrow.models.auto.rating.observations import Observations, Schema
+from borrow.models.auto.rating.priors import Layout, Population, Prior, row_tasks
+from borrow.models.auto.rating.tasks import run, streams, total
+from borrow.models.auto.rating.time_sampling import PathSampler, path_samplers
+from borrow.shards import Held, Shards, each, local
+
+_TYPICAL_PAIRS = 2000
+_SUMS_IN_A_TRIP = 6_000_000
+_SOLVED_IN_A_TASK = 1024
+_PROPOSALS_IN_A_SHORT_CHAIN = 3
+
+
+class ShardState:
+    """One shard's part of the sampler's state."""
+
+    def __init__(
+        self, observed: Observations, layout: Layout, n_typical: int, rng: np.random.Generator
+    ) -> None:
+        self.observed, self.rng = observed, rng
+        n_rated = observed.rows(0).stop
+        self._typical = rng.integers(n_rated, size=n_typical) if n_rated else np.empty(0, np.int64)
+        self.scores = LatentScores(observed, rng)
+        self.users = Population(observed.n_users, layout, observed.executor, rng)
+        self._tasks = row_tasks(observed.by_user.indptr)
+
+    def typical_items(self) -> Indices:
+        return self.observed.item[self._typical]
+
+    def observe(self, hidden: Mask | None) -> Counts:
+        counts = self.scores.observe(hidden)
+        self.users.ratings = self.scores.count
+        return counts
+
+    def draw_scores(self, signal: int, link: Link, items: Floats | None) -> float:
+        """`items` are their joint vectors, if they have changed."""
+        if items is not None:
+            self._items = self.users.layout.design(items)
+        return self.scores.draw(signal, link, self.users.vectors, *self._items)
+
+    def draw_users(self, links: list[Link], precision: Floats, typical: Floats) -> Floats:
+        """Return the joint vectors' scatter matrix over the typical pairs."""
+        self.scores.summarise(links)
+        evidence = Regressions(self.scores.weight, self.scores.pull, *self._items)
+        size = self.users.layout.size
+        unpadded = precision[:size, :size].copy()
+
+        def solve(mean: Floats, noise: Floats) -> Floats:
+            def draw(rows: slice) -> None:
+                draw_rows(self.observed.by_user, evidence, unpadded, rows.start, rows.stop, mean, noise)
+
+            run(self.observed.executor, draw, self._tasks)
+            return typical
+
+        self.users.draw(precision, solve)
+        chosen = self.users.layout.joint(self.users.vectors[self.observed.user[self._typical]])
+        return chosen.T @ chosen
+
+    def item_sums(self, layout: Layout, items: slice, first_block: bool) -> Floats:
+        """The normal equations of a block of one domain's items."""
+        if first_block:
+            self._users = layout.design(self.users.joint())
+        rows, evidence = (
+            self.observed.by_item,
+            Regressions(self.scores.weight, self.scores.pull, *self._users),
+        )
+        sums = np.empty((items.stop - items.start, n_sums(layout.size)), np.float32)
+        run(
+            self.observed.executor,
+            lambda part: sum_rows(rows, evidence, layout.size, items.start + part.start, sums[part]),
+            row_tasks(rows.indptr[items.start : items.stop + 1]),
+        )
+        return sums
+
+
+class GibbsSampler:
+    """A joint vector holds a user offset for each domain, then the factors, then the item's offset.
+
+    The first user offset applies everywhere; each other is its domain's difference from it.
+    """
+
+    def __init__(
+        self,
+        observed: Shards[Observations],
+        schema: Schema,
+        matrices: FeatureMatrices,
+        n_factors: int,
+        executor: Executor,
+        rng: np.random.Generator,
+    ) -> None:
+        self.schema, self._executor, self._rng = schema, executor, rng
+        n_offsets = len(schema.domains)
+        last = n_offsets + n_factors
+
+        def layout(sampled: slice, ones: list[int]) -> Layout:
+            return Layout(sampled, np.isin(range(last + 1), ones).astype(np.float32))
+
+        of_users, n_typical = layout(slice(0, last), [last]), -(-_TYPICAL_PAIRS // len(observed))
+        self.parts = observed.derive(ShardState, of_users, n_typical, each(streams(rng, len(observed))))
+        self.scores: Shards[LatentScores] = self.parts.derive(getattr, "scores")
+        self._typical_items = np.concatenate(self.parts.map(ShardState.typical_items))
+        self.users = Prior(self.parts.derive(getattr, "users"), of_users, matrices.users)
+        self.items: dict[str | None, Population] = {}
+        self.domains: dict[str | None, Prior] = {}
+        for place, (domain, items) in enumerate(schema.domains.items()):
+            of_items = layout(slice(n_offsets, last + 1), [0, place])
+            self.items[domain] = Population(items.stop - items.start, of_items, executor, rng)
+            self.domains[domain] = Prior(Held([self.items[domain]]), of_items, Held([matrices.items[domain]]))
+        self.links = [Link() for _ in schema.signals]
+        self.paths: list[PathSampler] = []
+        self.sweeps = 0
+
+    def add_time_effects(self, short: bool) -> None:
+        """A `short` chain proposes more variances in each sweep, and leaves out what effects it can."""
+        self._proposals = _PROPOSALS_IN_A_SHORT_CHAIN if short else 1
+        n_items = len(self.items[None])
+        self.paths = path_samplers(self.scores, n_items, short, self._rng, self.parts.derive(getattr, "rng"))
+
+    def observe(self, hidden: Shards[Mask] | None) -> None:
+        """From now on, learn from all observations but the `hidden` ones of the target."""
+        counts = self.parts.map(ShardState.observe, None if hidden is None else local(hidden))
+        self._counts = total(own.by_signal for own in counts).tolist()
+        rated = total(own.by_item for own in counts)
+        for domain, items in self.schema.domains.items():
+            self.items[domain].ratings = rated[items]
+
+    def set_features(self, matrices: FeatureMatrices) -> None:
+        self.users.set_features(matrices.users)
+        for domain, prior in self.domains.items():
+            prior.set_features(Held([matrices.items[domain]]))
+
+    def sweep(self) -> None:
+        items = np.concatenate([domain.joint() for domain in self.items.values()])
+        for signal in range(len(self.links)):
+            self._draw_scores(signal, None if signal else items)
+        typical, _ = self.users.layout.design(items[self._typical_items])
+        scatter = self.parts.map(
+            ShardState.draw_users, self.links, self.users.padded_precision, typical.T @ typical / len(typical)
+        )
+        for domain, prior in self.domains.items():
+            solve = partial(self._solve_items, domain, total(scatter) / len(typical))
+            self.items[domain].draw(prior.padded_precision, solve)
+        for prior in (self.users, *self.domains.values()):
+            prior.draw(self._rng)
+        self.sweeps += 1
+
+    def _draw_scores(self, n: int, items: Floats | None) -> None:
+        signal, link = self.schema.signals[n], self.links[n]
+        errors = sum(self.parts.map(ShardState.draw_scores, n, link, items))
+        if n == 0 and self.paths:
+            # The paths take turns: drawing all in each sweep costs more than it gains.
+            errors = self.paths[self.sweeps % len(self.paths)].draw(
+                link.precision, self.sweeps, self._proposals
+            )
+        if signal.is_auxiliary:
+            errors = self._draw_line(n, link)
+        if not signal.scale.two_valued:  # two levels cannot tell noise from scale
+            link.precision = float(self._rng.gamma(1 + self._counts[n] / 2, 1 / (1 + errors / 2)))
+
+    def _draw_line(self, signal: int, link: Link) -> float:
+        """Redraw a link's shift and slope under standard normal priors. Return the new squared errors."""
+        sums = total(self.scores.map(LatentScores.line_sums, signal, link))
+        covariance = np.linalg.inv(sums[:, :2] + np.eye(2))
+        centre = covariance @ (sums[:, 2] - [link.shift, link.slope])
+        shift, slope = self._rng.multivariate_normal(centre, covariance, method="cholesky").tolist()
+        link.shift += shift
+        link.slope += slope
+        return sum(self.scores.map(LatentScores.move_line, signal, shift, slope))
+
+    def _solve_items(self, domain: str | None, typical: Floats, mean: Floats, noise: Floats) -> Floats:
+        """Block by block, so that what travels at once stays bounded."""
+        prior, start = self.domains[domain], self.schema.domains[domain].start
+        layout, precision = prior.layout, prior.precision.astype(np.float32)
+
+        def solve(sums: Floats, block: slice, rows: slice) -> None:
+            draw_summed(sums[rows], precision, mean[block][rows], noise[block][rows])
+
+        for block in blocks(len(mean), _SUMS_IN_A_TRIP // n_sums(layout.size)):
+            items = slice(start + block.start, start + block.stop)
+            sums = total(self.parts.map(ShardState.item_sums, layout, items, block.start == 0))
+            run(self._executor, partial(solve, sums, block), blocks(len(sums), _SOLVED_IN_A_TASK))
+        return np.pad(typical[layout.sampled, layout.sampled], (0, mean.shape[1] - layout.size))
