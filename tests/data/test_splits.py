@@ -248,3 +248,27 @@ def test_a_split_that_cannot_work_says_why(data, options, message):
 def test_a_split_by_time_needs_times(small_shop):
     with pytest.raises(BorrowError, match="needs timestamps"):
         Split("time").kind_for(Dataset.from_log(small_shop.events.drop("timestamp"), "purchase").signals)
+
+
+@pytest.mark.parametrize("split", [Split(), Split(horizon="7d"), Split(cut="2025-06-01", windows=2)])
+def test_a_row_dated_a_year_ahead_moves_no_window(small_shop, split):
+    log = small_shop.events
+    stray = log.filter(behaviour="purchase").drop_nulls("user").tail(1)
+    spoilt = pl.concat([log, stray.with_columns(pl.col("timestamp").dt.offset_by("1y"))])
+    clean, found = (
+        [(fold.name, fold.test.sum()) for fold in split.divide(Dataset.from_log(rows, "purchase").signals)]
+        for rows in (log, spoilt)
+    )
+    assert found == clean
+
+
+@pytest.mark.parametrize(("grain", "periods"), [("1d", 5), ("1w", 8), ("1w", 26), ("1mo", 7), ("1q", 2)])
+def test_windows_on_coarse_times_hold_equally_many_whole_periods(grain, periods):
+    times = pl.datetime_range(day(1), datetime(2027, 1, 1), grain, eager=True)[:periods]
+    log = pl.DataFrame({"timestamp": times}).join(pl.DataFrame({"user": range(50)}), how="cross")
+    signals = Dataset(Events(log.with_row_index("item"))).signals
+    folds = list(Split().divide(signals))
+    assert len(folds) == min(3, periods // 2)
+    assert len({fold.test.sum() for fold in folds}) == 1
+    assert folds[0].train["target"].sum() >= len(log) / 2
+    assert folds[0].train["target"].sum() + sum(fold.test.sum() for fold in folds) == len(log)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import pairwise
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -20,7 +21,9 @@ SplitKind = Literal[
 _NEVER = np.iinfo(np.int64).max
 _MONTH = 30 * DAY
 _AMPLE_ROWS = 2_000
+_WINDOWS = 3
 _MOST_WINDOWS = 100
+_FEW_PERIODS = 5
 _OPTIONS: dict[str, tuple[SplitKind, ...]] = {
     "cut": ("time",),
     "horizon": ("time",),
@@ -99,7 +102,7 @@ class Split:
     def kind_for(self, data: Signals) -> SplitKind:
         target = data.target
         given = [name for name in _OPTIONS if getattr(self, name)]
-        usual: SplitKind = "random" if target.time is None or not np.ptp(target.time) else "time"
+        usual: SplitKind = "random" if target.time is None or not np.ptp(_times(data)) else "time"
         kind = self.kind or (
             _OPTIONS[given[0]][0] if given else usual if target.held_out is None else "column"
         )
@@ -155,16 +158,18 @@ class Split:
             yield kind.replace("-", " "), lot < round((self.share or 0.2) * len(units))
 
     def _bounds(self, data: Signals) -> list[tuple[int, int]]:
-        times = data.target.time
-        assert times is not None
+        times = _times(data)
         first, end = int(times.min()), int(times.max()) + 1
-        windows = self.windows or (1 if self.cut else 3)
+        windows = self.windows or (1 if self.cut else _WINDOWS)
         horizon = seconds_in(self.horizon) if self.horizon else None
         if self.cut:
             start = _instant(self.cut)
             horizon = horizon or -((start - end) // windows)
         else:
-            horizon = horizon or _usual_horizon(times, windows)
+            if not horizon:
+                horizon = _usual_horizon(times, windows)
+                if periods := _whole_periods(times, horizon, self.windows):
+                    return periods
             start = (end if horizon % DAY else end + -end % DAY) - windows * horizon
         span = f"{data.target_name!r} runs from {_written(first)} to {_written(end - 1)}"
         if start <= first:
@@ -174,6 +179,30 @@ class Split:
         if max(start, start + (windows - 1) * horizon) >= end:
             raise DataError(f"a window starts after the data ends: {span}; cut earlier, or use fewer windows")
         return [(start + n * horizon, start + (n + 1) * horizon) for n in range(windows)]
+
+
+def _times(data: Signals) -> Times:
+    """The target's times, without those of misdated rows beyond the end of the data."""
+    times = data.target.time
+    assert times is not None
+    regular = times[times <= data.end]
+    return regular if len(regular) else times
+
+
+def _whole_periods(times: Times, horizon: int, windows: int | None) -> list[tuple[int, int]]:
+    """Where times are coarse beside `horizon`, windows that each hold the same number of distinct times."""
+    instants = np.unique(times)
+    period = int(np.median(np.diff(instants))) if len(instants) > 1 else 0
+    if _FEW_PERIODS * period <= horizon:
+        return []
+    each = max(1, round(horizon / period))
+    windows = windows or min(_WINDOWS, max(1, len(instants) // 2 // each))
+    if windows * each >= len(instants):
+        raise DataError(
+            f"the split leaves nothing to train on: the target has {len(instants)} distinct times; "
+            "use fewer windows"
+        )
+    return list(pairwise([*instants[-windows * each :: each].tolist(), int(instants[-1]) + period]))
 
 
 def _usual_horizon(times: Times, windows: int) -> int:
@@ -220,7 +249,9 @@ def _own_split(data: Signals, discovery: bool) -> Fold:
     held = target.held_out & _named(data, target)
     if target.time is None or not held.any():
         fold = _fold(data, "test rows", held, discovery=discovery)
-    elif (target.time[~target.held_out] < (start := int(target.time[held].min()))).all():
+    elif (
+        target.time[~target.held_out & (target.time <= data.end)] < (start := int(target.time[held].min()))
+    ).all():
         fold = Fold("test rows", _window(data, start, start + 1).train, held, "instant")
     else:
         in_order = (target.time < _first_times(data, held)[target.user])[~held].all()
