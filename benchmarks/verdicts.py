@@ -1,6 +1,6 @@
 """Check the audit's verdicts: on generated shops with a noise signal, and against separate fits on real data.
 
-python benchmarks/verdicts.py shops [SEEDS] [USERS]
+python benchmarks/verdicts.py shops|noise [SEEDS] [USERS]
 BORROW_DATA=FOLDER python benchmarks/verdicts.py taobao|books
 """
 
@@ -8,8 +8,9 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
-from harness import read_data
+from harness import print_table, read_data
 
 import borrow
 from borrow.datasets.shop import generate_shop
@@ -30,6 +31,31 @@ def shops(seeds: int = 20, users: int = 1_000) -> None:
             verdicts[name][verdict] += 1
     for name, counts in verdicts.items():
         print(f"{name}: {dict(counts)}")
+
+
+def verdict_on_coins(task: str, split: str, seed: int, users: int) -> str:
+    """The only signal is coin tosses: about items if they are cold, and otherwise about users."""
+    shop, random = generate_shop(users=users, items=users // 4, seed=seed), np.random.default_rng(seed)
+    rows = shop.events.filter(behaviour="purchase").select("user", "item", "timestamp").drop_nulls()
+    target = borrow.Events(rows) if task == "rank" else borrow.Ratings(shop.reviews.drop("text"))
+    side, table = (
+        ("item", borrow.ItemAttributes) if split == "cold-items" else ("user", borrow.UserAttributes)
+    )
+    ids = shop.events.select(side).drop_nulls().unique().sort(side)
+    coins = ids.with_columns(**{name: random.choice(["heads", "tails"], len(ids)) for name in "abc"})
+    options = {"split": split, "windows": 1 if split == "time" else None, "effort": "quick", "threads": 1}
+    evaluation = evaluate(borrow.Dataset(target, coins=table(coins)), task=task, seed=seed, **options)
+    return evaluation.signals["verdict"].item() if evaluation.result["enough"] else "too few users"
+
+
+def noise(seeds: int = 20, users: int = 1_000) -> None:
+    def row(task: str, split: str) -> tuple[object, ...]:
+        return task, split, dict(Counter(verdict_on_coins(task, split, seed, users) for seed in range(seeds)))
+
+    splits = ["cold-users", "cold-items", "time", "random", "leave-last-out", "leave-one-out"]
+    print_table(
+        ["Task", "Split", "Verdicts"], (row(task, one) for one in splits for task in ("rank", "rate"))
+    )
 
 
 def hit_rate(train: pl.DataFrame, test: pl.DataFrame) -> float:
@@ -71,7 +97,7 @@ def books() -> None:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (shops, taobao, books)}
+    checks = {check.__name__: check for check in (shops, noise, taobao, books)}
     if len(sys.argv) < 2 or sys.argv[1] not in checks:
         sys.exit(__doc__)
     checks[sys.argv[1]](*map(int, sys.argv[2:]))

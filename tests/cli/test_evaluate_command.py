@@ -28,18 +28,28 @@ def borrow(folder, tmp_path, monkeypatch, capsys):
 
 
 def test_evaluate_prints_a_table_and_writes_a_report_and_json(borrow, tmp_path):
-    (tmp_path / "lists.csv").write_text("user,item,rank\nC1001,P1001,1\n")
+    for name, item in [("lists", "P1001"), ("older", "P1002")]:
+        (tmp_path / f"{name}.csv").write_text(
+            "user,item\n" + "".join(f"C{1000 + n},{item}\n" for n in range(400))
+        )
+    borrow("fit", "--model repeat -o shop.borrow")
     options = (
-        "--model ease --model ease --set penalty=7 --model trending --set trending.days=3 --lists lists.csv"
+        "--model ease --model ease --set penalty=7 --model trending --set trending.days=3 "
+        "--lists lists.csv --lists older.csv"
     )
-    code, out, _ = borrow("evaluate", f"{options} --cut 2025-06-01 -k 5 --report r.html --json r.json")
+    code, out, _ = borrow(
+        "evaluate",
+        f"{options} --model shop.borrow --cut 2025-06-01 -k 5 --report r.html --json r.json",
+    )
     written = json.loads((tmp_path / "r.json").read_text())
     assert code == 0
-    assert [model["name"] for model in written["models"]][:4] == [
+    assert [model["name"] for model in written["models"]][:6] == [
         "ease (penalty=7)",
         "ease",
         "trending (days=3)",
-        "your lists",
+        "shop.borrow (refitted)",
+        "lists.csv",
+        "older.csv",
     ]
     assert "NDCG@5" in out
     for text in (out, (tmp_path / "r.html").read_text()):

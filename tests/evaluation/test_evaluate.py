@@ -22,14 +22,14 @@ def with_split_column(ratings, **signals):
 
 
 @pytest.mark.parametrize(("audit", "fits"), [("none", 1), ("leave-out", 4 + 2), ("full", 2 * 4 + 2)])
-def test_an_audit_of_four_signals_costs_six_fits_a_window(small_data, fitted, audit, fits):
-    evaluate(small_data, "touched", audit=audit, windows=2)
+def test_an_audit_of_four_idle_signals_costs_six_fits_a_window(small_data, fitted, audit, fits):
+    evaluate(small_data, "touched", audit=audit, windows=2, exclude="all")
     assert sum(one.model.name == "touched" for one in fitted) == 2 * fits
 
 
-def test_a_full_audit_of_two_signals_needs_no_more_fits(small_data, fitted):
+def test_a_full_audit_of_two_signals_adds_a_shuffled_control_for_each_gain(small_data, fitted):
     evaluation = evaluate(small_data.without(["banner", "reviews"]), "touched", audit="full", windows=1)
-    assert sum(one.model.name == "touched" for one in fitted) == 2 + 2
+    assert sum(one.model.name == "touched" for one in fitted) == 2 + 2 + 5
     assert evaluation.signals["alone_verdict"].to_list() == ["helps", "helps"]
 
 
@@ -57,7 +57,7 @@ def test_leaving_a_signal_out_gives_the_model_of_data_that_never_had_it(small_sh
     log = small_shop.events.filter(pl.col("behaviour").is_in(["purchase", "view"]))
     evaluate(Dataset.from_log(log, "purchase"), "ease", cut="2025-06-01")
     evaluate(Dataset.from_log(log.filter(behaviour="purchase")), "ease", cut="2025-06-01")
-    with_views, left_out, never_had = (one.recommend() for one in fitted if one.model.name == "ease")
+    with_views, left_out, *_, never_had = (one.recommend() for one in fitted if one.model.name == "ease")
     assert left_out.equals(never_had)
     assert not left_out.equals(with_views)
 
@@ -85,7 +85,7 @@ def test_leaving_a_signal_out_does_not_change_what_is_eligible(small_data):
     assert evaluation.signals["gain"].to_list() == [0, 0, 0, 0]
 
 
-def test_the_floors_are_always_there_and_json_keeps_its_contract(small_data, tmp_path):
+def test_the_baselines_are_always_there_and_json_keeps_its_contract(small_data, tmp_path):
     evaluate(small_data, [("ease", {"penalty": 5}), "trending"], windows=1).to_json(tmp_path / "out.json")
     written = json.loads((tmp_path / "out.json").read_text())
     assert [(model["name"], model["role"]) for model in written["models"]] == [
@@ -181,7 +181,7 @@ def test_a_lower_error_is_better_and_each_model_does_what_it_can(stars):
         True,
         False,
     )
-    assert "loses to the best floor, biases" in evaluation.findings[0]
+    assert "loses to the best baseline, biases" in evaluation.findings[0]
     assert "Predictions against outcomes" in evaluation.to_html()
 
 

@@ -78,7 +78,7 @@ def judge(data, lists, **options):
 
 
 def test_slices_of_a_worked_case(worked):
-    evaluation = judge(worked, {"user": ["ann"] * 3, "item": ["pot", "jam", "tea"]})
+    evaluation = judge(worked, {"user": ["ann"] * 3 + ["bo"], "item": ["pot", "jam", "tea", "pot"]})
     figures = evaluation.figures.filter(model="your lists", metric="mrr")
     assert {
         (by, group): (users, value)
@@ -94,7 +94,20 @@ def test_slices_of_a_worked_case(worked):
         ("familiarity", "new"): (2, 0),
     }
     assert named(evaluation, "your lists")["metrics"]["hit_rate"] == 2 / 4
-    assert "Your lists leave out 1 judged user, who score 0." in evaluation.result["notes"]
+
+
+def test_every_model_is_judged_on_the_users_that_all_tables_cover(small_shop):
+    past = shop_data(small_shop.events.filter(pl.col("timestamp") < CUT), small_shop.items)
+    data = shop_data(small_shop.events, small_shop.items)
+    lists = Recommender.fit(past, "ease", validate=False).recommend(data.ids.users.ids, 5)
+    tables = [lists.filter(~pl.col("user").str.ends_with(digit)) for digit in "12"]
+    evaluation, everyone = evaluate(data, "ease", lists=tables, **WINDOW), evaluate(data, "ease", **WINDOW)
+    assert evaluation.result["k"] == 5
+    for name in ("your lists 1", "your lists 2"):
+        assert named(evaluation, name)["metrics"] == pytest.approx(named(evaluation, "ease")["metrics"])
+    lacked = everyone.result["users"] - evaluation.result["users"]
+    assert evaluation.result["lists"]["users_without"] == lacked > 10
+    assert evaluation.findings[-1].startswith(f"Your lists lack {lacked} users")
 
 
 @pytest.mark.parametrize(
@@ -113,7 +126,7 @@ def test_slices_of_a_worked_case(worked):
 )
 def test_given_lists_are_ordered_and_held_to_the_rules(worked, lists, rules, rank):
     evaluation = judge(worked, lists | {"user": "ann"}, **rules)
-    assert named(evaluation, "your lists")["metrics"]["mrr"] == pytest.approx(1 / rank / 2)
+    assert named(evaluation, "your lists")["metrics"]["mrr"] == pytest.approx(1 / rank)
 
 
 def test_lists_that_match_no_id_are_refused(worked):

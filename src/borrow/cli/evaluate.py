@@ -20,7 +20,7 @@ def command(
     rules: options.ListRules,
     model: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="May be repeated. The first one's signals are audited. Default: auto."),
+        Option(metavar="NAME", help="Or a model file. May be repeated; the first is audited. Default: auto."),
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -29,8 +29,8 @@ def command(
         ),
     ] = None,
     lists: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Your present system's lists: user, item, and rank or score."),
+        list[str] | None,
+        Option(metavar="FILE", help="Lists to compare: user, item, and rank or score. May be repeated."),
     ] = None,
     audit: Annotated[
         Literal["none", "leave-out", "full"],
@@ -62,13 +62,13 @@ def command(
 
     _check_destination(report, (".html", ".htm"))
     _check_destination(json, (".json",))
-    entries, plan = _entries(model or ["auto"], settings), Split(split, cut, horizon, windows, folds, share)
+    entries, chosen = _entries(model or ["auto"], settings), Split(split, cut, horizon, windows, folds, share)
     with options.connected(cluster, threads) as executor, progress_bars() as progress:
         evaluation = evaluate(
             data.load(),
             entries,
             lists=lists,
-            split=plan,
+            split=chosen,
             audit=audit,
             task=task,
             metric=metric,
@@ -100,15 +100,19 @@ def _check_destination(path: Path | None, endings: Sequence[str]) -> None:
 
 def _entries(models: Sequence[str], assignments: Sequence[str] | None) -> list["Entry"]:
     """Each model with its settings. One that is named twice runs with them and without."""
+    from borrow.evaluation.lineup import is_model_file
     from borrow.models.registry import model_type
 
-    settings: dict[str, dict[str, object]] = {model: {} for model in models}
+    files = set(filter(is_model_file, models))
+    settings: dict[str, dict[str, object]] = {model: {} for model in models if model not in files}
     for key, value in options.parse_settings(assignments).items():
         model, _, setting = key.rpartition(".")
         model = model.replace("_", "-") or models[0]
+        if model in files:
+            raise SettingError(f"{model} keeps its fitted settings; --set is for a model given by name")
         if model not in settings:
             raise SettingError(f"--set names the model {model!r}; add --model {model}")
         settings[model][setting] = value
     for model, values in settings.items():
         model_type(model).settings_type().parse(model, values)  # a typo should not wait for a long read
-    return [(model, settings.pop(model, {})) for model in models]
+    return [model if model in files else (model, settings.pop(model, {})) for model in models]

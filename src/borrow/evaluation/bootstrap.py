@@ -1,8 +1,7 @@
-"""The paired bootstrap over users.
+"""The paired bootstrap over users, or over items.
 
-Users are dealt into a fixed number of hands by their index, which says nothing about them, and the hands are
-resampled. So the cost does not grow with the users, and a user stays whole across windows. Every figure sees
-the same resamples, which makes the difference of any two a paired one.
+They are put in a fixed number of groups ("hands") by their index, and the groups are resampled. So the
+cost is fixed, and a user stays whole across windows. All figures share the resamples, so tests are paired.
 """
 
 from functools import cache
@@ -53,9 +52,9 @@ def interval(draws: Draws) -> list[float] | None:
 def refit_allowance(users_a_window: float) -> float:
     """How much wider than the bootstrap's an interval must be to speak of a signal, not just of two fits.
 
-    Resampling users misses the luck of a ranker's own fit, which moves every list at once. On generated
+    Resampling users misses the variance of a ranker's own fit, which moves every list at once. On generated
     shops it adds up to one and a half times the variance. And a ranker learns from a bounded number of users,
-    so its luck stays however many are judged.
+    so that variance stays however many are judged.
     """
     return float(np.sqrt(1 + max(1.5, users_a_window / _RANKER_USERS)))
 

@@ -1,10 +1,13 @@
-"""`evaluate`: models beside the floors, and the worth of each signal."""
+"""`evaluate`: models beside the baselines, and the worth of each signal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from itertools import compress
+from typing import Any
+
+import numpy as np
 
 from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.splits import Split, SplitKind
@@ -12,29 +15,25 @@ from borrow.errors import SettingError
 from borrow.evaluation.bootstrap import CONFIDENCE
 from borrow.evaluation.examples import draw_users
 from borrow.evaluation.examples import examples as describe_examples
-from borrow.evaluation.given_lists import GivenLists
-from borrow.evaluation.lineup import Audit, Entry, Lineup, contenders, tasks_of
+from borrow.evaluation.experiment import MIN_USERS, Contender, Experiment, Outcome
+from borrow.evaluation.given_lists import GivenLists, ListTables, read_lists
+from borrow.evaluation.lineup import Audit, Entry, Lineup, contenders, tasks_of, without_leaks
 from borrow.evaluation.results import Evaluation
-from borrow.evaluation.summary import Record, Summary
-from borrow.evaluation.trial import MIN_USERS, Contender, Outcome, Trial
-from borrow.evaluation.window import EVERYONE
+from borrow.evaluation.summary import Outcomes, Pair, Summary
+from borrow.evaluation.window import EVERYONE, Window
 from borrow.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.models.base import Effort
 from borrow.recommender import Rules
 from borrow.recommender.tasks import TaskOption
 from borrow.report.findings import findings, notes
-
-if TYPE_CHECKING:
-    from borrow.data.tables import Source
-
-_GIVEN = Contender("your lists", "lists", "", ("rank",))
+from borrow.report.words import Record
 
 
 def evaluate(
     data: Dataset,
-    models: str | Sequence[Entry] = "auto",
+    models: Entry | Sequence[Entry] = "auto",
     *,
-    lists: "Source | None" = None,
+    lists: ListTables | None = None,
     split: Split | SplitKind | None = None,
     cut: str | date | None = None,
     horizon: str | timedelta | None = None,
@@ -51,14 +50,16 @@ def evaluate(
     executor: Executor | None = None,
     **rules: Any,
 ) -> Evaluation:
-    """Judge models on held-out rows, beside the floors, and audit the first model's signals.
+    """Judge models on held-out rows, beside the baselines, and audit the first model's signals.
 
     Args:
         data: The target and its signals.
-        models: Names, or (name, settings) pairs.
-        lists: Another system's lists, to judge on the same split: user, item, and a rank or a score.
+        models: Names or classes, alone or as (model, settings) pairs; fitted models; model files. A fitted
+            model is judged as it is if all its rows predate the first window, and is otherwise refitted.
+        lists: Another system's lists: user, item, and a rank or a score. Or several tables, in a list or by
+            name. All lists, the models' too, are then judged on the users whom every table covers.
         split: A kind of split, or a `Split`. `cut`, `horizon` and `windows` set those fields of it.
-        audit: `leave-out` fits once without each signal, `full` also with each alone, and `none` neither.
+        audit: `leave-out` tests each signal beside the others, `full` also alone, and `none` not at all.
         task: `rank`, `rate` or `both`. By default, all that the models and the target allow.
         metric: Decides the verdicts. By default `ndcg`, or `rmse` for ratings, or `log_loss` for likes.
         min_users: No figure is given that rests on fewer users.
@@ -71,110 +72,138 @@ def evaluate(
         if value < least:
             raise SettingError(f"{name} is {value}; give {least} or more")
     asked = contenders(models, data.signals, task)
-    given = None if lists is None else GivenLists.read(lists, data)
-    plan = Split.of(split, cut, horizon, windows)
-    if given and plan.kind_for(data.signals) == "time":
-        # Lists that were made at one time already know what happened in any earlier window.
-        plan = replace(plan, windows=plan.windows or 1)
-    trial = Trial.of(
-        data,
-        plan,
-        Rules.of(**rules),
-        tasks_of([*asked, _GIVEN] if given else asked),
-        metric,
-        effort,
-        seed,
-        threads,
-    )
-    if not any(trial.task in model.tasks for model in asked):
-        raise SettingError(f"no model here is judged by {trial.metric}; add one that can {trial.task}")
-    lineup = Lineup.of(asked, trial, audit)
+    given = {
+        Contender(name, "lists", "", ("rank",)): table for name, table in read_lists(lists, data).items()
+    }
+    split, covered = Split.of(split, cut, horizon, windows), None
+    if given:
+        covered = np.all([table.lengths > 0 for table in given.values()], axis=0)
+        if rules.get("k") is None:  # a longer list would find more
+            rules["k"] = min(Rules.of(**rules).k, *(int(table.lengths.max()) for table in given.values()))
+        if split.kind_for(data.signals) == "time":
+            # Lists that were made at one time already know what happened in any earlier window.
+            split = replace(split, windows=split.windows or 1)
+    tasks = tasks_of([*asked, *given])
+    experiment = Experiment.of(data, split, Rules.of(**rules), tasks, metric, effort, seed, threads, covered)
+    fitted = [who.fitted is not None for who in asked]
+    asked = [without_leaks(who, experiment) for who in asked]
+    lineup = Lineup.of(asked, experiment, audit)
+    rivals, last = [*asked, *given, *lineup.baselines], experiment.windows[-1]
+    if len({who.name for who in rivals}) < len(rivals):
+        raise SettingError("a table of lists has the name of a model; give it another")
 
-    judged = trial.can_judge(min_users)
-    last = trial.windows[-1]
+    judged = experiment.users(experiment.task)[EVERYONE] >= min_users
     shown = draw_users(last, examples, seed) if judged and "rank" in lineup.subject.tasks else []
-    outcomes: dict[Contender, list[Outcome]] = {who: [] for who in [*lineup.fits, _GIVEN]}
-    if judged:
-        _run(trial, lineup.fits, shown, outcomes, executor or Serial(), progress)
-        outcomes[_GIVEN] = [Outcome(given.judge(window)) for window in trial.windows] if given else []
-
+    run = partial(
+        _run, experiment, experiment.windows if judged else [], shown, executor or Serial(), progress
+    )
+    outcomes = run(list(dict.fromkeys([*asked, *lineup.baselines, *lineup.versions.values()])))
+    outcomes |= {
+        who: [Outcome(given[who].judge(one)) for one in experiment.windows if judged] for who in given
+    }
+    together = lineup.pair(lineup.audited)
+    pairs = [lineup.pair([name], alone) for name in lineup.audited for alone in (False, audit == "full")]
+    # Any signal, even noise, changes how a model serves some users. So a gain must also beat a shuffled copy.
     with blas_threads(1):  # resampling is many small products, whose sums must not depend on the threads
-        summary = Summary(trial, outcomes, min_users)
-        rivals = [*asked, *([_GIVEN] if given else []), *lineup.models[len(asked) :]]
+        hopeful = filter(Summary(experiment, outcomes, min_users, {}).seems_to_help, [together, *pairs])
+        controls = {pair: _control(pair) for pair in hopeful}
+    outcomes |= run(list(controls.values()))
+
+    with blas_threads(1):
+        summary = Summary(experiment, outcomes, min_users, controls)
         own_lists = outcomes[lineup.subject][-1].lists if shown else None
-        result = _terms(trial, summary) | {
+        result = _terms(experiment, summary) | {
             "enough": judged,
-            "models": [
-                summary.model(who) for who in [*rivals, *([lineup.target_only] if lineup.audited else [])]
-            ],
+            "models": [summary.model(who) for who in dict.fromkeys([*rivals, together[1]])],
+            "fitted": [{"name": who.name, "refitted": who.fitted is None} for who in compress(asked, fitted)],
             "comparisons": summary.comparisons(rivals),
             "audit": {
                 "model": lineup.subject.name,
                 "unusable": lineup.unusable,
-                "together": summary.together(lineup),
+                "together": summary.difference(*together) if lineup.audited else None,
             },
             "signals": summary.signals(lineup, alone=audit == "full"),
-            "lists": given.facts(trial) if given else None,
+            "lists": _coverage(experiment, given.values()) if given else None,
             "examples": describe_examples(last, own_lists.kept, shown) if own_lists else [],
         }
     return Evaluation({"findings": findings(result), "notes": notes(result)} | result)
 
 
+def _control(pair: Pair) -> Contender:
+    names = pair[1].without - pair[0].without
+    return replace(pair[0], name=f"{pair[0].name} with {', '.join(sorted(names))} shuffled", shuffled=names)
+
+
 def _run(
-    trial: Trial,
-    fits: list[Contender],
+    experiment: Experiment,
+    windows: list[Window],
     shown: list[int],
-    outcomes: dict[Contender, list[Outcome]],
     executor: Executor,
     progress: Progress,
-) -> None:
+    models: list[Contender],
+) -> Outcomes:
     """A window's training data is cut and indexed once, and shared by all of its fits."""
-    for number, window in enumerate(trial.windows):
-        results = executor.map(partial(trial.run, window, window.fold.training_data(trial.data), shown), fits)
-        for done, who in enumerate(fits, start=number * len(fits)):
-            progress(f"{window.fold.name}: {who.name}", done, len(fits) * len(trial.windows))
-            outcomes[who].append(next(results))
+    outcomes: Outcomes = {who: [] for who in models}
+    for number, window in enumerate(windows if models else []):
+        run = partial(experiment.run, window, window.fold.training_data(experiment.data), shown)
+        results = executor.map(run, [who for who in models if not who.fitted])
+        for done, who in enumerate(models, start=number * len(models)):
+            progress(f"{window.fold.name}: {who.name}", done, len(models) * len(windows))
+            outcomes[who].append(run(who) if who.fitted else next(results))
+    return outcomes
 
 
-def _terms(trial: Trial, summary: Summary) -> Record:
+def _coverage(experiment: Experiment, tables: Iterable[GivenLists]) -> Record:
+    lacked = [
+        window.pairs.filter("liked", "eligible", covered=False)["user"] for window in experiment.windows
+    ]
+    return {
+        "users_without": len(np.unique(np.concatenate(lacked))),
+        "unknown_items": sum(int(np.sum(table.lists.indices == table.n_items)) for table in tables),
+    }
+
+
+def _terms(experiment: Experiment, summary: Summary) -> Record:
     """What was measured, and on what."""
-    signals = trial.data.signals
+    signals = experiment.data.signals
     others = {name: rows for name, rows in signals.interactions.items() if name != signals.target_name}
     return {
         "target": signals.target_name,
         "rated": signals.target.rating is not None,
-        "metric": trial.metric,
-        "users": summary.users[trial.task][EVERYONE],
+        "metric": experiment.metric,
+        "users": summary.users[experiment.task][EVERYONE],
         "tasks": {
             task: {
                 "metric": metric,
                 "users": summary.users[task][EVERYONE],
-                "pairs": sum(len(window.judged(task)) for window in trial.windows),
+                "pairs": sum(len(window.judged(task)) for window in experiment.windows),
             }
-            for task, metric in trial.headlines.items()
+            for task, metric in experiment.headlines.items()
         },
-        "k": trial.rules.k,
-        "exclude": trial.rules.exclude,
-        "effort": trial.effort,
-        "seed": trial.seed,
+        "k": experiment.rules.k,
+        "exclude": experiment.rules.exclude,
+        "effort": experiment.effort,
+        "seed": experiment.seed,
         "confidence": CONFIDENCE,
         "min_users": summary.min_users,
         "split": {
-            "kind": trial.kind,
-            "cut": trial.windows[0].fold.cut,
+            "kind": experiment.kind,
+            "cut": experiment.windows[0].fold.cut,
             "timed": signals.target.time is not None,
             "signals": {
                 name: {"kind": rows.kind, "timed": rows.time is not None} for name, rows in others.items()
             },
-            "ruled_out": sum(len(window.pairs.filter("liked", eligible=False)) for window in trial.windows),
+            "ruled_out": sum(
+                len(window.pairs.filter("liked", eligible=False)) for window in experiment.windows
+            ),
             "windows": [
                 {
                     "name": window.fold.name,
                     "train_rows": int(window.fold.train[signals.target_name].sum()),
-                    "test_pairs": len(window.judged(trial.task)),
-                    "users": window.judged(trial.task)["user"].n_unique(),
+                    "test_pairs": len(window.judged(experiment.task)),
+                    "users": window.judged(experiment.task)["user"].n_unique(),
                 }
-                for window in trial.windows
+                for window in experiment.windows
             ],
         },
     }

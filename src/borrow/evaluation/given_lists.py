@@ -1,31 +1,45 @@
 """The lists of another system, judged on the same split and under the same rules as the models'."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Indices, SparseRows, offsets, owners, stacked
+from borrow.arrays import NONE, Indices, Offsets, SparseRows, offsets, owners, stacked
 from borrow.data.columns import Columns, blamed_on
 from borrow.data.dataset import Dataset
 from borrow.data.roles import Wanted, named_roles, plain_name
+from borrow.data.sources import source_name
 from borrow.data.tables import Source
 from borrow.errors import DataError
 from borrow.evaluation.ranking import ListTally
-from borrow.evaluation.trial import Trial
 from borrow.evaluation.window import Window, by_user
 from borrow.execution import blocks
 from borrow.kernels.caps import take_within_caps
 from borrow.kernels.rows import union
-from borrow.models.queries import Lists
+from borrow.models.queries import Eligible, Lists, Queries
 from borrow.recommender.catalogue import Catalogue
-from borrow.recommender.limits import Caps
+from borrow.recommender.limits import Limits, admitted
 from borrow.recommender.rules import ALL
 
 _PLACES_AT_ONCE = 1 << 20
 _ORDER_COLUMNS = {"rank": 1, "position": 1, "score": -1}
 """With the sign that puts the best first."""
+
+ListTables: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
+
+
+def read_lists(tables: ListTables | None, data: Dataset) -> dict[str, "GivenLists"]:
+    """By name. Several tables without names are called after their files, or else numbered."""
+    if not isinstance(tables, Mapping):
+        sources = [] if tables is None else tables if isinstance(tables, list | tuple) else [tables]
+        names = [source_name(source) for source in sources]
+        if len(set(names) - {"the frame"}) < len(names):
+            names = [f"your lists {number + 1}" for number in range(len(names))]
+        tables = dict(zip(["your lists"] if len(names) == 1 else names, sources, strict=True))
+    return {name: GivenLists.read(source, data) for name, source in tables.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,15 +82,16 @@ class GivenLists:
     def _within_rules(self, window: Window) -> Indices:
         """Items that the rules forbid are dropped, and the rest move up. An unknown item keeps its place."""
         rules, (users, _) = window.rules, by_user(window.judged("rank"))
-        queries, eligible = window.eligible(users)
-        given = self.lists.take(users)
-        open_to_all = np.append(eligible.allowed, not rules.need_known_items and rules.active_within is None)
-        given = given.keep(
-            open_to_all[given.indices] & ~eligible.barred.holds(owners(given.indptr), given.indices)
-        )
-        caps = Caps.of(rules.max_per or {}, Catalogue(window.data))
+        past = Dataset.from_parts(window.seen(), window.data.ids, window.data.reading)
+        queries, limits = Queries.of(past.signals, users), Limits.of(rules, Catalogue(past), "none")
+        given, caps = self.lists.take(users), limits.caps
+        owner = owners(given.indptr)
+        had = Eligible.under(limits.exclude, queries).barred.holds(owner, given.indices)
+        given = given.keep(admitted(rules, past, users[owner], given.indices) & ~had)
         groups = stacked([caps.groups, union([], 1)])
-        repeats_left = np.full(len(users), ALL if rules.max_repeats is None else rules.max_repeats, np.int32)
+        repeats_left = np.full(
+            len(users), ALL if limits.max_repeats is None else limits.max_repeats, np.int32
+        )
         lists, own = Lists.empty(len(users), rules.k), queries.target.pairs.matrix()
         for block in blocks(len(users), _PLACES_AT_ONCE // np.diff(given.indptr).max(initial=1) + 1):
             rows = np.arange(block.start, block.stop, dtype=np.int32)
@@ -85,12 +100,9 @@ class GivenLists:
             take_within_caps(*offered, repeats, groups, caps.most, rows, repeats_left, *lists)
         return lists.items
 
-    def facts(self, trial: Trial) -> dict[str, Any]:
-        users = np.unique(np.concatenate([window.judged("rank")["user"] for window in trial.windows]))
-        return {
-            "users_without": int(np.count_nonzero(np.diff(self.lists.indptr)[users] == 0)),
-            "unknown_items": int(np.count_nonzero(self.lists.indices == self.n_items)),
-        }
+    @property
+    def lengths(self) -> Offsets:
+        return np.diff(self.lists.indptr)
 
 
 def _padded(given: SparseRows) -> Lists:

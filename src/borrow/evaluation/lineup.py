@@ -1,38 +1,72 @@
-"""Who takes part: the models asked for, the floors, and the audit's versions of the first model."""
+"""Who takes part: the models asked for, the baselines, and the audit's versions of the first model."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, Self, get_args
 
 from borrow.data.signals import Signals
 from borrow.errors import SettingError, check_choice
-from borrow.evaluation.trial import Contender, Trial
+from borrow.evaluation.experiment import Contender, Experiment, ModelLike
 from borrow.models.base import Task
-from borrow.models.registry import model_type
-from borrow.models.validation import ranking_floors
+from borrow.models.content_knn import ContentKnn
+from borrow.models.registry import is_model, model_type
+from borrow.recommender import Recommender
 from borrow.recommender.tasks import TaskOption, tasks_for
 
 Audit = Literal["none", "leave-out", "full"]
-Entry = str | tuple[str, Mapping[str, object]]
-"""A model's name, alone or with its settings."""
+Entry = ModelLike | tuple[ModelLike, Mapping[str, object]] | Recommender | os.PathLike[str]
+"""A model's name or class, alone or with its settings; or a fitted model or its file."""
 
 
-def contenders(entries: str | Sequence[Entry], data: Signals, task: TaskOption | None) -> list[Contender]:
+def is_model_file(entry: str) -> bool:
+    return not is_model(entry) and (entry.endswith(".borrow") or Path(entry).is_file())
+
+
+def contenders(entries: Entry | Sequence[Entry], data: Signals, task: TaskOption | None) -> list[Contender]:
     """Each model asked for, checked before any is fitted. With `both`, each does what it can."""
+    task = None if task == "both" and data.target.rating is not None else task
     found: dict[str, Contender] = {}
-    for entry in [entries] if isinstance(entries, str) else entries:
+    for entry in entries if isinstance(entries, list | tuple) else [entries]:
         if isinstance(entry, Mapping):
             raise SettingError("settings go with their model; write models=[(NAME, SETTINGS), ...]")
-        model, settings = (entry, {}) if isinstance(entry, str) else entry
-        kind = model_type(model)
-        kind.settings_type().parse(model, settings)
-        tasks = tasks_for(None if task == "both" and data.target.rating is not None else task, kind, data)
-        written = ", ".join(f"{key}={value}" for key, value in settings.items())
-        name = f"{model} ({written})" if settings else model
-        found[name] = Contender(name, "model", model, tasks, settings)
+        if isinstance(entry, Recommender | os.PathLike) or (isinstance(entry, str) and is_model_file(entry)):
+            who = _fitted(entry, data, task)
+            who = replace(who, name=f"{who.name} {len(found) + 1}") if who.name in found else who
+        else:
+            model, settings = entry if isinstance(entry, tuple | list) else (entry, {})
+            kind = model_type(model)
+            kind.settings_type().parse(kind.name, settings)
+            written = ", ".join(f"{key}={value}" for key, value in settings.items())
+            name = f"{kind.name} ({written})" if settings else kind.name
+            who = Contender(name, "model", model, tasks_for(task, kind, data), settings)
+        found[who.name] = who
     if not found:
         raise SettingError("there is no model to evaluate; name at least one")
     return list(found.values())
+
+
+def _fitted(entry: Recommender | os.PathLike[str] | str, data: Signals, task: TaskOption | None) -> Contender:
+    fitted = entry if isinstance(entry, Recommender) else Recommender.load(entry)
+    kind, fitting = type(fitted.model), fitted.fitting
+    name = f"fitted {kind.name}" if isinstance(entry, Recommender) else Path(entry).name
+    if not (tasks := tuple(one for one in tasks_for(task, kind, data) if one in fitting.tasks)):
+        raise SettingError(f"{name} was fitted only to {fitting.tasks[0]}, which is not the task here")
+    settings = fitted.model.settings.model_dump(exclude_defaults=True)
+    return Contender(
+        name, "model", kind, tasks, settings, fitted=fitted, effort=fitting.effort, seed=fitting.seed
+    )
+
+
+def without_leaks(who: Contender, experiment: Experiment) -> Contender:
+    """A fitted model is refitted, unless all its rows predate the first window."""
+    if who.fitted is None:
+        return who
+    start, signals = experiment.windows[0].fold.start, who.fitted.data.as_read[0].interactions.values()
+    if start is not None and all(rows.time is not None and (rows.time < start).all() for rows in signals):
+        return who
+    return replace(who, name=f"{who.name} (refitted)", fitted=None)
 
 
 def tasks_of(models: Iterable[Contender]) -> list[Task]:
@@ -42,64 +76,68 @@ def tasks_of(models: Iterable[Contender]) -> list[Task]:
 
 @dataclass(frozen=True, eq=False)
 class Lineup:
-    models: list[Contender]
-    """Those asked for, then the floors."""
+    baselines: list[Contender]
     subject: Contender
     """The model whose signals are audited."""
     audited: list[str]
     unusable: list[str]
     """The signals that the subject cannot take."""
     versions: dict[frozenset[str], Contender]
-    """The subject without each set of signals. Questions that need the same fit share it."""
+    """The subject without each set of signals. Tests that need the same fit share it."""
 
     @classmethod
-    def of(cls, models: list[Contender], trial: Trial, audit: Audit) -> Self:
+    def of(cls, models: list[Contender], experiment: Experiment, audit: Audit) -> Self:
         check_choice("audit", audit, get_args(Audit))
-        signals = trial.data.signals
-        subject = next(model for model in models if trial.task in model.tasks)
+        signals = experiment.data.signals
+        subject = next((model for model in models if experiment.task in model.tasks), None)
+        if subject is None:
+            raise SettingError(
+                f"no model is judged by {experiment.metric}; add one that can {experiment.task}"
+            )
         usable = list(model_type(subject.model).usable(signals).kinds)
-        audited = [] if audit == "none" else usable
+        audited = [] if audit == "none" or subject.fitted else usable
         everything = frozenset(audited)
         left_out = [frozenset({name}) for name in audited]
         left_out += [everything - {name} for name in audited if audit == "full"]
         versions = {
-            names: replace(
-                subject,
-                name=f"{subject.name} without {', '.join(sorted(names))}",
-                role="audit",
-                without=names,
-            )
+            names: replace(subject, name=f"{subject.name} without {', '.join(sorted(names))}", without=names)
             for names in left_out
         }
         versions[everything] = replace(
             subject, name=f"{subject.name}, target only", role="target only", without=everything
         )
         versions[frozenset()] = subject
-        named = {model.name for model in models}
-        rivals = [floor for floor in _floors(trial) if floor.name not in named]
+        baselines = [one for one in _baselines(experiment) if all(one.name != model.name for model in models)]
         return cls(
-            models + rivals,
+            baselines,
             subject,
             audited,
-            [name for name in signals.kinds if name not in usable],
+            [name for name in signals.kinds if name not in (*usable, *signals.negative)],
             versions,
         )
 
-    @property
-    def fits(self) -> list[Contender]:
-        return self.models + [version for version in self.versions.values() if version is not self.subject]
-
-    @property
-    def target_only(self) -> Contender:
-        return self.versions[frozenset(self.audited)]
-
-    def without(self, signal: str) -> Contender:
-        return self.versions[frozenset({signal})]
-
-    def alone(self, signal: str) -> Contender:
-        return self.versions[frozenset(self.audited) - {signal}]
+    def pair(self, signals: Iterable[str], alone: bool = False) -> tuple[Contender, Contender]:
+        """The fits with and without some signals: beside all the others, or `alone`."""
+        others = frozenset(self.audited if alone else ()).difference(signals)
+        return self.versions[others], self.versions[others.union(signals)]
 
 
-def _floors(trial: Trial) -> list[Contender]:
-    names = {"rank": ranking_floors(trial.data.signals, trial.rules.exclude or "none"), "rate": ["biases"]}
-    return [Contender(name, "floor", name, (task,)) for task in trial.headlines for name in names[task]]
+def _baselines(experiment: Experiment) -> list[Contender]:
+    """Those that can do the task under this split, but for any that would repeat `trending`'s lists."""
+    data, exclude, kind = experiment.data.signals, experiment.rules.exclude, experiment.kind
+    ignores_time = experiment.windows[0].fold.cut == "pair" and data.target.time is not None
+    applies: dict[ModelLike, bool] = {
+        "trending": True,
+        "popular": ignores_time or kind == "cold-users",
+        "repeat": exclude == "none",
+        "touched": exclude != "all" and len(data.in_catalogue) > 1,
+    }
+    models: dict[Task, list[ModelLike]] = {
+        "rank": [ContentKnn] if kind == "cold-items" else [name for name in applies if applies[name]],
+        "rate": ["biases"],
+    }
+    return [
+        Contender(model_type(model).name, "floor", model, (task,))
+        for task in experiment.headlines
+        for model in models[task]
+    ]

@@ -23,7 +23,7 @@ _SUMS = (*metrics.LIST_MEASURES, "hits", "novelty", "lists", "wanted")
 @dataclass
 class ListTally:
     sums: dict[Slice, Values]
-    """For each hand of users, the `_SUMS`."""
+    """For each of the bootstrap's groups, the `_SUMS`."""
     coverage: dict[Slice, list[float]]
     """One for each window."""
     places: Counts
@@ -38,7 +38,7 @@ class ListTally:
         """Judge lists that come in the order of the window's users, drawn from `n_offered` items."""
         pairs = window.judged("rank")
         users, truth = by_user(pairs)
-        inside = dict(slices(pairs))
+        inside, units = dict(slices(pairs)), pairs["unit"].to_numpy()
         popularity = popularity_groups(window.takers)
         tally = cls(
             {},
@@ -55,11 +55,13 @@ class ListTally:
             done += len(lists)
             found, owner = metrics.locate(lists, wanted), owners(wanted.indptr)
             novelty = metrics.novelty(lists, window.takers, window.n_takers)
+            is_hit = np.bincount(found[found != NONE], minlength=len(owner)) > 0
             for part, chosen in inside.items():
                 relevant = np.bincount(owner[chosen[entries]], minlength=len(lists))
                 if len(judged := np.flatnonzero(relevant)):
                     hits = (found[judged] != NONE) & chosen[entries][found[judged]]
-                    sums = _sums(users[rows[judged]], hits, relevant[judged], novelty[judged])
+                    unit, hit = (values[chosen[entries]] for values in (units[entries], is_hit))
+                    sums = _sums(unit, hit, hits, relevant[judged], novelty[judged])
                     tally.sums[part] = tally.sums.get(part, 0) + sums
                     if _is_of_users(part):
                         listed[part] |= metrics.listed_items(lists[judged], len(window.takers))
@@ -104,7 +106,8 @@ def lists_of(recommender: Recommender, window: Window, threads: int | None) -> I
     whole, trained = window.data.ids, recommender.data.ids
     users, _ = by_user(window.judged("rank"))
     renumbered = np.append(whole.items.index(trained.items.ids), np.int32(NONE))
-    for _, lists in recommender.lists(trained.users.index(whole.users[users]), window.rules, threads):
+    ids = whole.users[users]
+    for _, lists in recommender.lists(trained.users.index(ids), window.rules, threads, ids):
         missing = window.rules.k - lists.items.shape[1]
         yield np.pad(renumbered[lists.items], [(0, 0), (0, missing)], constant_values=NONE)
 
@@ -114,9 +117,12 @@ def _is_of_users(part: Slice) -> bool:
     return part.by in ("all", "history")
 
 
-def _sums(users: Indices, hits: Mask, relevant: Counts, novelty: Values) -> Values:
-    # A list without a hit adds nothing to any measure.
-    scoring = np.flatnonzero(hits.any(axis=1))
+def _sums(unit: Indices, is_hit: Mask, hits: Mask, relevant: Counts, novelty: Values) -> Values:
+    """`unit` and `is_hit` are by pair, the rest by list. A list's measures are shared among its hits."""
+    n_hits = hits.sum(axis=1)
+    scoring = np.flatnonzero(n_hits)
     measures = [measure(hits[scoring], relevant[scoring]) for measure in metrics.LIST_MEASURES.values()]
-    of_scoring = [by_hand(users[scoring], values) for values in (*measures, hits[scoring].sum(axis=1))]
-    return np.column_stack(of_scoring + [by_hand(users, values) for values in (novelty, None, relevant)])
+    of_hits = [(values / n_hits[scoring]).repeat(n_hits[scoring]) for values in measures]
+    of_pairs = [(values / relevant).repeat(relevant) for values in (novelty, 1)]
+    columns = [by_hand(unit[is_hit], values) for values in (*of_hits, None)]
+    return np.column_stack(columns + [by_hand(unit, values) for values in (*of_pairs, None)])

@@ -59,7 +59,7 @@ class RatingTally:
 
     def draws(self, part: Slice = EVERYONE) -> dict[str, Draws]:
         pairs = self.pairs.filter(next(chosen for found, chosen in slices(self.pairs) if found == part))
-        user, actual, predicted = (pairs[name].to_numpy() for name in ("user", "rating", "prediction"))
+        unit, actual, predicted = (pairs[name].to_numpy() for name in ("unit", "rating", "prediction"))
         per_pair = {
             "mse": metrics.squared_error(actual, predicted),
             "mae": metrics.absolute_error(actual, predicted),
@@ -71,12 +71,12 @@ class RatingTally:
                 actual, pairs["low"].to_numpy(), pairs["high"].to_numpy()
             )
         count, *totals = resample(
-            np.column_stack([by_hand(user, sums) for sums in (None, *per_pair.values())])
+            np.column_stack([by_hand(unit, sums) for sums in (None, *per_pair.values())])
         ).T
         found = {name: ratio(total, count) for name, total in zip(per_pair, totals, strict=True)}
         found["rmse"] = np.sqrt(found["mse"])
         if self.likes and len(pairs):
-            found["auc"] = _auc_draws(user, actual > 0.5, predicted)
+            found["auc"] = _auc_draws(unit, actual > 0.5, predicted)
         return {name: found[name] for name in (LIKE_METRICS if self.likes else STAR_METRICS) if name in found}
 
     def calibration(self) -> dict[str, Any]:
@@ -90,9 +90,9 @@ class RatingTally:
         return {"predictions": means.sort("bin").drop("bin").to_dicts()}
 
 
-def _auc_draws(user: Indices, liked: Mask, score: Numbers) -> Draws:
-    """The exact AUC, with the spread of one whose scores are rounded so that hands can be resampled."""
-    cell = user % HANDS * _AUC_LEVELS + _levels(score, _AUC_LEVELS)
+def _auc_draws(unit: Indices, liked: Mask, score: Numbers) -> Draws:
+    """The exact AUC, with the spread of one whose scores are rounded so that groups can be resampled."""
+    cell = unit % HANDS * _AUC_LEVELS + _levels(score, _AUC_LEVELS)
     likes, dislikes = (
         resample(np.bincount(cell, chosen, HANDS * _AUC_LEVELS).astype(np.float64).reshape(HANDS, -1))
         for chosen in (liked, ~liked)

@@ -2,30 +2,35 @@
 
 import operator
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import reduce
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from borrow.evaluation.bootstrap import Draws, interval, paired_test, refit_allowance
+from borrow.evaluation.experiment import DESCRIPTIVE, Contender, Experiment, Outcome, metrics_of
 from borrow.evaluation.lineup import Lineup
-from borrow.evaluation.trial import DESCRIPTIVE, Contender, Outcome, Trial, metrics_of
 from borrow.evaluation.window import EVERYONE, Slice
 from borrow.metrics import LOWER_IS_BETTER
 from borrow.models.base import Task
+from borrow.report.words import Record, task_of
 
-Record = dict[str, Any]
+Outcomes = dict[Contender, list[Outcome]]
+"""One for each window, or none if there was too little to judge."""
+Pair = tuple[Contender, Contender]
 
 _OF_A_SIGNAL = ("helps", "hurts")
 _OF_A_MODEL = ("better", "worse")
 
 
 class Summary:
-    def __init__(self, trial: Trial, outcomes: dict[Contender, list[Outcome]], min_users: int) -> None:
-        """`outcomes` has one for each window, or none if there was too little to judge."""
-        self.trial, self.outcomes, self.min_users = trial, outcomes, min_users
-        self.users = {task: trial.users(task) for task in trial.headlines}
+    def __init__(
+        self, experiment: Experiment, outcomes: Outcomes, min_users: int, controls: dict[Pair, Contender]
+    ) -> None:
+        """`controls` has the first of a pair, with the signals that the second lacks shuffled."""
+        self.controls = controls
+        self.experiment, self.outcomes, self.min_users = experiment, outcomes, min_users
+        self.users = {task: experiment.users(task) for task in experiment.headlines}
         self._pooled = {who: reduce(operator.add, each, Outcome()) for who, each in outcomes.items()}
         self._draws = {
             (who, task, part): tally.draws(part)
@@ -66,7 +71,7 @@ class Summary:
 
     def _figures(self, who: Contender, task: Task, part: Slice, users: int) -> Record:
         if (draws := self._draws.get((who, task, part))) is None:
-            withheld = dict.fromkeys(metrics_of(self.trial.data, task))
+            withheld = dict.fromkeys(metrics_of(self.experiment.data, task))
             return {"metrics": withheld, "intervals": withheld}
         intervals = {name: interval(values) for name, values in draws.items()}
         for name in draws.keys() - DESCRIPTIVE:
@@ -76,53 +81,67 @@ class Summary:
         return {"metrics": _values(draws), "intervals": intervals}
 
     def _in_window(self, number: int, who: Contender) -> Record:
-        window, outcome = self.trial.windows[number], self.outcomes[who][number]
+        window, outcome = self.experiment.windows[number], self.outcomes[who][number]
         found: Record = {}
         for task in who.tasks:
             if (tally := outcome.tally(task)) and window.judged(task)["user"].n_unique() >= self.min_users:
                 found |= _values(tally.draws())
         return found
 
-    def difference(self, one: Contender, other: Contender, verdicts: tuple[str, str]) -> Record:
+    def difference(self, one: Contender, other: Contender) -> Record:
         """What `one` gains over `other`: on the first headline metric, on each metric, and in each slice."""
         metrics: dict[str, Record] = {}
         sliced, tasks = [], []
         for task, part, users in self._slices(one, other):
-            ours, theirs = (self._draws.get((who, task, part), {}) for who in (one, other))
-            refitted = task == "rank" and verdicts == _OF_A_SIGNAL
-            widening = refit_allowance(users / len(self.trial.windows)) if refitted else 1
-            gain = partial(_gain, ours, theirs, widening, verdicts)
             if part == EVERYONE:
                 tasks.append(task)
-                names = [name for name in metrics_of(self.trial.data, task) if name not in DESCRIPTIVE]
-                metrics |= {name: gain(name) for name in names}
+                names = [name for name in metrics_of(self.experiment.data, task) if name not in DESCRIPTIVE]
+                metrics |= {name: self._test(one, other, part, name) for name in names}
             else:
-                name = self.trial.headlines[task]
-                sliced.append({"metric": name, **part._asdict(), "users": users, **gain(name)})
-        name, users = self.trial.headlines[tasks[0]], self.users[tasks[0]][EVERYONE]
+                name = self.experiment.headlines[task]
+                sliced.append(
+                    {"metric": name, **part._asdict(), "users": users} | self._test(one, other, part, name)
+                )
+        name, users = self.experiment.headlines[tasks[0]], self.users[tasks[0]][EVERYONE]
         return {"metric": name, "users": users, **metrics[name], "metrics": metrics, "slices": sliced}
 
+    def _test(self, one: Contender, other: Contender, part: Slice, metric: str) -> Record:
+        """Against the better of `other` and the pair's control, in each resample."""
+        task, verdicts = task_of(metric), _OF_A_SIGNAL if other.without else _OF_A_MODEL
+        rivals = [other, self.controls.get((one, other), other)]
+        found = [self._draws.get((who, task, part), {}) for who in (one, *rivals)]
+        if any(metric not in draws for draws in found):
+            return paired_test(None, 0, verdicts)
+        ours, *theirs = (draws[metric] for draws in found)
+        gains = (ours - np.array(theirs)) * (-1 if metric in LOWER_IS_BETTER else 1)
+        if task == "rank" and other.without:
+            widening = refit_allowance(self.users[task][part] / len(self.experiment.windows))
+            gains = gains[:, :1] + widening * (gains - gains[:, :1])
+        # A ratio to a chance score says how large the catalogue is, not how good the model.
+        by_chance = task == "rank" and any(map(self.experiment.ranks_by_chance, (one, other)))
+        return paired_test(
+            gains.min(axis=0), 0 if by_chance else float(theirs[gains[:, 0].argmin()][0]), verdicts
+        )
+
+    def seems_to_help(self, pair: Pair) -> bool:
+        test = self.difference(*pair)
+        return any(part["verdict"] == "helps" for part in [*test["metrics"].values(), *test["slices"]])
+
     def signals(self, lineup: Lineup, alone: bool) -> list[Record]:
-        kinds = self.trial.data.signals.kinds
         found = [
             {
                 "name": name,
-                "kind": kinds[name],
-                **self.difference(lineup.subject, lineup.without(name), _OF_A_SIGNAL),
-                "alone": self.difference(lineup.alone(name), lineup.target_only, _OF_A_SIGNAL)
-                if alone
-                else None,
+                "kind": self.experiment.data.signals.kinds[name],
+                **self.difference(*lineup.pair([name])),
+                "alone": self.difference(*lineup.pair([name], alone=True)) if alone else None,
             }
             for name in lineup.audited
         ]
         return sorted(found, key=lambda signal: -(signal["gain"] or 0))
 
-    def together(self, lineup: Lineup) -> Record | None:
-        return self.difference(lineup.subject, lineup.target_only, _OF_A_SIGNAL) if lineup.audited else None
-
     def comparisons(self, among: list[Contender]) -> list[Record]:
         return [
-            {"model": one.name, "against": other.name, **self.difference(one, other, _OF_A_MODEL)}
+            {"model": one.name, "against": other.name, **self.difference(one, other)}
             for one, other in combinations(among, 2)
             if set(one.tasks) & set(other.tasks) and one.role != "floor"
         ]
@@ -130,12 +149,3 @@ class Summary:
 
 def _values(draws: dict[str, Draws]) -> Record:
     return {name: float(values[0]) if np.isfinite(values[0]) else None for name, values in draws.items()}
-
-
-def _gain(
-    ours: dict[str, Draws], theirs: dict[str, Draws], widening: float, verdicts: tuple[str, str], metric: str
-) -> Record:
-    if metric not in ours or metric not in theirs:
-        return paired_test(None, 0, verdicts)
-    gains = theirs[metric] - ours[metric] if metric in LOWER_IS_BETTER else ours[metric] - theirs[metric]
-    return paired_test(gains[0] + widening * (gains - gains[0]), float(theirs[metric][0]), verdicts)

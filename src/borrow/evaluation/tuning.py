@@ -19,8 +19,8 @@ from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.splits import Split, SplitKind
 from borrow.durations import seconds_in
 from borrow.errors import BorrowError, DataError, SettingError
+from borrow.evaluation.experiment import MIN_USERS, Contender, Experiment, ModelLike
 from borrow.evaluation.lineup import contenders, tasks_of
-from borrow.evaluation.trial import MIN_USERS, Contender, Trial
 from borrow.evaluation.window import EVERYONE
 from borrow.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.files import PathLike, check_writable
@@ -41,7 +41,7 @@ _JOURNAL_START = b'{"op_code"'
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    model: str
+    model: ModelLike
     settings: dict[str, object]
     """The best found: `borrow.fit(data, tuning.model, **tuning.settings)`."""
     metric: str
@@ -57,7 +57,7 @@ class Tuning:
 
 def tune(
     data: Dataset,
-    model: str = "auto",
+    model: ModelLike = "auto",
     settings: Mapping[str, object] | None = None,
     *,
     budget: str | timedelta = "10m",
@@ -88,23 +88,26 @@ def tune(
     """
     require_dataset(data, "tune")
     if find_spec("optuna") is None:
-        raise BorrowError("tuning needs Optuna; install the extra 'tune': pip install 'borrow[tune]'")
+        raise BorrowError('tuning needs Optuna; in the clone, run: pip install ".[tune]"')
     if trials is not None and trials < 1:
         raise SettingError(f"trials is {trials}; give 1 or more")
     seconds, started, executor = seconds_in(budget), monotonic(), executor or Serial()
     (contender,) = contenders([(model, settings or {})], data.signals, None)
-    listing, plan = Rules.of(**rules), Split.of(split, cut, horizon, windows)
-    train, inner = _without_test_rows(data, plan, seed, listing.exclude == "all")
-    terms = Trial.of(train, inner, listing, tasks_of([contender]), metric, effort, seed, threads)
-    ranges = _ranges(contender, terms.task)
-    users = terms.users(terms.task)[EVERYONE]
+    listing, outer = Rules.of(**rules), Split.of(split, cut, horizon, windows)
+    train, inner = _without_test_rows(data, outer, seed, listing.exclude == "all")
+    experiment = Experiment.of(train, inner, listing, tasks_of([contender]), metric, effort, seed, threads)
+    ranges = _ranges(contender, experiment.task)
+    users = experiment.users(experiment.task)[EVERYONE]
     if users < MIN_USERS:
         raise DataError(f"only {users} users are left to validate on, too few to tune by; keep the defaults")
     score = partial(
-        _score, terms, terms.windows[0].fold.training_data(train), replace(contender, tasks=(terms.task,))
+        _score,
+        experiment,
+        experiment.windows[0].fold.training_data(train),
+        replace(contender, tasks=(experiment.task,)),
     )
 
-    with _opened(study, _study_name(terms, contender, ranges), terms) as search:
+    with _opened(study, _study_name(experiment, contender, ranges), experiment) as search:
         resumed = done = len(_finished(search))
         while done < (trials or done + 1) and (not done or monotonic() - started < seconds):
             progress(
@@ -121,11 +124,15 @@ def tune(
             done = len(_finished(search))
         finished, best = _finished(search), search.best_trial
     table = pl.DataFrame(
-        [{"try": n + 1, terms.metric: one.value, **one.params} for n, one in enumerate(finished)]
+        [{"try": n + 1, experiment.metric: one.value, **one.params} for n, one in enumerate(finished)]
     )
-    table = table.sort(terms.metric, descending=terms.metric not in LOWER_IS_BETTER, maintain_order=True)
+    table = table.sort(
+        experiment.metric, descending=experiment.metric not in LOWER_IS_BETTER, maintain_order=True
+    )
     chosen = dict(contender.settings) | best.params
-    return Tuning(model, chosen, terms.metric, best.values[0], finished[0].values[0], users, table, resumed)
+    return Tuning(
+        model, chosen, experiment.metric, best.values[0], finished[0].values[0], users, table, resumed
+    )
 
 
 def _ranges(contender: Contender, task: Task) -> dict[str, tuple[Search, bool]]:
@@ -167,40 +174,38 @@ def _without_test_rows(data: Dataset, split: Split, seed: int, discovery: bool) 
     )
 
 
-def _score(terms: Trial, train: Dataset, contender: Contender, tried: Mapping[str, object]) -> float:
-    outcome = terms.run(
-        terms.windows[0], train, (), replace(contender, settings={**contender.settings, **tried})
+def _score(
+    experiment: Experiment, train: Dataset, contender: Contender, tried: Mapping[str, object]
+) -> float:
+    outcome = experiment.run(
+        experiment.windows[0], train, (), replace(contender, settings={**contender.settings, **tried})
     )
-    tally = outcome.tally(terms.task)
+    tally = outcome.tally(experiment.task)
     assert tally is not None
     with blas_threads(1):
-        return float(tally.draws()[terms.metric][0])
+        return float(tally.draws()[experiment.metric][0])
 
 
-def _study_name(terms: Trial, contender: Contender, ranges: Mapping[str, object]) -> str:
+def _study_name(experiment: Experiment, contender: Contender, ranges: Mapping[str, object]) -> str:
     """Tries can be compared only if all of this is the same."""
     arrays: Arrays = {}
-    window = terms.windows[0]
-    outline = pack((terms.data.signals, window.fold.test, window.rules.allowed(terms.data)), arrays)
-    rules = replace(terms.rules, allow=None, deny=None, candidates=None)
-    facts = [
-        outline,
-        dict(contender.settings),
-        ranges,
-        rules,
-        terms.kind,
-        terms.metric,
-        terms.effort,
-        terms.seed,
-    ]
+    outline = pack((experiment.data.signals, experiment.windows[0].fold.test), arrays)
+    terms = (
+        experiment.rules.fingerprint(),
+        experiment.kind,
+        experiment.metric,
+        experiment.effort,
+        experiment.seed,
+    )
+    facts = [outline, dict(contender.settings), ranges, *terms]
     digest = hashlib.sha256(json.dumps(facts, default=repr, sort_keys=True).encode())
     for array in arrays.values():
         digest.update(array.data)
-    return f"{contender.model}-{digest.hexdigest()[:16]}"
+    return f"{model_type(contender.model).name}-{digest.hexdigest()[:16]}"
 
 
 @contextmanager
-def _opened(path: PathLike | None, name: str, terms: Trial) -> Iterator["optuna.Study"]:
+def _opened(path: PathLike | None, name: str, experiment: Experiment) -> Iterator["optuna.Study"]:
     import optuna
     from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 
@@ -212,12 +217,14 @@ def _opened(path: PathLike | None, name: str, terms: Trial) -> Iterator["optuna.
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
         ways = optuna.study.StudyDirection
-        direction = ways.MINIMIZE if terms.metric in LOWER_IS_BETTER else ways.MAXIMIZE
+        direction = ways.MINIMIZE if experiment.metric in LOWER_IS_BETTER else ways.MAXIMIZE
         search = optuna.create_study(
             storage=storage, study_name=name, direction=direction, load_if_exists=True
         )
         # With the first run's seed, a resumed search would make the same tries again.
-        search.sampler = optuna.samplers.TPESampler(seed=(terms.seed * 100_003 + len(search.trials)) % 2**32)
+        search.sampler = optuna.samplers.TPESampler(
+            seed=(experiment.seed * 100_003 + len(search.trials)) % 2**32
+        )
         yield search
     finally:
         optuna.logging.set_verbosity(verbosity)

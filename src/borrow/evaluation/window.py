@@ -1,7 +1,7 @@
 """One window or fold: what may be trained on, and what the answers are."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,8 +13,8 @@ from borrow.data.signals import Signals
 from borrow.data.splits import Fold
 from borrow.metrics import Counts
 from borrow.models.base import Task
-from borrow.models.queries import Eligible, Queries
 from borrow.recommender import Rules
+from borrow.recommender.limits import admitted
 
 GROUPS = {
     "history": ("none", "1 to 2", "3 to 10", "more than 10"),
@@ -48,13 +48,15 @@ class Window:
     fold: Fold
     rules: Rules
     pairs: pl.DataFrame
-    """Held out, in order: user, item, a code for each of `GROUPS`, liked, eligible, any rating and time."""
+    """Held out, in order: user, item, a code for each of `GROUPS`, any rating and time, and these: the
+    `unit` that is resampled, `liked`, `eligible` under the rules, and `covered` by every table of lists.
+    """
     takers: Counts
     """How many users took each item in training; then 0, for any item that the data does not know."""
     n_takers: int
 
     @classmethod
-    def of(cls, data: Dataset, fold: Fold, rules: Rules) -> Self:
+    def of(cls, data: Dataset, fold: Fold, rules: Rules, covered: Mask | None = None) -> Self:
         signals = data.signals
         seen, tested = signals.target.keep(fold.train[signals.target_name]), signals.target.keep(fold.test)
         held, keys = tested.pairs, tested.pair_key[tested.pairs.last_row]
@@ -63,7 +65,8 @@ class Window:
         has = [found_in(rows.pair_key[fold.train[name]], keys) for name, rows in signals.in_catalogue.items()]
         familiarity = np.select([has[0], np.any(has, axis=0)], [0, 1], 2)
         # An item that has gone quiet and is then taken is a miss: that is what `active_within` costs.
-        allowed = replace(rules, active_within=None).allowed(data)
+        past = Dataset.from_parts(signals.keep(fold.train).without(signals.negative), data.ids, data.reading)
+        allowed = admitted(rules.for_held_out(), past, held.user, held.item)
         least_familiarity = {"none": 0, "target": 1, "all": 2}[rules.exclude or "none"]
         high = seen.high_rating
         columns = {
@@ -73,7 +76,9 @@ class Window:
             "popularity": popularity_groups(takers)[held.item],
             "familiarity": familiarity.astype(np.int8),
             "liked": np.ones(len(held), np.bool_) if held.rating is None else held.rating >= (high or 0),
-            "eligible": allowed[held.item] & (familiarity >= least_familiarity),
+            "eligible": allowed & (familiarity >= least_familiarity),
+            "covered": np.ones(len(held), np.bool_) if covered is None else covered[held.user],
+            "unit": held.user,
             "rating": held.rating,
             "time": held.time,
         }
@@ -82,17 +87,11 @@ class Window:
 
     def judged(self, task: Task) -> pl.DataFrame:
         """Every held-out rating is predicted. A list should hold the liked items that its rules allow."""
-        return self.pairs if task == "rate" else self.pairs.filter("liked", "eligible")
+        return self.pairs if task == "rate" else self.pairs.filter("liked", "eligible", "covered")
 
     def seen(self) -> Signals:
         """The training rows, under the whole data set's indices."""
         return self.data.signals.keep(self.fold.train)
-
-    def eligible(self, users: Indices) -> tuple[Queries, Eligible]:
-        seen = self.seen()
-        allowed = self.rules.allowed(Dataset.from_parts(seen, self.data.ids, self.data.reading))
-        queries = Queries.of(seen, users)
-        return queries, Eligible.under(self.rules.exclude or "none", queries, allowed)
 
 
 def popularity_groups(takers: Counts) -> Counts:

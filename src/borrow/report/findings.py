@@ -22,6 +22,12 @@ _RULES = {
 
 
 def findings(result: Record) -> list[str]:
+    lacked = result["lists"] and result["lists"]["users_without"]
+    covered = f"Your lists lack {counted(lacked or 0, 'user')} with test rows; no model is judged on them."
+    return _verdicts(result) + ([covered] if lacked else [])
+
+
+def _verdicts(result: Record) -> list[str]:
     if not result["enough"]:
         return [
             f"There is too little to judge: the split holds out rows of {counted(result['users'], 'user')}, "
@@ -36,15 +42,15 @@ def findings(result: Record) -> list[str]:
 
 
 def _of_models(result: Record, metric: str) -> Iterator[str]:
-    """The best of the models asked for, against the best floor, the given lists and the next model."""
+    """The best of the models asked for, against the best baseline, the given lists and the next model."""
     models = [model for model in judged_by(result, metric) if model["metrics"][metric] is not None]
-    asked, floors, given = (
+    asked, baselines, given = (
         [model for model in models if model["role"] == role] for role in ("model", "floor", "lists")
     )
     if not asked:
         return
     best, name = asked[0], metric_name(metric, result["k"])
-    rivals = [(floor, f"the best floor, {floor['name']}") for floor in floors[:1]]
+    rivals = [(model, f"the best baseline, {model['name']}") for model in baselines[:1]]
     rivals += [(model, model["name"]) for model in given + asked[1:2]]
     sentences = [_against(result, best, *rival, metric) for rival in rivals]
     sentences = sentences or [
@@ -61,11 +67,15 @@ def _against(result: Record, model: Record, rival: Record, called: str, metric: 
     pair = next(pair for pair in result["comparisons"] if {pair["model"], pair["against"]} == names)
     ours, theirs = model["metrics"][metric], rival["metrics"][metric]
     scores = f"{metric_name(metric, result['k'])} is {figure(ours)} against {figure(theirs)}"
-    verdict = pair["metrics"][metric]["verdict"]
+    verdict, relative = (pair["metrics"][metric][key] for key in ("verdict", "relative"))
     if verdict == "no evidence":
         return f"{model['name']} cannot be told from {called}: {scores}, a gap that could be chance."
     ahead = (verdict == "better") == (pair["model"] == model["name"])
-    margin = f", {percent(abs(ours - theirs) / theirs)} {'better' if ahead else 'worse'}" if theirs else ""
+    margin = (
+        f", {percent(abs(ours - theirs) / theirs)} {'better' if ahead else 'worse'}"
+        if theirs and relative
+        else ""
+    )
     return f"{model['name']} {'beats' if ahead else 'loses to'} {called}: {scores}{margin}."
 
 
@@ -185,13 +195,18 @@ def _on_the_terms(result: Record) -> Iterator[str]:
             yield f"Not counted, as the rules forbid them in a list: {counted(ruled_out, 'held-out pair')}."
     if given := result["lists"]:
         yield "Your lists are judged fairly only if they were made without the held-out rows."
-        if given["users_without"]:
-            yield f"Your lists leave out {counted(given['users_without'], 'judged user')}, who score 0."
         if given["unknown_items"]:
             yield f"In {counted(given['unknown_items'], 'place')}, your lists hold an item not in the data."
+    for model in result["fitted"]:
+        yield f"{model['name']} " + (
+            "may have seen held-out rows, so it was fitted again with its own settings, effort and seed."
+            if model["refitted"]
+            else "has seen only rows from before the first window, and was judged as it is, with no audit."
+        )
     if unusable := result["audit"]["unusable"]:
         yield f"{result['audit']['model']} cannot take {listed(unusable, 'or')}, so there is no verdict."
     if result["enough"]:
-        yield "Intervals are 95%, from a paired bootstrap over users, so about one in twenty misses."
-        if result["signals"] and "rank" in result["tasks"]:
-            yield "The intervals of a signal's gain in ranking are widened for the luck of each fit."
+        units = "items" if result["split"]["kind"] == "cold-items" else "users"
+        yield f"Intervals are 95%, from a paired bootstrap over {units}, so about one in twenty misses."
+        if result["signals"]:
+            yield "A signal helps only if the model does worse both without it and with it shuffled."

@@ -13,7 +13,7 @@ from borrow.report.charts import Axis, Row, axis_of
 from borrow.report.words import Record, judged_by, metric_name, sliced, task_of
 
 _KINDS = {"domains": "another domain"}
-_ROLES = {"floor": "floor", "lists": "present system"}
+_ROLES = {"floor": "baseline", "lists": "present system"}
 
 
 def page(result: Record, title: str | None = None) -> str:

@@ -1,7 +1,7 @@
 """How figures and their names are written, wherever they appear."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from borrow.metrics import LOWER_IS_BETTER
 
@@ -35,7 +35,7 @@ def metric_name(metric: str, k: int | None = None) -> str:
     return _LIST_METRICS[metric] + (f"@{k}" if k else "")
 
 
-def task_of(metric: str) -> str:
+def task_of(metric: str) -> Literal["rank", "rate"]:
     return "rank" if metric in _LIST_METRICS else "rate"
 
 

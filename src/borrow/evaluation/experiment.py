@@ -1,25 +1,30 @@
-"""The terms that every model in a comparison is held to, and one model's run under them."""
+"""The windows, rules and metrics that the models of a comparison share, and one model's run under them."""
 
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import polars as pl
 
+from borrow.arrays import Mask
 from borrow.data.dataset import Dataset
+from borrow.data.shuffling import shuffled
 from borrow.data.splits import Fold, Split, SplitKind
 from borrow.errors import DataError, SettingError, check_choice, check_seed
 from borrow.evaluation.ranking import RANK_METRICS, ListTally, lists_of
 from borrow.evaluation.rating import LIKE_METRICS, STAR_METRICS, RatingTally, has_likes, with_likes_as_one
-from borrow.evaluation.window import EVERYONE, Slice, Window, slices
-from borrow.models.base import Effort, Task
+from borrow.evaluation.window import Slice, Window, slices
+from borrow.models.base import Effort, Model, Task
 from borrow.models.holdout import default_exclude
 from borrow.models.queries import Exclude
+from borrow.models.registry import model_type
 from borrow.recommender import Recommender, Rules
 
-Role = Literal["model", "floor", "lists", "target only", "audit"]
+Role = Literal["model", "floor", "lists", "target only"]
+"""Results call a baseline's role `floor`."""
+ModelLike = str | type[Model[Any, Any]]
 
 MIN_USERS = 30
 DESCRIPTIVE = frozenset({"coverage", "novelty", "interval_coverage"})
@@ -30,11 +35,18 @@ DESCRIPTIVE = frozenset({"coverage", "novelty", "interval_coverage"})
 class Contender:
     name: str
     role: Role
-    model: str
+    model: ModelLike
     tasks: tuple[Task, ...]
     settings: Mapping[str, object] = field(default_factory=dict)
     without: frozenset[str] = frozenset()
     """The signals that it is not given."""
+    shuffled: frozenset[str] = frozenset()
+    """The signals that it is given shuffled."""
+    fitted: Recommender | None = None
+    """Judged as it is, with no fit."""
+    effort: Effort | None = None
+    seed: int | None = None
+    """With `effort`: a fitted model's own, which its refit keeps."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Experiment:
     data: Dataset
     kind: SplitKind
     windows: list[Window]
@@ -77,6 +89,7 @@ class Trial:
         effort: Effort,
         seed: int,
         threads: int | None,
+        covered: Mask | None = None,
     ) -> Self:
         check_choice("effort", effort, get_args(Effort))
         check_seed(seed)
@@ -87,12 +100,12 @@ class Trial:
         if not all(fold.train[data.signals.target_name].any() for fold in folds):
             raise DataError("the split leaves no target rows to train on; hold out less")
         exclude = rules.exclude or _usual_exclude(data, folds[0])
-        rules = replace(
-            rules.with_ids_read(data.reading), k=min(rules.k, data.signals.n_items), exclude=exclude
-        )
-        windows = [Window.of(data, fold, rules) for fold in folds]
-        if kind == "cold-items" and "rank" in tasks:
-            windows = [_among_cold_items(window) for window in windows]
+        rules = rules.with_ids_read(data.reading).but(k=min(rules.k, data.signals.n_items), exclude=exclude)
+        windows = [Window.of(data, fold, rules, covered) for fold in folds]
+        if kind == "cold-items":
+            # Which items were drawn matters more here than which users, so items are resampled.
+            windows = [replace(window, pairs=window.pairs.with_columns(unit="item")) for window in windows]
+            windows = [_among_cold_items(window) if "rank" in tasks else window for window in windows]
         return cls(data, kind, windows, rules, headlines, effort, seed, threads)
 
     @property
@@ -108,37 +121,59 @@ class Trial:
         pairs = pl.concat(window.judged(task) for window in self.windows)
         return {part: pairs["user"].filter(chosen).n_unique() for part, chosen in slices(pairs)}
 
-    def can_judge(self, min_users: int) -> bool:
-        return self.users(self.task)[EVERYONE] >= min_users
+    def ranks_by_chance(self, who: Contender) -> bool:
+        """Whether the test items are cold and `who` has no way to tell them apart."""
+        if self.kind != "cold-items" or who.role == "lists":
+            return False
+        given = model_type(who.model).usable(self.data.signals).without(who.without)
+        return not any(table.side == "item" for table in (given.attributes | given.links).values())
 
     def run(self, window: Window, train: Dataset, shown: Sequence[int], contender: Contender) -> Outcome:
         """Fit on `train` and judge on `window`, keeping the lists of the `shown` users."""
-        # These rules depend on the other signals, and leaving one out must not change what is eligible.
-        same_catalogue = self.rules.exclude == "all" or window.rules.need_known_items or window.rules.max_per
-        given = train.without(contender.without)
-        if contender.without and not same_catalogue:
-            given = given.keep({})  # as if the signals had never been read
         started = time.perf_counter()
-        fitted = Recommender.fit(
-            given,
-            contender.model,
-            contender.settings,
-            "both" if len(contender.tasks) > 1 else contender.tasks[0],
-            self.effort,
-            self.rules.exclude,
-            self.seed,
-            self.threads,
-            validate=False,
-        )
+        fitted = contender.fitted or self._fit(window, train, contender)
         seconds = time.perf_counter() - started
-        if same_catalogue:
-            fitted = Recommender(fitted.model, train, fitted.fitting)
         lists = ratings = None
         if "rank" in contender.tasks:
             lists = ListTally.of(window, lists_of(fitted, window, self.threads), train.signals.n_items, shown)
         if "rate" in contender.tasks and len(window.pairs):
             ratings = RatingTally.of(window, fitted, self.threads)
         return Outcome(lists, ratings, seconds)
+
+    def _fit(self, window: Window, train: Dataset, who: Contender) -> Recommender:
+        # These rules read the other signals, and an audit must not change what is eligible.
+        same_catalogue = self.rules.exclude == "all" or window.rules.need_catalogue
+        given = train.without(who.without)
+        if who.without and not same_catalogue:
+            given = given.keep({})  # as if the signals had never been read
+        if who.shuffled:
+            given = Dataset.from_parts(
+                shuffled(given.signals, who.shuffled, self.seed), given.ids, given.reading
+            )
+        task = "both" if len(who.tasks) > 1 else who.tasks[0]
+        effort, seed = who.effort or self.effort, self.seed if who.seed is None else who.seed
+        fitted = Recommender.fit(
+            given,
+            who.model,
+            who.settings,
+            task,
+            effort,
+            self.rules.exclude,
+            seed,
+            self.threads,
+            validate=False,
+        )
+        if not (same_catalogue and (who.without or who.shuffled)):
+            return fitted
+        # The model reads histories by the names that it was fitted on; the rules read them all.
+        real = train.signals.interactions
+        rows = (
+            real
+            | given.signals.interactions
+            | {f"{name}\0": real[name] for name in who.shuffled & real.keys()}
+        )
+        served = Dataset.from_parts(replace(train.signals, interactions=rows), train.ids, train.reading)
+        return Recommender(fitted.model, served, fitted.fitting)
 
 
 def metrics_of(data: Dataset, task: Task) -> tuple[str, ...]:
@@ -171,8 +206,9 @@ def _among_cold_items(window: Window) -> Window:
         raise SettingError(
             "cold items can be listed only if their attributes are known; give the items' table, or only rate"
         )
+    free = "candidates" if window.rules.candidates is None else "allow"
     return (
-        replace(window, rules=replace(window.rules, allow=window.data.ids.items[cold]))
+        replace(window, rules=window.rules.but(**{free: window.data.ids.items[cold]}))
         if len(cold)
         else window
     )
