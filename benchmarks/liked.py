@@ -5,9 +5,10 @@
 Each user's last fifth of ratings is held out. ALS is given all ratings, and then only the high ones.
 """
 
+import numpy as np
 import polars as pl
 from harness import best_time, print_table, read_data
-from ranking import with_als
+from ranking import als, matrices, peer_lists
 
 import borrow
 
@@ -16,7 +17,8 @@ K = 10
 
 def als_lists(train, counted):
     """Ratings outside `counted` weigh nothing, but their films are still left out of the lists."""
-    return with_als(train.with_columns(behaviour=pl.lit("purchase")), K, weights=counted, alpha=2)
+    pooled, rated = matrices(train.with_columns(behaviour=pl.lit("purchase")), counted)
+    return lambda: peer_lists(als(pooled, alpha=2), np.arange(pooled.shape[0]), rated, K)
 
 
 def results():
