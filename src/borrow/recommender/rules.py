@@ -78,13 +78,3 @@ class Rules(_Fields):  # type: ignore[misc]
     def for_held_out(self) -> Self:
         """The rules that decide which held-out items are judged. What the others rule out is a miss."""
         return self.but(**{name: None for name, rule in RULES.items() if not rule.hides_held_out})
-
-    @property
-    def need_known_items(self) -> bool:
-        return any(rule.needs_catalogue and not rule.admits_unknown for rule, _ in self.applied)
-
-    def allowed(self, data: Any) -> Any:
-        from borrow.recommender.catalogue import Catalogue
-        from borrow.recommender.limits import Limits
-
-        return Limits.of(self, Catalogue(data), "none").allowed
