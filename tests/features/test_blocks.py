@@ -13,7 +13,7 @@ from borrow.data.signals import Attributes, Interactions, Links, Signals
 from borrow.features import columns
 from borrow.features.blocks import Block, attribute_blocks, link_blocks, review_blocks
 from borrow.features.terms import Vocabulary, count_words, words
-from borrow.features.topics import Topics, Writings, topics
+from borrow.features.topics import ReviewCounts, Topics, topics
 
 HALF = 0.5**0.5
 
@@ -164,8 +164,8 @@ def test_topics_span_the_principal_components():
 @pytest.mark.parametrize("text", [[None, None, None], ["a", "b", "c"], ["a", "a", "a"]])
 def test_reviews_without_themes_have_no_topics(text):
     rows = reviews([0, 1, 2], [0, 1, 2], pl.Series(text, dtype=pl.String))
-    writings = Writings.of({"films": rows}, "user")
-    assert Topics.of(writings, 8).encode(writings).shape == (4, 0)
+    counts = ReviewCounts.of({"films": rows}, "user")
+    assert Topics.of(counts, 8).encode(counts).shape == (4, 0)
 
 
 @pytest.mark.parametrize("dtype", [pl.List(pl.Float32), pl.Array(pl.Float32, 50)])

@@ -14,7 +14,7 @@ from borrow.errors import ModelFileError
 from borrow.features.blocks import attribute_blocks, link_block, review_blocks
 from borrow.features.encoders import Encoders
 from borrow.features.samples import attributes_of, sample_users, user_encoders
-from borrow.features.topics import Topics, Writings
+from borrow.features.topics import ReviewCounts, Topics
 from borrow.storage.packing import Unpacker, pack
 
 USERS = 60
@@ -104,13 +104,15 @@ def test_a_newcomers_links_weigh_as_a_members_do():
 
 
 def test_topics_of_a_row_alone_and_of_shards():
-    writings = Writings.of(DATA.interactions, "user")
-    topics = saved(Topics.of(writings, 4))
+    reviews = ReviewCounts.of(DATA.interactions, "user")
+    topics = saved(Topics.of(reviews, 4))
     topics.check()
-    whole = topics.encode(writings)
-    parts = [Writings.of(part(users).interactions, "user", topics.standards) for users in ([9], [NONE, 2])]
-    assert_allclose(topics.encode(Writings.stacked(parts)), [whole[9], np.zeros(4), whole[2]], atol=1e-6)
-    assert_allclose(writings.tone.T @ whole, 0, atol=1e-4)
+    whole = topics.encode(reviews)
+    parts = [
+        ReviewCounts.of(part(users).interactions, "user", topics.standards) for users in ([9], [NONE, 2])
+    ]
+    assert_allclose(topics.encode(ReviewCounts.stacked(parts)), [whole[9], np.zeros(4), whole[2]], atol=1e-6)
+    assert_allclose(reviews.mean_rating.T @ whole, 0, atol=1e-4)
 
 
 def test_a_damaged_encoder_is_refused():

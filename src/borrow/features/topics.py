@@ -25,14 +25,14 @@ _DAMPING = 2
 
 
 @dataclass(frozen=True, eq=False)
-class Writings:
+class ReviewCounts:
     """What each user wrote in several signals, or what was written about each item."""
 
     counts: pl.DataFrame
     """Of each owner's words."""
     written: NDArray[np.int64]
     """How many reviews each owner has."""
-    praise: NDArray[np.float64]
+    rating_sum: NDArray[np.float64]
     """The sum of their standardised ratings."""
     standards: Standards
 
@@ -46,49 +46,51 @@ class Writings:
         texts = pl.concat(rows.text for rows in reviewed.values() if rows.text is not None)
         has_text = texts.is_not_null().to_numpy()
         owner = np.concatenate([getattr(rows, side) for rows in reviewed.values()])[has_text]
-        praise = np.concatenate([_praise(rows, standards.get(name)) for name, rows in reviewed.items()])
+        rating_sum = np.concatenate(
+            [_standardised(rows, standards.get(name)) for name, rows in reviewed.items()]
+        )
         return cls(
             count_words(owner, texts.drop_nulls()),
             np.bincount(owner, minlength=n_owners),
-            np.bincount(owner, praise[has_text], n_owners).astype(np.float64),
+            np.bincount(owner, rating_sum[has_text], n_owners).astype(np.float64),
             standards,
         )
 
     @classmethod
-    def stacked(cls, parts: Sequence["Writings"]) -> Self:
+    def stacked(cls, parts: Sequence["ReviewCounts"]) -> Self:
         """Of different owners, one part after another."""
         starts = offsets(np.array([len(part.written) for part in parts])).tolist()
         moved = (
             part.counts.with_columns(pl.col("owner") + start)
             for part, start in zip(parts, starts, strict=False)
         )
-        written, praise = (
-            np.concatenate(each) for each in zip(*((p.written, p.praise) for p in parts), strict=True)
+        written, rating_sum = (
+            np.concatenate(each) for each in zip(*((p.written, p.rating_sum) for p in parts), strict=True)
         )
-        return cls(pl.concat(moved), written, praise, _best_standards(parts))
+        return cls(pl.concat(moved), written, rating_sum, _best_standards(parts))
 
     @classmethod
-    def summed(cls, parts: Sequence["Writings"]) -> "Writings":
+    def summed(cls, parts: Sequence["ReviewCounts"]) -> "ReviewCounts":
         """Of the same owners."""
         if len(parts) == 1:
             return parts[0]
         counts = pl.concat(part.counts for part in parts).group_by("owner", "term").agg(pl.col("count").sum())
-        written, praise = (
-            np.sum(each, axis=0) for each in zip(*((p.written, p.praise) for p in parts), strict=True)
+        written, rating_sum = (
+            np.sum(each, axis=0) for each in zip(*((p.written, p.rating_sum) for p in parts), strict=True)
         )
-        return cls(counts, written, praise, _best_standards(parts))
+        return cls(counts, written, rating_sum, _best_standards(parts))
 
-    def thinned(self, most: int) -> "Writings":
+    def thinned(self, most: int) -> "ReviewCounts":
         """Of evenly spaced owners, so as to hold about `most` counts at most."""
         step = max(1, -(-len(self.counts) // most))
         if step == 1:
             return self
         counts = self.counts.filter(pl.col("owner") % step == 0).with_columns(pl.col("owner") // step)
-        return Writings(counts, self.written[::step], self.praise[::step], self.standards)
+        return ReviewCounts(counts, self.written[::step], self.rating_sum[::step], self.standards)
 
     @property
-    def tone(self) -> NDArray[np.float64]:
-        return (self.praise / (self.written + _DAMPING))[:, None]
+    def mean_rating(self) -> NDArray[np.float64]:
+        return (self.rating_sum / (self.written + _DAMPING))[:, None]
 
     def block(self, vocabulary: Vocabulary) -> Block:
         return Block.of_entries(
@@ -109,21 +111,21 @@ class Topics:
     """Words by topics, padded to whole lanes."""
     centre: Floats
     echo: Floats
-    """What a unit of tone adds to each topic."""
+    """What a unit of mean rating adds to each topic."""
     standards: Standards
 
     @classmethod
-    def of(cls, writings: Writings, count: int) -> Self:
-        vocabulary = Vocabulary.of(writings.counts, len(writings.written))
-        words = writings.block(vocabulary)
+    def of(cls, reviews: ReviewCounts, count: int) -> Self:
+        vocabulary = Vocabulary.of(reviews.counts, len(reviews.written))
+        words = reviews.block(vocabulary)
         projection, centre = _components(words, count)
-        themes = _themes(words, projection, centre, writings)
-        echo = np.linalg.lstsq(writings.tone, themes)[0][0]
-        return cls(vocabulary, projection, centre, echo.astype(np.float32), writings.standards)
+        damped = _damped_topics(words, projection, centre, reviews)
+        echo = np.linalg.lstsq(reviews.mean_rating, damped)[0][0]
+        return cls(vocabulary, projection, centre, echo.astype(np.float32), reviews.standards)
 
-    def encode(self, writings: Writings) -> Floats:
-        themes = _themes(writings.block(self.vocabulary), self.projection, self.centre, writings)
-        return np.asarray(themes - writings.tone * self.echo, np.float32)
+    def encode(self, reviews: ReviewCounts) -> Floats:
+        damped = _damped_topics(reviews.block(self.vocabulary), self.projection, self.centre, reviews)
+        return np.asarray(damped - reviews.mean_rating * self.echo, np.float32)
 
     def check(self) -> None:
         self.vocabulary.check()
@@ -163,8 +165,10 @@ def _coordinates(block: Block, projection: Floats, centre: Floats) -> Floats:
     return np.asarray((along[:, : len(centre)] - centre) * (np.diff(block.matrix.indptr) > 0)[:, None])
 
 
-def _themes(words: Block, projection: Floats, centre: Floats, writings: Writings) -> NDArray[np.float64]:
-    written = writings.written[:, None]
+def _damped_topics(
+    words: Block, projection: Floats, centre: Floats, reviews: ReviewCounts
+) -> NDArray[np.float64]:
+    written = reviews.written[:, None]
     return np.asarray(_coordinates(words, projection, centre) * written / (written + _DAMPING))
 
 
@@ -174,11 +178,11 @@ def _standard(rows: Interactions) -> tuple[float, float]:
     return float(rows.rating.mean(dtype=np.float64)), float(rows.rating.std(dtype=np.float64)) or 1.0
 
 
-def _praise(rows: Interactions, standard: tuple[float, float] | None) -> NDArray[np.float64]:
+def _standardised(rows: Interactions, standard: tuple[float, float] | None) -> NDArray[np.float64]:
     if rows.rating is None or standard is None:
         return np.zeros(len(rows))
     return (rows.rating.astype(np.float64) - standard[0]) / standard[1]
 
 
-def _best_standards(parts: Sequence[Writings]) -> Standards:
+def _best_standards(parts: Sequence[ReviewCounts]) -> Standards:
     return max(parts, key=lambda part: part.written.sum()).standards

@@ -15,7 +15,7 @@ from borrow.data.signals import Interactions, Signals
 from borrow.features.blocks import Block, link_blocks
 from borrow.features.encoders import REVIEWS, Encoders, fitted_attributes
 from borrow.features.samples import MOST_USERS, sample_users, user_encoders
-from borrow.features.topics import Topics, Writings
+from borrow.features.topics import ReviewCounts, Topics
 from borrow.kernels.ratings import count_by, first_few
 from borrow.models.auto.rating.side_features import (
     CATALOGUE,
@@ -169,12 +169,12 @@ def _add_topics(
 ) -> tuple[Topics | None, dict[str, Topics]]:
     if not (domains := reviewed.map(_domains)[0]):
         return None, {}
-    written = reviewed.derive(Writings.of, "user")
-    sample = Writings.stacked(written.map(Writings.thinned, _MOST_WORD_COUNTS // len(written)))
+    written = reviewed.derive(ReviewCounts.of, "user")
+    sample = ReviewCounts.stacked(written.map(ReviewCounts.thinned, _MOST_WORD_COUNTS // len(written)))
     user_topics, item_topics = Topics.of(sample, _USER_TOPICS), {}
     written.map(_add_user_topics, local(users), user_topics)
     for domain in filter(domains.__contains__, items):
-        about = Writings.summed(reviewed.map(_written_about, domain, _MOST_REVIEWS // len(reviewed)))
+        about = ReviewCounts.summed(reviewed.map(_written_about, domain, _MOST_REVIEWS // len(reviewed)))
         topics = item_topics[domain or CATALOGUE] = Topics.of(about, _ITEM_TOPICS)
         items[domain][REVIEWS] = csr_array(topics.encode(about))
     return user_topics, item_topics
@@ -184,15 +184,15 @@ def _domains(signals: dict[str, Interactions]) -> list[str | None]:
     return [rows.domain for rows in signals.values()]
 
 
-def _add_user_topics(written: Writings, features: Matrices, topics: Topics) -> None:
+def _add_user_topics(written: ReviewCounts, features: Matrices, topics: Topics) -> None:
     features[REVIEWS] = csr_array(topics.encode(written))
 
 
-def _written_about(signals: dict[str, Interactions], domain: str | None, most: int) -> Writings:
+def _written_about(signals: dict[str, Interactions], domain: str | None, most: int) -> ReviewCounts:
     sample = {}
     for name, rows in signals.items():
         if rows.domain == domain and rows.text is not None:
             has_text = np.array(rows.text.is_not_null())
             chosen = _thinned(rows.item, has_text, rows.n_items, most)
             sample[name] = rows if chosen is has_text else rows.keep(chosen)
-    return Writings.of(sample, "item")
+    return ReviewCounts.of(sample, "item")

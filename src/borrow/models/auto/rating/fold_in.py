@@ -17,7 +17,7 @@ from borrow.execution import Executor
 from borrow.features.blocks import link_block, mutual
 from borrow.features.encoders import REVIEWS
 from borrow.features.samples import attributes_of
-from borrow.features.topics import Writings
+from borrow.features.topics import ReviewCounts
 from borrow.kernels.drift import refit_paths, sum_by
 from borrow.kernels.factors import Incidence, Regressions, draw_rows, multiply, padded, pair_products
 from borrow.models.auto.rating.likelihood import Likelihood
@@ -304,7 +304,7 @@ class UserFoldIn:
         }
         topics = self._side_features.user_topics
         if topics is not None and any(len(rows) and rows.text is not None for rows in history.values()):
-            features[REVIEWS] = dense_rows(topics.encode(Writings.of(history, "user", topics.standards)))
+            features[REVIEWS] = dense_rows(topics.encode(ReviewCounts.of(history, "user", topics.standards)))
         return features
 
     @cached_property

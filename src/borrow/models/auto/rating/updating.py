@@ -10,7 +10,7 @@ from borrow.execution import Executor
 from borrow.features.blocks import link_block, mutual
 from borrow.features.encoders import REVIEWS
 from borrow.features.samples import attributes_of
-from borrow.features.topics import Writings
+from borrow.features.topics import ReviewCounts
 from borrow.models.auto.rating.fold_in import RowSolver, UserFoldIn, evidence_in, typical_pairs
 from borrow.models.auto.rating.observations import ratings_in
 from borrow.models.auto.rating.parts import renumbered, with_raters
@@ -152,7 +152,7 @@ def _item_features(
             indptr, rows.pairs.user[rows.pairs.item.argsort(kind="stable")]
         )
     if (topics := encoders.item_topics.get(domain or CATALOGUE)) is not None:
-        features[REVIEWS] = dense_rows(topics.encode(Writings.of(about, "item", topics.standards)))
+        features[REVIEWS] = dense_rows(topics.encode(ReviewCounts.of(about, "item", topics.standards)))
     if domain is not None:
         return features
     blocks = encoders.items.attribute_blocks(attributes_of(data.attributes, items, "item"), len(items))
