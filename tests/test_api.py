@@ -1,3 +1,6 @@
+import gzip
+import io
+
 import pandas as pd
 import polars as pl
 import pytest
@@ -37,3 +40,25 @@ def test_a_data_set_takes_no_options_of_reading(option):
 def test_a_plain_frame_under_another_name_is_refused():
     with pytest.raises(borrow.SettingError, match="popular has no setting 'views'"):
         borrow.fit(LOG, "popular", target="purchase", views=LOG)
+
+
+def test_a_model_passes_through_a_file_object(tmp_path):
+    model, buffer = borrow.fit(LOG, "ease", target="purchase"), io.BytesIO()
+    model.save(buffer)
+    model.save(tmp_path / "model.borrow")
+    assert buffer.getvalue() == (tmp_path / "model.borrow").read_bytes()
+    with pytest.raises(borrow.ModelFileError, match=r"rewind it with seek\(0\)"):
+        borrow.load(buffer)
+    with gzip.open(tmp_path / "model.gz", "wb") as stream:  # it cannot seek backwards
+        model.save(stream)
+    with gzip.open(tmp_path / "model.gz") as stream:
+        assert borrow.load(stream).recommend().equals(model.recommend())
+    with pytest.raises(borrow.ModelFileError, match=r"^the file object is damaged \(its last 5 bytes"):
+        borrow.load(io.BytesIO(buffer.getvalue()[:-5]))
+
+
+@pytest.mark.parametrize("stream", [io.StringIO(), b"bytes", None])
+def test_only_a_binary_file_object_holds_a_model(stream):
+    for call in (borrow.load, borrow.fit(LOG, "popular", target="purchase").save):
+        with pytest.raises(borrow.ModelFileError, match="give a path, or a file opened with"):
+            call(stream)

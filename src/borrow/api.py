@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 
 from borrow.arrays import check_shape
 from borrow.data.dataset import Dataset
@@ -107,11 +107,9 @@ def fit(
     """
     if not isinstance(model, str):
         model = register(model).name
-    tables = {name: value for name, value in settings.items() if isinstance(value, Table)}
+    tables: dict[str, Any] = {name: value for name, value in settings.items() if isinstance(value, Table)}
     settings = {name: value for name, value in settings.items() if name not in tables}
-    for name, kind, given in (("items", ItemAttributes, items), ("users", UserAttributes, users)):
-        if given is not None:
-            tables[name] = given if isinstance(given, Table) else kind(given)
+    tables |= {name: table for name, table in (("items", items), ("users", users)) if table is not None}
     options: dict[str, Any] = {"columns": columns, "where": where, "conventions": conventions}
     options = {name: value for name, value in options.items() if value is not None}
     if not isinstance(data, Dataset):
@@ -126,6 +124,6 @@ def fit(
     )
 
 
-def load(path: PathLike) -> Recommender:
-    """Open a saved model. Nothing in the file is executed, and a damaged file is refused."""
+def load(path: PathLike | IO[bytes]) -> Recommender:
+    """Open a model from a path or a file object. Nothing in it is executed, and damage is refused."""
     return Recommender.load(path)

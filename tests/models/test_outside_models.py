@@ -38,6 +38,13 @@ def test_a_class_is_fitted_saved_and_served(tmp_path):
     assert [each["item"] for each in served] == model.recommend("u1")["item"].to_list()
 
 
+def test_a_file_of_a_model_that_is_not_installed_says_so(tmp_path):
+    borrow.fit(ROWS, Als, iterations=1).save(tmp_path / "als.borrow")
+    registry._registered.clear()
+    with pytest.raises(borrow.ModelFileError, match=r"^cannot load .*'als' is not installed; install its"):
+        borrow.load(tmp_path / "als.borrow")
+
+
 def test_a_registered_name_is_evaluated_and_tuned():
     data = borrow.Dataset.from_log(ROWS)
     assert borrow.register(Als) is Als

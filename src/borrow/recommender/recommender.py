@@ -1,10 +1,11 @@
 """A fitted model with the data's ids: what `borrow.fit` and `borrow.load` return."""
 
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import polars as pl
 
@@ -27,6 +28,7 @@ from borrow.recommender.histories import History, People
 from borrow.recommender.requests import Requests
 from borrow.recommender.rules import Rules
 from borrow.recommender.spreading import list_blocks, spread
+from borrow.recommender.streams import copied_from, copied_to
 from borrow.recommender.tabular import Named
 from borrow.recommender.tasks import TaskOption
 from borrow.recommender.updating import Update, refit_due, updated
@@ -53,7 +55,7 @@ class Recommender:
     def fit(
         cls,
         data: Dataset,
-        model: str = "auto",
+        model: str | type[Model[Any, Any]] = "auto",
         settings: Mapping[str, object] | None = None,
         task: TaskOption | None = None,
         effort: Effort = "normal",
@@ -70,12 +72,16 @@ class Recommender:
         )
         return cls(learned, data, fitting)
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+    def save(self, path: PathLike | IO[bytes], *, overwrite: bool = False) -> None:
         """Write one file, whole or not at all. It holds users' histories, so it is as private as its inputs.
 
         A loaded or updated model does not replace its own file if another writer has changed that meanwhile,
-        unless `overwrite` is set.
+        unless `overwrite` is set. `path` may also be a binary file object, which is left open.
         """
+        if not isinstance(path, str | os.PathLike):
+            with copied_to(path) as draft:
+                saving.write(draft, self.model, self.data, self.fitting, self.engine.journal)
+            return
         with locked(path):
             changed = any(self._versions.get(name, now) != now for name, now in saving.versions(path).items())
             if changed and Path(path).exists() and not (overwrite or self._is_new_fit):
@@ -87,7 +93,10 @@ class Recommender:
             self._versions = self._versions | saving.versions(path)
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
+    def load(cls, path: PathLike | IO[bytes]) -> Self:
+        if not isinstance(path, str | os.PathLike):
+            with copied_from(path) as copy:
+                return cls(*saving.read(copy, called="the file object"))
         versions = saving.versions(path)  # first, so that a replacement meanwhile counts as a change
         loaded = cls(*saving.read(path))
         loaded._versions, loaded._is_new_fit = versions, False

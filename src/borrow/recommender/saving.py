@@ -11,12 +11,13 @@ from borrow.data.ids import Ids
 from borrow.data.journal import Journal
 from borrow.data.reading import Reading
 from borrow.data.signals import Signals
-from borrow.errors import ModelFileError
+from borrow.errors import ModelFileError, SettingError
 from borrow.files import PUBLIC, Access, PathLike
 from borrow.models.base import Model
-from borrow.models.registry import model_type
+from borrow.models.registry import is_model, model_type
 from borrow.recommender.fitting import Fitting
 from borrow.storage import check_data, checksum_in, open_model_file, write_model_file
+from borrow.storage.file import ExplainedError
 from borrow.storage.migrations import migrated_state
 
 
@@ -51,16 +52,25 @@ def versions(path: PathLike) -> dict[str, str | None]:
     return dict.fromkeys((os.path.abspath(path), os.path.realpath(path)), checksum)  # noqa: PTH100
 
 
-def read(path: PathLike, part: int | None = None) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None]:
+def read(
+    path: PathLike, part: int | None = None, called: str | None = None
+) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None]:
     """With `part`, only the users of one shard of a cluster's fit. Those and format 1 keep no journal."""
-    with open_model_file(path) as file:
+    with open_model_file(path, called) as file:
         fitting, signals, ids = (
             file.part("fitting", Fitting),
             file.part("signals", Signals),
             file.part("ids", Ids),
         )
         check_data(signals, ids)
-        kind = model_type(fitting.model)
+        try:
+            kind = model_type(fitting.model)
+        except SettingError as error:
+            fix = "install its package, or call borrow.register with its class"
+            cause = (
+                error if is_model(fitting.model) else f"its model {fitting.model!r} is not installed; {fix}"
+            )
+            raise ExplainedError(f"cannot load {called or path}: {cause}") from error
         require(
             bool(fitting.tasks) and set(fitting.tasks) <= kind.tasks, "it names a task that its model lacks"
         )

@@ -41,7 +41,7 @@ _SIGNS_OF_DAMAGE = (
 Part = TypeVar("Part")
 
 
-class _ExplainedError(ModelFileError):
+class ExplainedError(ModelFileError):
     """Its message names the file and the fix already."""
 
 
@@ -146,15 +146,19 @@ def write_contents(
 
 
 @contextmanager
-def open_model_file(path: PathLike) -> Iterator[ModelFile]:
-    """The file's checked contents. Whatever goes wrong while the block unpacks them counts as damage."""
+def open_model_file(path: PathLike, called: str | None = None) -> Iterator[ModelFile]:
+    """The file's checked contents. Whatever goes wrong while the block unpacks them counts as damage.
+
+    Messages name the file by its path, or as `called`.
+    """
     if not Path(path).is_file():
         raise ModelFileError(f"there is no model file {path}; check the path, or make one with `borrow fit`")
     with _opened(path) as file:
+        name = called or path
         if not _starts_as_model(file):
-            raise ModelFileError(f"{path} is not a borrow model; make one with `borrow fit`")
-        contents = ModelFile(file, path, _read_header(file, path, os.fstat(file.fileno()).st_size))
-        with _damage_reported(path):
+            raise ModelFileError(f"{name} is not a borrow model; make one with `borrow fit`")
+        contents = ModelFile(file, name, _read_header(file, name, os.fstat(file.fileno()).st_size))
+        with _damage_reported(name):
             yield contents
 
 
@@ -167,7 +171,7 @@ def _read_header(file: IO[bytes], path: PathLike, end: int) -> _Header:
         if version <= FORMAT:
             entries = container.entries_of(listed, end - file.tell())
             return _Header(version, ours["parts"], ours["checksum"], entries)
-    raise _ExplainedError(f"{path} was saved by a newer borrow (format {version}); upgrade borrow")
+    raise ExplainedError(f"{path} was saved by a newer borrow (format {version}); upgrade borrow")
 
 
 def checksum_in(path: PathLike) -> str:
@@ -203,11 +207,11 @@ def _opened(path: PathLike) -> Iterator[IO[bytes]]:
 def _damage_reported(path: PathLike) -> Iterator[None]:
     try:
         yield
-    except (_ExplainedError, TooLargeError):
+    except (ExplainedError, TooLargeError):
         raise
     except _SIGNS_OF_DAMAGE as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-        raise _ExplainedError(
+        raise ExplainedError(
             f"{path} is damaged ({cause[:200]}); restore it from a copy, or fit it again"
         ) from error
 
