@@ -213,10 +213,8 @@ def test_an_update_reads_a_new_items_reviews():
 
 def test_a_saved_model_needs_neither_the_file_of_vectors_nor_pytorch(tmp_path):
     words = [f"{stem}{kind}" for stem in ("taste", "genre") for kind in range(3)]
-    vectors = tmp_path / "vectors.txt"
-    vectors.write_text(
-        "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(words, np.eye(6), strict=True))
-    )
+    vectors = tmp_path / "vectors.parquet"
+    pl.DataFrame({"word": words, "vector": np.eye(6)}).write_parquet(vectors)
     model = fit(TRAIN, "acn", word_vectors=str(vectors))
     assert rmse(model, COLD) < 0.7 * floor(COLD)
     model.save(tmp_path / "model.borrow")

@@ -9,12 +9,13 @@ import borrow
 from borrow.models.registry import model_type
 from borrow.papers.common.lab import Bench, digest_of
 from borrow.papers.common.scoring import Errors, fitted, predicted
+from borrow.papers.common.search import grid
 from borrow.papers.crcrcf import runs as crcrcf_runs
 from borrow.papers.crcrcf.claims import claims
 from borrow.papers.crcrcf.models.crcrcf import counts
 from borrow.papers.crcrcf.plan import PLANS, Plan
 from borrow.papers.crcrcf.runs import Run, judge
-from borrow.papers.crcrcf.search import _PAPER_GRIDS, _drawn, _grid
+from borrow.papers.crcrcf.search import _PAPER_GRIDS, _drawn
 from borrow.papers.crcrcf.splits import Cut, Sample, deal, divided
 from borrow.studies import reproduce
 
@@ -128,7 +129,7 @@ def test_a_baseline_takes_every_setting_that_is_tried(model):
     assert drawn[0] == {}
     parsed = {model_type(model).settings_type().parse(model, each) for each in drawn}
     assert len(parsed) == 8
-    assert all(model_type(model).settings_type().parse(model, each) for each in _grid(**_PAPER_GRIDS[model]))
+    assert all(model_type(model).settings_type().parse(model, each) for each in grid(**_PAPER_GRIDS[model]))
 
 
 def test_a_study_makes_every_table_and_resumes_without_training(tmp_path, monkeypatch):

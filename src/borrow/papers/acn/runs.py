@@ -1,13 +1,13 @@
 """One run of the ACN study: some methods on one split, each with the settings that validate best."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from borrow.arrays import Floats, Mask
+from borrow.arrays import Mask
 from borrow.data.signals import Interactions, Pairs, Side, Signals
 from borrow.models.base import Model
 from borrow.models.held_out_ratings import HeldOut
@@ -20,7 +20,8 @@ from borrow.papers.acn.models.training_set import Lesson, Material
 from borrow.papers.acn.splits import Cell, Divided, divided
 from borrow.papers.common.documents import Texts
 from borrow.papers.common.lab import Bench
-from borrow.papers.common.scoring import Errors, asked, fitted, predicted
+from borrow.papers.common.scoring import Errors, asked, errors_of, fitted, predicted
+from borrow.papers.common.search import as_text, least_rmse
 from borrow.papers.common.text_settings import TextSettings
 
 ITEM_MEAN, SOURCE_OFFSET = "item mean", "source offset"
@@ -35,7 +36,7 @@ Values = Mapping[str, object]
 class Method:
     model: str
     """A registered model, or one of the two controls."""
-    candidates: tuple[Values, ...] = ({},)
+    candidates: Sequence[Values] = ({},)
     leaky: bool = False
 
 
@@ -104,42 +105,32 @@ def judge(bench: Bench, run: Run) -> dict[str, Outcome]:
     def outcome(method: Method) -> Outcome:
         if method.model in (ITEM_MEAN, SOURCE_OFFSET):
             return _control(method.model, split)
-        models = ((values, fit(method, values)) for values in method.candidates)
-        values, model = min(models, key=lambda each: held.rmse(predicted(each[1], watched)))
+        model, values = least_rmse(partial(fit, method), method.candidates, watched)
         varied = {
             key: value
             for key, value in values.items()
             if any(value != other[key] for other in method.candidates)
         }
         return Outcome(
-            _errors(split.test, predicted(model, split.test)), _written(varied), *_capsules(model, watched)
+            errors_of(split.test, predicted(model, split.test)), as_text(varied), *_capsules(model, watched)
         )
 
     return {name: outcome(method) for name, method in run.methods.items()}
-
-
-def _errors(pairs: Pairs, prediction: Floats) -> Errors:
-    assert pairs.rating is not None
-    return Errors.of(pairs.user, pairs.rating, prediction)
-
-
-def _written(values: Values) -> str:
-    return " ".join(f"{key}={value}" for key, value in values.items())
 
 
 def _control(name: str, split: Divided) -> Outcome:
     """The item's shrunken mean, to which the second control adds how generous the user is in the sources."""
     offsets = RatingOffsets.of(split.train.target)
     if name == ITEM_MEAN:
-        return Outcome(_errors(split.test, offsets.on_scale(offsets.expected(split.test.item))), "")
+        return Outcome(errors_of(split.test, offsets.on_scale(offsets.expected(split.test.item))), "")
     user, left = (np.concatenate(column) for column in zip(*_departures(split.train), strict=True))
 
     def errors(shrinkage: float, pairs: Pairs) -> Errors:
         generosity = offsets.deviation * shrunken_means(user, left, shrinkage, split.train.n_users)
-        return _errors(pairs, offsets.on_scale(offsets.expected(pairs.item) + generosity[pairs.user]))
+        return errors_of(pairs, offsets.on_scale(offsets.expected(pairs.item) + generosity[pairs.user]))
 
     best = min(_SHRINKAGES, key=lambda shrinkage: errors(shrinkage, split.validation)["rmse"])
-    return Outcome(errors(best, split.test), _written({"shrinkage": best}))
+    return Outcome(errors(best, split.test), as_text({"shrinkage": best}))
 
 
 def _departures(train: Signals) -> Iterable[tuple[Any, Any]]:

@@ -6,10 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from borrow.arrays import Indices, Mask
+from borrow.arrays import Indices
 from borrow.data.signals import Interactions, Pairs, Signals
 from borrow.errors import DataError, SettingError, choices
 from borrow.papers.acn.plan import Plan
+from borrow.papers.common.filters import frequent
 
 _FEWEST_TO_SPLIT = 20
 _TEST, _VALIDATION = 0.3, 0.2
@@ -122,18 +123,10 @@ def _group(data: Signals, domains: tuple[str, ...], least: tuple[int, int]) -> G
     return Group(singles, *both)
 
 
-def _dense(rows: Interactions, least: tuple[int, int]) -> Mask:
-    """The rows of the items with enough ratings, and then of the users with enough. One pass of each."""
-    pairs = rows.pairs
-    items = np.bincount(pairs.item, minlength=rows.n_items) >= least[0]
-    users = np.bincount(pairs.user[items[pairs.item]], minlength=rows.n_users) >= least[1]
-    return np.asarray(items[rows.item] & users[rows.user])
-
-
 def overlapping(data: Signals, task: Task) -> Indices:
     signals = [data.interactions[name] for name in (task.target, *task.among)]
     present = [
-        np.bincount(rows.user[_dense(rows, task.least)], minlength=data.n_users) > 0 for rows in signals
+        np.bincount(rows.user[frequent(rows, *task.least)], minlength=data.n_users) > 0 for rows in signals
     ]
     return np.flatnonzero(np.all(present, axis=0)).astype(np.int32)
 
@@ -151,14 +144,14 @@ def divided(data: Signals, cell: Cell, rng: np.random.Generator) -> Divided:
     task, shared = cell.task, overlapping(data, cell.task)
     _, unused, test, validation = dealt(shared, cell.share, rng)
     rows = data.interactions[task.target]
-    target = replace(rows.keep(_dense(rows, task.least) & ~np.isin(rows.user, unused)), domain=None)
+    target = replace(rows.keep(frequent(rows, *task.least) & ~np.isin(rows.user, unused)), domain=None)
     # With two sources, someone who is in the target and just one of them must not help that source alone.
     barred = np.union1d(unused, np.setdiff1d(target.user, shared))
     signals = {task.target: target.keep(~np.isin(target.user, np.concatenate([test, validation])))}
     for name in sorted(task.sources):
         rows = data.interactions[name]
         signals[name] = replace(
-            rows.keep(_dense(rows, task.least) & ~np.isin(rows.user, barred)), domain=name
+            rows.keep(frequent(rows, *task.least) & ~np.isin(rows.user, barred)), domain=name
         )
     held = (target.keep(np.isin(target.user, users)).pairs for users in (validation, test))
     return Divided(Signals(data.n_users, data.n_guests, task.target, signals), next(held), next(held), target)

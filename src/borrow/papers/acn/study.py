@@ -1,7 +1,7 @@
 """The ACN paper's study: the ratings of users who are new to a domain, from their reviews in others."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -16,6 +16,7 @@ from borrow.papers.acn.splits import Cell, Group, Task, groups
 from borrow.papers.common.extras import require_torch
 from borrow.papers.common.findings import Findings
 from borrow.papers.common.lab import Lab
+from borrow.papers.common.search import grid
 from borrow.papers.common.study import Study
 from borrow.papers.common.text_settings import TextSettings
 
@@ -71,12 +72,12 @@ def _methods(plan: Plan) -> dict[str, Method]:
     training = reading | plan.model_dump(include={"length", "train_words", "batch", "epochs"})
     penalties = {"penalty": plan.penalties, "offset_penalty": plan.offset_penalties}
     methods = {
-        "cmf": Method("cmf", _grid({}, penalties)),
-        "emcdr": Method("emcdr", _grid({}, penalties)),
-        "rdfm": Method("rdfm", _grid(reading, penalties | {"code_pull": plan.code_pulls})),
-        "anr": Method("anr", _grid(training, {"aspects": plan.aspects})),
-        "catn": Method("catn", _grid(training, {"aspects": plan.aspects})),
-        "acn": Method("acn", _grid(training, {"aspects": plan.aspects, "squash": plan.squashes})),
+        "cmf": Method("cmf", grid(**penalties)),
+        "emcdr": Method("emcdr", grid(**penalties)),
+        "rdfm": Method("rdfm", grid(reading, **penalties, code_pull=plan.code_pulls)),
+        "anr": Method("anr", grid(training, aspects=plan.aspects)),
+        "catn": Method("catn", grid(training, aspects=plan.aspects)),
+        "acn": Method("acn", grid(training, aspects=plan.aspects, squash=plan.squashes)),
     }
     methods |= {plain(name): _varied(methods[name], {"user_offsets": False}) for name in FACTORISED}
     methods |= {name: _varied(methods["acn"], change) for name, change in _VARIANTS.items()}
@@ -90,14 +91,8 @@ def _methods(plan: Plan) -> dict[str, Method]:
     return methods | {name: Method(name) for name in (ITEM_MEAN, SOURCE_OFFSET, *plan.extras)}
 
 
-def _grid(fixed: Values, searched: Mapping[str, Sequence[object]]) -> tuple[Values, ...]:
-    return tuple(
-        {**fixed, **dict(zip(searched, values, strict=True))} for values in product(*searched.values())
-    )
-
-
 def _varied(method: Method, change: Values) -> Method:
-    return replace(method, candidates=tuple({**values, **change} for values in method.candidates))
+    return replace(method, candidates=[{**values, **change} for values in method.candidates])
 
 
 def _digest(path: str | None) -> str:

@@ -39,7 +39,7 @@ class Errors:
     """The errors of some predictions, summed in a way that still lets users be resampled."""
 
     sums: Values
-    """For each hand of users: the pairs, their absolute errors and their squared errors."""
+    """For each bootstrap group of users: the pairs, their absolute errors and their squared errors."""
 
     @classmethod
     def of(cls, user: Indices, actual: Numbers, prediction: Numbers) -> Self:
@@ -63,6 +63,11 @@ class Errors:
         """By how much these are lower on the same pairs: gain, low, high, relative, p and verdict."""
         ours, theirs = (_figures(resample(errors.sums), metric) for errors in (self, other))
         return paired_test(theirs - ours, float(theirs[0]), ("better", "worse"))
+
+
+def errors_of(pairs: Pairs, prediction: Floats) -> Errors:
+    assert pairs.rating is not None
+    return Errors.of(pairs.user, pairs.rating, prediction)
 
 
 def _figures(totals: Values, metric: Metric) -> Draws:

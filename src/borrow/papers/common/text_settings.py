@@ -13,4 +13,4 @@ class TextSettings(Settings):
     word_size: Annotated[int, Field(ge=1, le=1024)] = 64
     """The size of the word vectors that are learned from the training reviews."""
     word_vectors: Annotated[str, Field(min_length=1)] | None = None
-    """A word2vec or GloVe file to read the word vectors from instead. The saved model does not need it."""
+    """A Parquet table of `word` and `vector` to use instead. The saved model does not need it."""

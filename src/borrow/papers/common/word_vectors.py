@@ -1,17 +1,9 @@
 """A vector for each word of a vocabulary: learned from the reviews, or read from a file."""
 
-import gzip
-import io
-import re
-import unicodedata
-import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
+import polars as pl
 
 from borrow.arrays import Floats
 from borrow.errors import DataError
@@ -22,14 +14,7 @@ from borrow.papers.common.documents import Corpus, Texts, Vocabulary
 
 _MOST_REVIEWS = 200_000
 _TEXTS_AT_ONCE = 256
-_LONGEST_HEADER = 100
-_WIDEST = 100_000
-_FORMATS = "name a word2vec or GloVe file in UTF-8, or a binary one that ends in .bin"
-_SEPARATOR = re.compile(r"[ \t]+")
-_STARTS_NUMBER = re.compile(r"[-+]?\.?\d")
-
-# A word, where it stands, and a way to get its numbers, which is only worth calling for a wanted word.
-_Entry = tuple[str, str, Callable[[], Floats]]
+_LAYOUT = "name a Parquet file with the columns word and vector, a list of numbers"
 
 
 def word_vectors(corpus: Corpus, size: int, path: str | None = None) -> Floats:
@@ -74,108 +59,34 @@ def max_pooled(texts: Texts, vectors: Floats) -> Floats:
 
 
 def read_vectors(path: Path, vocabulary: Vocabulary) -> Floats:
-    """Stream a word2vec, fastText or GloVe text file, or a word2vec `.bin` file. Either may end in `.gz`.
+    """From a Parquet table of `word` and `vector`.
 
-    The vocabulary is in lower case, so "Paris" stands in for "paris" if the file has only that.
+    The vocabulary is in lower case, so "Paris" stands in for "paris" if the table has only that.
     """
-    index = {word: place for place, word in enumerate(vocabulary.words, 1)}
-    found: dict[int, Floats] = {}
-    exact: set[int] = set()
-    width = 0
-    for word, where, numbers in _entries(path):
-        place = index.get(unicodedata.normalize("NFKC", word).lower())
-        wanted = place is not None and place not in exact and (word in index or place not in found)
-        if width and not wanted:
-            continue
-        vector = _parsed(numbers, f"{path}, {where}", width)
-        width = len(vector)
-        if place is not None:
-            found[place] = vector
-            if word in index:
-                exact.add(place)
-    if not width:
-        raise DataError(f"{path} is empty; {_FORMATS}")
-    if index and not found:
-        raise DataError(f"{path} has no vector for any word of the reviews; name a file in their language")
-    vectors = np.zeros((vocabulary.n_indices, width), np.float32)
-    for place, vector in found.items():
-        vectors[place] = vector
-    return vectors
-
-
-def _parsed(numbers: Callable[[], Floats], where: str, width: int) -> Floats:
+    lowered = pl.col("word").str.normalize("NFKC").str.to_lowercase()
     try:
-        with np.errstate(over="ignore"):
-            vector = numbers()
-    except ValueError:
-        vector = np.zeros(0, np.float32)
-    if not len(vector) or (width and len(vector) != width) or not np.isfinite(vector).all():
-        raise DataError(
-            f"{where} is not a word and {width or 'some'} finite numbers such as 0.25, with spaces between; "
-            f"{_FORMATS}"
+        found = (
+            pl.scan_parquet(path.expanduser().absolute(), glob=False)
+            .select("word", pl.col("vector").cast(pl.List(pl.Float32)), lowered=lowered)
+            .filter(pl.col("lowered").is_in(vocabulary.words.implode()))
+            .sort(pl.col("word") != pl.col("lowered"), maintain_order=True)
+            .unique("lowered", keep="first", maintain_order=True)
+            .collect()
         )
-    return vector
-
-
-def _entries(path: Path) -> Iterator[_Entry]:
-    name = path.name.lower()
-    opened: Callable[..., Any] = gzip.open if name.endswith(".gz") else open
-    try:
-        with opened(path.expanduser(), "rb") as stream:
-            if name.removesuffix(".gz").endswith(".bin"):
-                yield from _binary_entries(stream, path)
-            else:
-                yield from _text_entries(io.TextIOWrapper(stream, "utf-8-sig"), path)
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not text in UTF-8; {_FORMATS}") from None
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise DataError(f"cannot read word vectors from {path} ({cause}); name a whole file") from None
-
-
-def _header(line: str) -> tuple[int, int] | None:
-    """The number of words and their size, if that is what the line holds."""
-    fields = line.split()
-    given = len(fields) == 2 and all(field.isdecimal() for field in fields)
-    return (int(fields[0]), int(fields[1])) if given else None
-
-
-def _text_entries(stream: IO[str], path: Path) -> Iterator[_Entry]:
-    lines = ((number, line) for number, line in enumerate(stream, 1) if not line.isspace())
-    first = next(lines, None)
-    if first is None:
-        return
-    promised, width = _header(first[1]) or (None, len(first[1].split()) - 1)
-    count = 0
-    for number, line in chain([first] if promised is None else [], lines):
-        word, *rest = _SEPARATOR.split(line.strip(" \t\n"), maxsplit=1)
-        numbers = "".join(rest)
-        # A few of GloVe's words have spaces in them.
-        if not _STARTS_NUMBER.match(numbers) and len(numbers.split()) > width:
-            word = line.rsplit(None, width)[0]
-        count += 1
-        yield word, f"line {number}", partial(_numbers, numbers)
-    if promised is not None and count < promised:
-        raise _cut_short(path, count, promised)
-
-
-def _numbers(text: str) -> Floats:
-    return np.array(text.split(), np.float32)
-
-
-def _binary_entries(stream: IO[bytes], path: Path) -> Iterator[_Entry]:
-    header = _header(stream.readline(_LONGEST_HEADER).decode(errors="replace"))
-    if header is None or header[1] > _WIDEST:
-        raise DataError(f"{path} is not in word2vec's binary format; for fastText, name the .vec file")
-    promised, width = header
-    for count in range(promised):
-        word = b"".join(iter(lambda: stream.read(1).strip(b" "), b""))
-        values = stream.read(4 * width)
-        if len(values) < 4 * width:
-            raise _cut_short(path, count, promised)
-        numbers: Callable[[], Any] = partial(np.frombuffer, values, "<f4")
-        yield word.lstrip(b"\n").decode(errors="replace"), f"word {count + 1}", numbers
-
-
-def _cut_short(path: Path, count: int, promised: int) -> DataError:
-    return DataError(f"{path} ends after {count:,} of its {promised:,} words; fetch it again")
+    except (OSError, pl.exceptions.PolarsError) as error:
+        cause = str(error).partition("\n")[0]
+        raise DataError(f"cannot read word vectors from {path} ({cause}); {_LAYOUT}") from None
+    if found.is_empty():
+        if len(vocabulary.words):
+            raise DataError(
+                f"{path} has no vector for any word of the reviews; name a file in their language"
+            )
+        return np.zeros((vocabulary.n_indices, 1), np.float32)
+    widths = found["vector"].list.len().fill_null(0)
+    numbers = found["vector"].explode().to_numpy()
+    if widths.n_unique() > 1 or not np.isfinite(numbers).all() or not widths[0]:
+        raise DataError(f"the vectors in {path} are not all finite and of one length; {_LAYOUT}")
+    vectors = np.zeros((vocabulary.n_indices, widths[0]), np.float32)
+    index = {word: place for place, word in enumerate(vocabulary.words, 1)}
+    vectors[[index[word] for word in found["lowered"]]] = numbers.reshape(len(found), -1)
+    return vectors

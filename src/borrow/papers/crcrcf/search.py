@@ -10,6 +10,7 @@ import numpy as np
 from borrow.models.registry import model_type
 from borrow.models.settings import Search
 from borrow.papers.common.lab import Lab
+from borrow.papers.common.search import grid
 from borrow.papers.crcrcf.plan import Plan
 from borrow.papers.crcrcf.runs import Run, judged
 from borrow.papers.crcrcf.splits import Cut
@@ -59,16 +60,16 @@ class Tuner:
         """Each method's settings for training on every row of `cut`, the number of epochs included."""
         plan, cut = self.plan, replace(cut, validating=True)
         limits = {"epochs": plan.epochs, "patience": plan.patience}
-        sizes = _grid(hidden=plan.hidden, embedding=plan.embedding, dropout=plan.dropout)
+        sizes = grid(hidden=plan.hidden, embedding=plan.embedding, dropout=plan.dropout)
         gcmc = self._best([cut], "gcmc", "graph", [limits], sizes)[0]
         variants = self._variants(
             cut, gcmc | {"thumbs_epochs": plan.epochs, "restricted_epochs": plan.epochs}
         )
         chosen = {"gcmc": gcmc | self._for_as_long(cut, gcmc)}
-        as_many = sum(len(grid) for grid in self._steps().values() if len(grid) > 1) or 1
+        as_many = sum(len(points) for points in self._steps().values() if len(points) > 1) or 1
         for model in plan.baselines:
             drawn = _drawn(model, plan.tries or as_many, self.lab.bench.context().random(model))
-            published = _grid(**_PAPER_GRIDS[model]) if plan.paper_grids else []
+            published = grid(**_PAPER_GRIDS[model]) if plan.paper_grids else []
             chosen[model] = self._best([cut], model, "settings", [{}], drawn + published)[0]
         fixed = self._for_as_long(cut, gcmc | {"embedding": variants[FULL]["embedding"]})
         for method, settings in variants.items():
@@ -94,17 +95,17 @@ class Tuner:
     def _steps(self) -> dict[str, list[Values]]:
         plan = self.plan
         return {
-            "width": _grid(embedding=plan.embedding),
-            "likes": _grid(
+            "width": grid(embedding=plan.embedding),
+            "likes": grid(
                 thumbs_hidden=plan.thumbs_hidden,
                 thumbs_embedding=plan.thumbs_embedding,
                 thumbs_dropout=plan.thumbs_dropout,
             ),
-            "thresholds": _grid(active_share=plan.thresholds, popular_share=plan.thresholds),
-            "user layers": _grid(user_layer=plan.layers, user_code=plan.codes),
-            "item layers": _grid(item_layer=plan.layers, item_code=plan.codes),
-            "restricted dropout": _grid(restricted_dropout=plan.restricted_dropout),
-            "penalty": _grid(penalty=plan.penalties),
+            "thresholds": grid(active_share=plan.thresholds, popular_share=plan.thresholds),
+            "user layers": grid(user_layer=plan.layers, user_code=plan.codes),
+            "item layers": grid(item_layer=plan.layers, item_code=plan.codes),
+            "restricted dropout": grid(restricted_dropout=plan.restricted_dropout),
+            "penalty": grid(penalty=plan.penalties),
         }
 
     def _variants(self, cut: Cut, start: Values) -> dict[str, Values]:
@@ -115,7 +116,7 @@ class Tuner:
 
         # A group with one candidate is not a choice, so it holds from the start.
         full = start | {
-            key: value for grid in steps.values() if len(grid) == 1 for key, value in grid[0].items()
+            key: value for points in steps.values() if len(points) == 1 for key, value in points[0].items()
         }
         for step in steps:
             full = improved(FULL, full, step)
@@ -129,18 +130,18 @@ class Tuner:
         }
 
     def _best(
-        self, cuts: Sequence[Cut], method: str, step: str, starts: Sequence[Values], grid: Sequence[Values]
+        self, cuts: Sequence[Cut], method: str, step: str, starts: Sequence[Values], points: Sequence[Values]
     ) -> list[Values]:
-        """Each cut's start, changed by the one entry of `grid` with the least mean MAE over the cuts."""
-        if len(grid) == 1:
-            return [start | grid[0] for start in starts]
-        cells = list(product(grid, zip(cuts, starts, strict=True)))
+        """Each cut's start, changed by the one entry of `points` with the least mean MAE over the cuts."""
+        if len(points) == 1:
+            return [start | points[0] for start in starts]
+        cells = list(product(points, zip(cuts, starts, strict=True)))
         runs = [self.run(cut, method, start | varied) for varied, (cut, start) in cells]
         errors = [scores.overall["mae"] for scores in judged(self.lab, f"Tuning {method}, {step}", runs)]
         self.tries.extend(
             Try(method, step, cut, varied, mae) for (varied, (cut, _)), mae in zip(cells, errors, strict=True)
         )
-        best = grid[int(np.reshape(errors, (len(grid), -1)).mean(axis=1).argmin())]
+        best = points[int(np.reshape(errors, (len(points), -1)).mean(axis=1).argmin())]
         return [start | best for start in starts]
 
     def _for_as_long(self, cut: Cut, gcmc: Values) -> Values:
@@ -148,11 +149,6 @@ class Tuner:
 
     def _epochs(self, cut: Cut, method: str, settings: Values) -> int:
         return judged(self.lab, f"Stopping {method}", [self.run(cut, method, settings)])[0].epochs
-
-
-def _grid(**values: Sequence[object]) -> list[Values]:
-    distinct = (dict.fromkeys(each) for each in values.values())
-    return [dict(zip(values, cell, strict=True)) for cell in product(*distinct)]
 
 
 def _drawn(model: str, count: int, rng: np.random.Generator) -> list[Values]:

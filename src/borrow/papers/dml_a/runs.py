@@ -3,17 +3,17 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from borrow.arrays import Floats
-from borrow.data.signals import Pairs, Signals
+from borrow.data.signals import Pairs
 from borrow.metrics import Values
 from borrow.models.early_stopping import Schedule
 from borrow.papers.common.extras import require_torch
 from borrow.papers.common.lab import Bench
-from borrow.papers.common.scoring import Errors, fitted, predicted
+from borrow.papers.common.scoring import Errors, errors_of, fitted, predicted
+from borrow.papers.common.search import as_text, least_rmse
 from borrow.papers.dml_a.models.dml import DmlASettings
 from borrow.papers.dml_a.models.network import DualState
 from borrow.papers.dml_a.splits import Division, divide, turned
@@ -75,27 +75,16 @@ def rival(bench: Bench, run: RivalRun) -> Tested:
     deciding = parts.test if run.division.scenario == "paper" else parts.validation
     errors, choices = [], []
     for train, decides, test in zip((parts.train, turned(parts.train)), deciding, parts.test, strict=True):
-        model, settings = _best(bench, run, train.without(train.kinds) if run.alone else train, decides)
-        errors.append(_against(test, predicted(model, test)))
-        choices.append(" ".join(f"{key}={value}" for key, value in settings.items()))
+        rows, context = train.without(train.kinds) if run.alone else train, bench.context(run.division.repeat)
+        fit = partial(fitted, run.model, train=rows, context=context)
+        model, settings = least_rmse(fit, run.candidates, decides)
+        errors.append(errors_of(test, predicted(model, test)))
+        choices.append(as_text(settings))
     return Tested(tuple(errors), "; ".join(filter(None, choices)))
-
-
-def _best(bench: Bench, run: RivalRun, train: Signals, deciding: Pairs) -> tuple[Any, Mapping[str, object]]:
-    context = bench.context(run.division.repeat)
-    models = ((fitted(run.model, settings, train, context), settings) for settings in run.candidates)
-    if len(run.candidates) == 1 or not len(deciding):
-        return next(models)
-    return min(models, key=lambda tried: _against(deciding, predicted(tried[0], deciding))["rmse"])
 
 
 def _errors(state: DualState, domains: tuple[Pairs, ...]) -> tuple[Errors, ...]:
     return tuple(
-        _against(pairs, state.ratings(position, pairs.user, pairs.item))
+        errors_of(pairs, state.ratings(position, pairs.user, pairs.item))
         for position, pairs in enumerate(domains)
     )
-
-
-def _against(pairs: Pairs, prediction: Floats) -> Errors:
-    assert pairs.rating is not None
-    return Errors.of(pairs.user, pairs.rating, prediction)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from borrow.arrays import Mask
 from borrow.data.signals import Interactions, Pairs, Signals
 from borrow.errors import DataError, SettingError, choices
+from borrow.papers.common.filters import k_core
 
 Scenario = Literal["known", "cold", "paper"]
 """`known` tests a fifth of each domain's ratings, and validates on a tenth. `paper` trains on that tenth too.
@@ -65,7 +66,7 @@ def prepared(data: Signals, source: str, core: int) -> Signals:
         single = Interactions(
             pairs.indptr, pairs.item, rows.n_items, rows.domain, pairs.time, rating=pairs.rating
         )
-        domains[name] = _core(single.keep(single.user < data.n_known_users), core)
+        domains[name] = k_core(single.keep(single.user < data.n_known_users), core)
         if len(domains[name]) < _LEAST_RATINGS:
             raise DataError(
                 f"{name!r} has {len(domains[name])} ratings among users and items with {core} or more, "
@@ -106,14 +107,6 @@ def turned(data: Signals) -> Signals:
     (target_name, target), (source_name, source) = data.interactions.items()
     swapped = {source_name: replace(source, domain=None), target_name: replace(target, domain=target_name)}
     return replace(data, target_name=source_name, interactions=swapped)
-
-
-def _core(rows: Interactions, least: int) -> Interactions:
-    while True:
-        busy = (np.diff(rows.indptr)[rows.user] >= least) & (np.bincount(rows.item)[rows.item] >= least)
-        if busy.all():
-            return rows
-        rows = rows.keep(busy)
 
 
 def _places(rows: Interactions, rng: np.random.Generator) -> NDArray[np.float64]:

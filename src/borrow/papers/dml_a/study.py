@@ -13,6 +13,7 @@ from borrow.models.registry import model_type
 from borrow.models.settings import Settings
 from borrow.papers.common.findings import Findings
 from borrow.papers.common.lab import Lab
+from borrow.papers.common.search import grid
 from borrow.papers.common.study import Study
 from borrow.papers.dml_a.baselines.least_squares import Penalty
 from borrow.papers.dml_a.findings import DML, DML_A, EQUAL, OFF, Results, with_common
@@ -97,7 +98,7 @@ def _tested(
         for method, settings in variants.items()
         for division in divisions
     ]
-    searched = tuple({"penalty": penalty} for penalty in plan.penalties)
+    searched = tuple(grid(penalty=plan.penalties))
     others: dict[str, tuple[str, tuple[Changes, ...], bool]] = {
         "biased MF": ("cmf", searched, True),
         "CMF": ("cmf", searched, False),

@@ -18,6 +18,7 @@ from borrow.models.settings import Settings
 from borrow.papers.common.findings import Curves, Findings, Gains, Table, side_by_side
 from borrow.papers.common.lab import Bench, Lab, Protocol
 from borrow.papers.common.scoring import METRICS, Errors, asked, fitted, predicted
+from borrow.papers.common.search import grid
 from borrow.papers.common.study import Study
 from borrow.papers.nccf.ccf import UserNeighbours
 from borrow.papers.nccf.claims import DYNAMIC, claims, fixed
@@ -100,11 +101,8 @@ def run(lab: Lab, plan: Plan) -> Findings:
 
     fixed_weights = {fixed(weight): nccf(weight=weight) for weight in plan.weights}
     steeper = {f"steepness {value:g}": nccf(steepness=value) for value in plan.steepnesses if value != 1}
-    grid = _grid(lab, plan, {DYNAMIC: nccf()} | fixed_weights | steeper)
-    repairs: list[dict[str, object]] = [
-        {"shrinkage": shrinkage, "fallback": fallback}
-        for shrinkage, fallback in product(plan.shrinkages, ("global", "user"))
-    ]
+    curves = _grid(lab, plan, {DYNAMIC: nccf()} | fixed_weights | steeper)
+    repairs = grid(shrinkage=plan.shrinkages, fallback=("global", "user"))
     searches = {
         "ccf": [Run("ccf", {})],
         "nccf": [nccf()],
@@ -124,7 +122,7 @@ def run(lab: Lab, plan: Plan) -> Findings:
         for protocol, model in product(lab.protocols, plan.extras)
     }
     errors = {key: lab.map(f"Testing {key[0]}", judge, runs) for key, runs in chosen.items()}
-    return _findings(plan, attribute, grid, chosen, errors)
+    return _findings(plan, attribute, curves, chosen, errors)
 
 
 def _checked(data: Signals, plan: Plan) -> str:

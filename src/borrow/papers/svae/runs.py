@@ -55,7 +55,7 @@ class Hits:
     means: dict[str, Values]
     """Each measure at each of `LENGTHS`."""
     by_hand: Values
-    """For each hand of users: how many they are, and the sum of their NDCG at `K`."""
+    """For each bootstrap group of users: how many they are, and the sum of their NDCG at `K`."""
     found: Values
     """The test purchases that had been browsed and those that had not: how many, and how many were listed."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 
 from borrow.papers.common.lab import Lab
+from borrow.papers.common.search import grid
 from borrow.papers.svae.models.svae import OWN_TO_BROWSES
 from borrow.papers.svae.plan import Plan
 from borrow.papers.svae.runs import Run, Tried, attempt
@@ -36,21 +37,16 @@ class Search:
     def run(self) -> None:
         """Every grid; then the methods that start from another's winner."""
         plan = self.plan
-        rates = [
-            {"learning_rate": rate, "kl_weight": weight, "dropout": dropout}
-            for rate, weight, dropout in product(plan.learning_rates, plan.kl_weights, plan.dropouts)
-        ]
+        rates = {"learning_rate": plan.learning_rates, "kl_weight": plan.kl_weights, "dropout": plan.dropouts}
         limits = {"latent": plan.width, "epochs": plan.epochs, "patience": plan.patience}
         passes = {"rank": plan.width, "epochs": plan.iterations, "patience": plan.iterations}
 
         def vae(model: str, **own: object) -> list[Run]:
-            return [self._run(model, limits | point | own) for point in rates]
+            return [self._run(model, point) for point in grid(limits | own, **rates)]
 
         def sgd(model: str, **own: object) -> list[Run]:
-            grid = product(plan.sgd_rates, plan.penalties)
-            return [
-                self._run(model, passes | {"learning_rate": rate, "penalty": by} | own) for rate, by in grid
-            ]
+            points = grid(passes | own, learning_rate=plan.sgd_rates, penalty=plan.penalties)
+            return [self._run(model, point) for point in points]
 
         def like_best(**own: object) -> list[Run]:
             return [self._run("svae", {**self.best(SVAE)[0].settings, **own})]
@@ -84,5 +80,5 @@ class Search:
         return Run(self.recipe, model, settings, self.plan.validation_users)
 
     def _try(self, grids: dict[str, list[Run]]) -> None:
-        tried = iter(self.lab.map("Tuning", attempt, (run for grid in grids.values() for run in grid)))
-        self.tries.update({method: [(run, next(tried)) for run in grid] for method, grid in grids.items()})
+        tried = iter(self.lab.map("Tuning", attempt, (run for runs in grids.values() for run in runs)))
+        self.tries.update({method: [(run, next(tried)) for run in runs] for method, runs in grids.items()})

@@ -37,7 +37,7 @@ class VaeSettings(StoppingSettings):
     patience: Epochs = 5
     """Stop after this many epochs without a higher NDCG on held-out rows."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of the decoder's products in training. `auto` is `bfloat16` on hardware that has it."""
+    """Of the decoder's products in training. `auto` is `bfloat16` on a GPU that has it, else `float32`."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,13 +30,10 @@ class Batch:
 
 
 def product_type(precision: str, device: torch.device) -> torch.dtype:
-    """Emulated, bfloat16 would be slower than float32."""
     if precision != "auto":
         return cast(torch.dtype, getattr(torch, precision))
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()  # type: ignore[no-untyped-call]
+    # Emulated, bfloat16 would be slower than float32.
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float32
 
 
