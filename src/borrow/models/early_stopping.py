@@ -140,7 +140,7 @@ class RmseValidator:
         return self.held.rmse(predict(self.held.user, self.held.item))
 
     def compare(self, name: str, predict: Predict) -> tuple[Validation, ...]:
-        baseline = self.held.rmse(self.held.by_floor(self.train, self.context))
+        baseline = self.held.rmse(self.held.by_baseline(self.train, self.context))
         scores = {name: self.error(predict), Biases.name: baseline}
         return (Validation("rate", "RMSE", scores, len(np.unique(self.held.user))),)
 

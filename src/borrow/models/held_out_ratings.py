@@ -66,18 +66,18 @@ class HeldOut:
         """These pairs as `Interactions.pair_key` has them, for hiding them from other signals."""
         return data.target.pairs.key(data.n_items)[self.pairs]
 
-    def by_floor(self, train: Signals, context: Context) -> Floats:
+    def by_baseline(self, train: Signals, context: Context) -> Floats:
         """What `biases` predicts for these pairs, from data that does not hold them."""
         return predict_pairs(Biases.fit(train, BiasSettings(), context), self.user, self.item)
 
     def rmse(self, predicted: Floats) -> float:
         return float(np.sqrt(np.mean(self._errors(predicted) ** 2)))
 
-    def clearly_prefers(self, rival: Floats, predicted: Floats) -> bool:
+    def clearly_prefers(self, baseline: Floats, predicted: Floats) -> bool:
         """A paired test, so that luck on a few rows does not throw a good model away."""
         if len(self) < _FEWEST_TO_COMPARE:
             return False
-        gain = self._errors(predicted) ** 2 - self._errors(rival) ** 2
+        gain = self._errors(predicted) ** 2 - self._errors(baseline) ** 2
         return bool(gain.mean() > _STANDARD_ERRORS * gain.std(ddof=1) / np.sqrt(len(self)))
 
     def share_of(self, first: Floats, second: Floats) -> float:

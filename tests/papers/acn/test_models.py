@@ -18,7 +18,7 @@ from borrow.models.registry import model_type
 from borrow.papers.acn.models.acn import Acn, AcnSettings
 from borrow.papers.acn.models.documents import Lenders, padded, shared_out, without_own
 from borrow.papers.acn.models.offsets import mean_of_others
-from borrow.papers.acn.models.training_set import Lesson, Material
+from borrow.papers.acn.models.training_set import EncodedReviews, ReviewTrainingSet
 from borrow.papers.common.documents import Texts
 
 pytest.importorskip("torch")
@@ -54,7 +54,7 @@ def rmse(model, rows):
     return ((predict(model, rows)["prediction"] - rows["rating"]) ** 2).mean() ** 0.5
 
 
-def floor(rows):
+def baseline(rows):
     return rmse(borrow.fit(dataset(TRAIN), "biases"), rows)
 
 
@@ -72,13 +72,13 @@ def texts_of(*lists):
 def test_cold_users_gain_from_their_source_reviews_and_not_from_scrambled_ones(name):
     users = pl.Series(np.random.default_rng(0).permutation(150))
     strangers = pl.when(domain="books").then(pl.lit(users).gather(pl.col("user"))).otherwise("user")
-    assert rmse(fitted(name), COLD) < 0.7 * floor(COLD)
-    assert rmse(fit(TRAIN.with_columns(user=strangers), name), COLD) > 0.95 * floor(COLD)
+    assert rmse(fitted(name), COLD) < 0.7 * baseline(COLD)
+    assert rmse(fit(TRAIN.with_columns(user=strangers), name), COLD) > 0.95 * baseline(COLD)
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_warm_users_gain_too(name):
-    assert rmse(fitted(name), WARM) < 0.8 * floor(WARM)
+    assert rmse(fitted(name), WARM) < 0.8 * baseline(WARM)
     (validation,) = fitted(name).model.validation
     assert validation.scores[name] < validation.scores["biases"]
 
@@ -95,7 +95,7 @@ def test_warm_users_gain_too(name):
     ids=str,
 )
 def test_every_variant_learns_something_else(variant):
-    assert rmse(fitted("acn"), COLD) != rmse(fitted("acn", **variant), COLD) < 0.95 * floor(COLD)
+    assert rmse(fitted("acn"), COLD) != rmse(fitted("acn", **variant), COLD) < 0.95 * baseline(COLD)
 
 
 def test_anr_gives_a_cold_user_the_items_mean():
@@ -108,7 +108,7 @@ def test_each_of_two_sources_serves_its_own_users():
     music = (pl.col("domain") == "books") & (pl.col("user") % 2 == 0)
     model = fit(TRAIN.with_columns(domain=pl.when(music).then(pl.lit("music")).otherwise("domain")), "acn")
     for (_,), rows in COLD.group_by(pl.col("user") % 2):
-        assert rmse(model, rows) < 0.7 * floor(rows)
+        assert rmse(model, rows) < 0.7 * baseline(rows)
 
 
 @pytest.mark.parametrize(
@@ -131,12 +131,12 @@ def test_no_pair_reads_its_own_review(name):
         model_type(name),
     )
     settings = kind.settings_type()(word_size=2, length=9)
-    material = Material.of(data, settings)
-    flows = Lesson(material, kind.network_type, settings).flows()
+    encoded = EncodedReviews.of(data, settings)
+    flows = ReviewTrainingSet(encoded, kind.network_type, settings).flows()
     assert len(flows) == (1 if name == "anr" else 2)
     for examples, signal in zip(flows.values(), data.interactions, strict=False):
         assert len(examples) == 120
-        own = material.corpus.reviews[signal].take(data.interactions[signal].pairs.last_row).padded(1)
+        own = encoded.corpus.reviews[signal].take(data.interactions[signal].pairs.last_row).padded(1)
         assert own.all()
         for side in (examples.users, examples.items):
             assert not (padded(side.parts)[side.index] == own[:, None]).any()
@@ -216,7 +216,7 @@ def test_a_saved_model_needs_neither_the_file_of_vectors_nor_pytorch(tmp_path):
     vectors = tmp_path / "vectors.parquet"
     pl.DataFrame({"word": words, "vector": np.eye(6)}).write_parquet(vectors)
     model = fit(TRAIN, "acn", word_vectors=str(vectors))
-    assert rmse(model, COLD) < 0.7 * floor(COLD)
+    assert rmse(model, COLD) < 0.7 * baseline(COLD)
     model.save(tmp_path / "model.borrow")
     vectors.unlink()
     script = (

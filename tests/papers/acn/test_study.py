@@ -9,10 +9,10 @@ import borrow
 from borrow.papers.acn import runs as acn_runs
 from borrow.papers.acn.claims import checks, claims
 from borrow.papers.acn.models.acn import AcnNetwork, AcnSettings
-from borrow.papers.acn.models.training_set import Lesson, Material
-from borrow.papers.acn.plan import Plan
+from borrow.papers.acn.models.training_set import EncodedReviews, ReviewTrainingSet
+from borrow.papers.acn.plan import StudyPlan
 from borrow.papers.acn.results import Results
-from borrow.papers.acn.runs import LeakyLesson, Method, Outcome, Run, judge, split_of
+from borrow.papers.acn.runs import LeakyTrainingSet, Method, Outcome, Run, evaluate_run, split_of
 from borrow.papers.acn.splits import Cell, Group, Task, dealt, groups, overlapping
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import Errors
@@ -50,8 +50,8 @@ def test_held_users_lose_their_target_rows_and_unused_ones_all(tmp_path):
     assert not training & held
 
 
-def test_tasks_follow_the_overlap_and_two_sources_are_judged_on_the_same_users(tmp_path):
-    related, unrelated = groups(DATA.signals, Plan())
+def test_tasks_follow_the_overlap_and_two_sources_are_evaluated_on_the_same_users(tmp_path):
+    related, unrelated = groups(DATA.signals, StudyPlan())
     assert [task.label for task in related.singles] == ["books → music", "books → films", "music → films"]
     assert ([task.label for task in unrelated.singles], unrelated.both) == (["toys → films"], None)
     splits = [
@@ -67,7 +67,7 @@ def test_the_filter_takes_items_then_users_once_unless_it_leaves_too_few():
     expected = set(dense.filter(domain="books")["user"]) & set(dense.filter(domain="films")["user"])
     assert len(overlapping(DATA.signals, replace(TASK, least=(5, 2)))) == len(expected) < 60
     for fewest, least in ((20, (5, 2)), (60, (1, 1))):
-        related, _ = groups(DATA.signals, Plan(item_ratings=5, user_ratings=2, fewest_shared=fewest))
+        related, _ = groups(DATA.signals, StudyPlan(item_ratings=5, user_ratings=2, fewest_shared=fewest))
         assert related.ablated.least == least
 
 
@@ -81,14 +81,15 @@ def test_junk_in_the_test_rows_changes_no_weight_and_no_prediction(tmp_path, mon
     )
     predicted = acn_runs.predicted
 
-    def watched(model, pairs):
+    def recorded(model, pairs):
         seen.append((model.state.vocabulary.words, *model.state.weights.values(), predicted(model, pairs)))
         return seen[-1][-1]
 
-    monkeypatch.setattr(acn_runs, "predicted", watched)
+    monkeypatch.setattr(acn_runs, "predicted", recorded)
+    monkeypatch.setattr("borrow.papers.common.search.predicted", recorded)
     methods = {name: Method(name, (SMALL | {"epochs": 2},)) for name in ("acn", "catn")}
     for signals in (data, replace(data, interactions=data.interactions | {"films": junk})):
-        judge(bench_of(signals, tmp_path), Run(cell, methods))
+        evaluate_run(bench_of(signals, tmp_path), Run(cell, methods))
     assert len(seen) == 8
     for clean, spoiled in zip(seen[:4], seen[4:], strict=True):
         assert all(np.array_equal(*both) for both in zip(clean, spoiled, strict=True))
@@ -96,9 +97,9 @@ def test_junk_in_the_test_rows_changes_no_weight_and_no_prediction(tmp_path, mon
 
 def test_only_the_papers_protocol_reads_the_held_reviews(tmp_path):
     split, settings = split_of(bench_of(DATA.signals, tmp_path), Cell(TASK, 1, 0)), AcnSettings(word_size=4)
-    parts = Material.of(split.train, settings), AcnNetwork, settings
-    assert len(Lesson(*parts).items().words) == 4 * 90
-    assert len(LeakyLesson(*parts, split.whole_target).items().words) == 4 * 180
+    parts = EncodedReviews.of(split.train, settings), AcnNetwork, settings
+    assert len(ReviewTrainingSet(*parts).items().words) == 4 * 90
+    assert len(LeakyTrainingSet(*parts, split.whole_target).items().words) == 4 * 180
 
 
 @pytest.mark.parametrize(("acn", "verdict"), [(0.5, "held"), (2, "failed"), (1, "not settled")])

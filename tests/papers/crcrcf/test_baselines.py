@@ -90,7 +90,7 @@ def test_the_final_model_runs_the_validated_number_of_rounds_on_every_rating():
     assert not predict(with_thumbs("dlscf", effort="quick"), TEST).equals(predict(validated, TEST))
 
 
-def test_validation_is_reported_beside_the_floor():
+def test_validation_is_reported_beside_the_baseline():
     (validation,) = by_default("tmf").fitting.validation
     assert validation.scores["tmf"] < validation.scores["biases"]
 

@@ -52,11 +52,11 @@ def test_the_prediction_is_the_expected_level():
     assert decoder(np.arange(1, 11) / 2, [0] * 10).ratings(ZERO, ZERO) == 2.75
 
 
-def test_the_loss_is_the_surprise_at_the_true_level():
+def test_the_loss_is_the_nll_at_the_true_level():
     network = network_of([(0, item, item + 1) for item in range(5)], embedding=1, bases=0)
     network.bases.data[:, 0, 0] = torch.tensor([0, 0, 0, log(2), log(5)])
     only_the_four = torch.tensor([[1.0], [0], [0], [0], [1], [0]])
-    assert network.surprise(only_the_four).item() - 4 * log(5) == pytest.approx(1.609438, abs=1e-6)
+    assert network.nll(only_the_four).item() - 4 * log(5) == pytest.approx(1.609438, abs=1e-6)
 
 
 def test_the_user_is_on_the_left_of_the_decoder():
@@ -65,8 +65,8 @@ def test_the_user_is_on_the_left_of_the_decoder():
     assert log(chance / (1 - chance)) == pytest.approx(2, abs=1e-5)
     network = network_of([(0, 0, 1), (0, 1, 0)], embedding=2)
     network.bases.data[0] = torch.tensor(basis)
-    surprise = network.surprise(torch.tensor([[1.0, 0], [0, 1], [0, 0]])).item()
-    assert surprise == pytest.approx(-log(chance) + log(2), abs=1e-6)
+    nll = network.nll(torch.tensor([[1.0, 0], [0, 1], [0, 0]])).item()
+    assert nll == pytest.approx(-log(chance) + log(2), abs=1e-6)
 
 
 def pull_on(network, offsets, penalty, per_rating=False):
@@ -106,8 +106,8 @@ def written_out(network, edges, weights, anchors, penalty):
     vectors = np.maximum(hidden, 0) @ weights["dense"]
     vectors = np.maximum(vectors, 0) if settings.activation == "relu" else vectors
     logits = np.einsum("nd,sde,ne,rs->nr", vectors[user], weights["bases"], vectors[item], weights["mixture"])
-    surprise = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(level)), level]
-    return surprise.sum() + penalty * np.sum((vectors - anchors) ** 2)
+    nll = np.log(np.exp(logits).sum(axis=1)) - logits[np.arange(len(level)), level]
+    return nll.sum() + penalty * np.sum((vectors - anchors) ** 2)
 
 
 @pytest.mark.parametrize("compiled_on", [{"cpu"}, set()], ids=["kernels", "as on a GPU"])

@@ -13,8 +13,8 @@ from borrow.papers.common.search import grid
 from borrow.papers.crcrcf import runs as crcrcf_runs
 from borrow.papers.crcrcf.claims import claims
 from borrow.papers.crcrcf.models.crcrcf import counts
-from borrow.papers.crcrcf.plan import PLANS, Plan
-from borrow.papers.crcrcf.runs import Run, judge
+from borrow.papers.crcrcf.plan import PLANS, StudyPlan
+from borrow.papers.crcrcf.runs import Run, evaluate_run
 from borrow.papers.crcrcf.search import _PAPER_GRIDS, _drawn
 from borrow.papers.crcrcf.splits import Cut, Sample, deal, divided
 from borrow.studies import reproduce
@@ -58,8 +58,10 @@ def test_the_busiest_are_dealt_one_to_one_to_eighteen(bench):
 
 def test_shares_are_nested_and_leave_no_row_or_column_empty(bench):
     large, small = (divided(bench, Cut(SAMPLE, share)) for share in (0.9, 0.6))
-    assert keys(large.judged) < keys(small.judged)
-    assert len(small.judged) / (len(small.judged) + len(small.train.target)) == pytest.approx(0.4, abs=0.005)
+    assert keys(large.evaluated) < keys(small.evaluated)
+    assert len(small.evaluated) / (len(small.evaluated) + len(small.train.target)) == pytest.approx(
+        0.4, abs=0.005
+    )
     for rows in small.train.interactions.values():
         assert counts(rows, "user").all()
         assert counts(rows, "item").all()
@@ -77,15 +79,17 @@ def test_four_stars_are_a_like_and_three_and_a_half_an_observed_dislike(bench):
 @pytest.mark.parametrize(("leaky", "leaked"), [(False, 0), (True, 0.5)])
 def test_half_of_the_test_pairs_are_among_the_likes_in_the_papers_protocol(bench, leaky, leaked):
     division = divided(bench, Cut(SAMPLE, 0.6, leaky))
-    among = keys(division.judged) & keys(division.train.interactions["likes"])
-    assert len(among) / len(division.judged) == pytest.approx(leaked, abs=0.01 * leaky)
+    among = keys(division.evaluated) & keys(division.train.interactions["likes"])
+    assert len(among) / len(division.evaluated) == pytest.approx(leaked, abs=0.01 * leaky)
     assert len(among) == leaky * division.in_both.sum()
 
 
 def test_validation_rows_come_from_the_training_rows_and_leave_the_likes(bench):
     testing, validating = (divided(bench, Cut(SAMPLE, 0.6, validating=each)) for each in (False, True))
-    assert keys(validating.judged) == keys(testing.train.target) - keys(validating.train.target)
-    assert not keys(validating.train.interactions["likes"]) & (keys(validating.judged) | keys(testing.judged))
+    assert keys(validating.evaluated) == keys(testing.train.target) - keys(validating.train.target)
+    assert not keys(validating.train.interactions["likes"]) & (
+        keys(validating.evaluated) | keys(testing.evaluated)
+    )
 
 
 @pytest.mark.parametrize(("leaky", "validating"), [(False, False), (False, True), (True, False)])
@@ -98,7 +102,7 @@ def test_other_test_ratings_change_no_prediction_unless_they_leak(tmp_path, monk
     )
     monkeypatch.setattr(Errors, "of", lambda *columns: guesses.append(columns[-1]) or errors_of(*columns))
     for data in (signals, replace(signals, interactions={signals.target_name: flipped})):
-        judge(
+        evaluate_run(
             bench_of(data, tmp_path),
             Run(Cut(everything, 0.6, leaky, validating), "crcrcf", SHORT, (0.1, 0.1)),
         )
@@ -109,16 +113,16 @@ def test_other_test_ratings_change_no_prediction_unless_they_leak(tmp_path, monk
 def test_the_shared_steps_add_up_to_the_registered_model(bench, variant):
     cut, settings = Cut(SAMPLE, 0.8), SHORT | {"variant": variant, "stopping": "none"}
     division = divided(bench, cut)
-    prediction = predicted(fitted("crcrcf", settings, division.train, bench.context()), division.judged)
-    whole = Errors.of(division.judged.user, division.judged.rating, prediction)
-    assert judge(bench, Run(cut, "crcrcf", settings, (0.1, 0.1))).overall["mae"] == whole["mae"]
+    prediction = predicted(fitted("crcrcf", settings, division.train, bench.context()), division.evaluated)
+    whole = Errors.of(division.evaluated.user, division.evaluated.rating, prediction)
+    assert evaluate_run(bench, Run(cut, "crcrcf", settings, (0.1, 0.1))).overall["mae"] == whole["mae"]
 
 
 def test_region_d_leaves_out_the_busiest_of_both_sides(bench):
     division = divided(bench, Cut(SAMPLE, 0.6))
-    in_d, judged = division.region_d((0.1, 0.25)), division.judged
+    in_d, evaluated = division.region_d((0.1, 0.25)), division.evaluated
     assert 0 < in_d.sum() < len(in_d)
-    for side, ends, left_out in (("user", judged.user, 10), ("item", judged.item, 15)):
+    for side, ends, left_out in (("user", evaluated.user, 10), ("item", evaluated.item, 15)):
         ratings = counts(division.train.target, side)
         assert ratings[ends[in_d]].max() <= np.sort(ratings)[-left_out]
 
@@ -170,7 +174,7 @@ def test_claims_follow_the_figures(error, verdict, held):
         for method, mae in errors.items()
         for pairs, weight in (("all", 1), ("region d", 2))
     )
-    found = claims(Plan(baselines=("tmf",)), means, tests)
+    found = claims(StudyPlan(baselines=("tmf",)), means, tests)
     assert [claim.held for claim in found] == [held or claim.text.startswith("Every") for claim in found]
 
 

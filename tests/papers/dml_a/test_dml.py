@@ -18,7 +18,7 @@ from borrow.papers.common.training import session, train
 from borrow.papers.dml_a.models.dml import DmlSettings
 from borrow.papers.dml_a.models.map import Link
 from borrow.papers.dml_a.models.network import attended, recommend, weight_shapes
-from borrow.papers.dml_a.models.training import DualNetwork, Lessons, fed
+from borrow.papers.dml_a.models.training import DomainRatings, DualNetwork, fed
 
 SHORT = {"size": 4, "epochs": 2, "batch": 2_048, "stopping": "none"}
 QUARTER_TURN = np.array([[0, -1], [1, 0]])
@@ -41,7 +41,7 @@ def network_of(attention="feature", **settings):
     data = borrow.Dataset(borrow.Ratings(TRAIN), **domains(books=BOOKS)).signals
     context = Context(device="cpu")
     with session(context, "test") as place:
-        yield DualNetwork(Lessons.of(data), attention, DmlSettings(**SHORT | settings), place, context)
+        yield DualNetwork(DomainRatings.of(data), attention, DmlSettings(**SHORT | settings), place, context)
 
 
 class TestTheMap:
@@ -191,7 +191,7 @@ def test_an_unknown_user_gets_the_items_mean_and_an_unknown_item_the_domains():
     assert_close(got["prediction"], [TRAIN.filter(item=5)["rating"].mean(), TRAIN["rating"].mean()])
 
 
-def test_stops_on_held_out_ratings_and_reports_them_beside_the_floor():
+def test_stops_on_held_out_ratings_and_reports_them_beside_the_baseline():
     settings = SHORT | {"stopping": "validate", "epochs": 40, "patience": 1, "learning_rate": 0.1}
     model = fit(TRAIN, "dml-a", settings, **domains(books=BOOKS))
     assert model.model.state.epochs < 40

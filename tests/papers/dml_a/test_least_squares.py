@@ -17,50 +17,50 @@ PENALTIES = np.array([0.7, 0.7, 0.7, 2])
 
 def problem(seed, settings=SETTINGS):
     random = np.random.default_rng(seed)
-    opinions = random.normal(size=(20, 9)) * (random.random((20, 9)) < 0.4)
-    opinions[0] = opinions[:, 0] = 0
-    weights = (opinions != 0) * random.uniform(0.5, 2, opinions.shape)
-    rows = SparseRows.from_scipy(csr_array(opinions))
+    labels = random.normal(size=(20, 9)) * (random.random((20, 9)) < 0.4)
+    labels[0] = labels[:, 0] = 0
+    weights = (labels != 0) * random.uniform(0.5, 2, labels.shape)
+    rows = SparseRows.from_scipy(csr_array(labels))
     return (
-        LeastSquares(rows, 9, settings, weights=weights[opinions != 0].astype(np.float32)),
-        opinions,
+        LeastSquares(rows, 9, settings, weights=weights[labels != 0].astype(np.float32)),
+        labels,
         weights,
     )
 
 
-def errors(users, items, opinions):
-    return users[:, :-1] @ items[:, :-1].T + users[:, -1:] + items[:, -1] - opinions
+def errors(users, items, labels):
+    return users[:, :-1] @ items[:, :-1].T + users[:, -1:] + items[:, -1] - labels
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("side", ["user", "item"])
 def test_a_solve_leaves_no_gradient(seed, side):
-    squares, opinions, weights = problem(seed)
+    squares, labels, weights = problem(seed)
     if side == "item":
-        opinions, weights = opinions.T, weights.T
+        labels, weights = labels.T, weights.T
     random = np.random.default_rng(seed)
-    others = random.standard_normal((opinions.shape[1], 4), np.float32)
-    anchors, centres = random.standard_normal((2, len(opinions), 4), np.float32)
+    others = random.standard_normal((labels.shape[1], 4), np.float32)
+    anchors, centres = random.standard_normal((2, len(labels), 4), np.float32)
     best = squares.best(side, others, Pull(anchors, 1.5), centres)
     design = np.column_stack([others[:, :-1], np.ones(len(others))])
-    gradient = (weights * errors(best, others, opinions)) @ design
+    gradient = (weights * errors(best, others, labels)) @ design
     np.testing.assert_allclose(gradient + PENALTIES * (best - centres) + 1.5 * (best - anchors), 0, atol=1e-4)
 
 
 def test_more_rounds_never_raise_the_loss():
     losses = []
     for rounds in range(1, 6):
-        squares, opinions, weights = problem(0, SETTINGS.model_copy(update={"rounds": rounds}))
+        squares, labels, weights = problem(0, SETTINGS.model_copy(update={"rounds": rounds}))
         users, items = squares.factorise("", Context())
         size = np.sum(PENALTIES * np.vstack([users, items]) ** 2)
-        losses.append(np.sum(weights * errors(users, items, opinions) ** 2) + size)
+        losses.append(np.sum(weights * errors(users, items, labels) ** 2) + size)
     assert (np.diff(losses) < 0).all()
 
 
 def test_folding_in_gives_the_fitted_users():
     squares, _, _ = problem(1)
     users, items = squares.factorise("", Context())
-    np.testing.assert_array_equal(folded_in(squares.opinions, items, SETTINGS, squares.weights), users)
+    np.testing.assert_array_equal(folded_in(squares.labels, items, SETTINGS, squares.weights), users)
 
 
 def test_the_published_form_has_no_user_offsets():

@@ -45,7 +45,7 @@ class TestEveryModel:
             rmse(fit(TRAIN, name, SMALL[name], **domains(books=scrambled(BOOKS))), COLD_TEST) > 0.97 * floor()
         )
 
-    def test_beats_the_floor_on_warm_users(self, name):
+    def test_beats_the_baseline_on_warm_users(self, name):
         assert rmse(with_books(name), WARM_TEST) < rmse(fit(TRAIN, "biases"), WARM_TEST)
 
     def test_serves_users_of_either_of_two_sources_on_their_own_scales(self, name):
@@ -70,15 +70,15 @@ def test_a_source_of_events_helps(name):
     assert rmse(model, COLD_TEST) < 0.95 * floor()
 
 
-def test_events_become_opinions_that_do_not_depend_on_the_batch():
+def test_events_become_labels_that_do_not_depend_on_the_batch():
     data = borrow.Dataset(borrow.Ratings(TRAIN), books=borrow.Events(BOOKS.drop("rating"), domain="books"))
     rows = data.signals.interactions["books"]
     domain = Domain.of("books", rows)
-    opinions = domain.opinions({"books": rows}).to_scipy(rows.n_items).toarray()
-    np.testing.assert_array_equal(opinions > 0, rows.pairs.matrix().to_scipy(rows.n_items).toarray())
-    assert 0.5 * len(rows) < (opinions == -1).sum() <= len(rows)
-    alone = domain.opinions({"books": rows.of_users(np.array([7], np.int32))})
-    np.testing.assert_array_equal(alone.to_scipy(rows.n_items).toarray()[0], opinions[7])
+    labels = domain.labels({"books": rows}).to_scipy(rows.n_items).toarray()
+    np.testing.assert_array_equal(labels > 0, rows.pairs.matrix().to_scipy(rows.n_items).toarray())
+    assert 0.5 * len(rows) < (labels == -1).sum() <= len(rows)
+    alone = domain.labels({"books": rows.of_users(np.array([7], np.int32))})
+    np.testing.assert_array_equal(alone.to_scipy(rows.n_items).toarray()[0], labels[7])
 
 
 @pytest.mark.parametrize("name", BOTH_WAYS)

@@ -20,7 +20,7 @@ from borrow.papers.common.training import session, train
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models import multinomial
 from borrow.papers.svae.models.autoencoder import Autoencoder, Encoder
-from borrow.papers.svae.models.multinomial import Batch, surprise
+from borrow.papers.svae.models.multinomial import Batch, nll
 from borrow.papers.svae.models.multvae import MultVae, MultVaeSettings
 from borrow.papers.svae.models.network import Vae, divergence
 from borrow.papers.svae.models.svae import Svae, SvaeSettings, SvaeState
@@ -54,7 +54,7 @@ class TestLoss:
     def test_worked_example(self):
         with session(CPU, "test") as place:
             scores = place.tensor(np.log([[1], [2], [5]])).requires_grad_()
-            fit = surprise(torch.ones(1, 1), scores, batch_of([[1, 0, 1]], place), torch.float32, place)
+            fit = nll(torch.ones(1, 1), scores, batch_of([[1, 0, 1]], place), torch.float32, place)
             kl = divergence(place.tensor([[1, 0]]), place.tensor([[0, np.log(4)]]))
             fit.backward()
         assert [fit.item(), kl.item(), (fit + 0.2 * kl).item()] == pytest.approx(
@@ -70,7 +70,7 @@ class TestLoss:
         dense[:, 0] |= ~dense.any(axis=1)
         with session(Context(device=device), "test") as place:
             inputs = [(place.normal(rows, 5) / 2).requires_grad_() for rows in dense.shape]
-            ours = 3 * surprise(*inputs, batch_of(dense, place), dtype, place)
+            ours = 3 * nll(*inputs, batch_of(dense, place), dtype, place)
             plain = -3 * ((inputs[0] @ inputs[1].T).log_softmax(dim=1) * place.tensor(dense)).sum()
             results = [(loss.detach(), *torch.autograd.grad(loss, inputs)) for loss in (ours, plain)]
         for got, wanted in zip(*results, strict=True):

@@ -66,12 +66,12 @@ def _rises(results: Results, tasks: Sequence[Task], fewest: float) -> Iterator[T
         yield _row("acn", name, f"the rise at {fewest:.0%}") | compared(ours, theirs, base)
 
 
-def _two_sources(results: Results, rival: str, *groups: Group) -> Iterator[Test]:
+def _two_sources(results: Results, baseline: str, *groups: Group) -> Iterator[Test]:
     for group in groups:
         for alone in group.alone:
             assert group.both is not None
-            row = _row("acn", f"{rival} from {alone.sources[0]}", group.both.label)
-            yield row | compared(results.draws([group.both], "acn"), results.draws([alone], rival))
+            row = _row("acn", f"{baseline} from {alone.sources[0]}", group.both.label)
+            yield row | compared(results.draws([group.both], "acn"), results.draws([alone], baseline))
 
 
 def _ablations(results: Results, task: Task, shares: Sequence[float]) -> Iterator[Test]:

@@ -8,14 +8,14 @@ import polars as pl
 from borrow.data.reading import counted
 from borrow.data.signals import Signals
 from borrow.papers.acn.claims import checks, claims, frame_of
-from borrow.papers.acn.plan import Plan
+from borrow.papers.acn.plan import StudyPlan
 from borrow.papers.acn.results import ABLATIONS, FACTORISED, REVIEWED, Results, compared, leaky, plain
 from borrow.papers.acn.runs import ITEM_MEAN, SOURCE_OFFSET
 from borrow.papers.acn.splits import Group, Task, overlapping
 from borrow.papers.common.findings import Curves, Findings, Gains, Table
 
 
-def findings(data: Signals, plan: Plan, related: Group, unrelated: Group, results: Results) -> Findings:
+def findings(data: Signals, plan: StudyPlan, related: Group, unrelated: Group, results: Results) -> Findings:
     by_claim = checks(results, related, unrelated, plan.shares)
     main = [*FACTORISED, *REVIEWED, ITEM_MEAN, SOURCE_OFFSET, *plan.extras]
     ablated = related.ablated
@@ -63,7 +63,7 @@ def _by_task(name: str, title: str, results: Results, tasks: Sequence[Task], fir
     return Table(name, title, pl.DataFrame({"method": methods} | columns), lowest=list(columns))
 
 
-def _by_share(results: Results, task: Task, plan: Plan, methods: Sequence[str]) -> pl.DataFrame:
+def _by_share(results: Results, task: Task, plan: StudyPlan, methods: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame(
         {"share": f"{100 * share:g}%"} | {method: results.mse(task, method, share) for method in methods}
         for share in plan.shares
@@ -95,7 +95,7 @@ def _variants(results: Results, task: Task) -> pl.DataFrame:
     )
 
 
-def _controls(results: Results, tasks: Sequence[Task], plan: Plan) -> pl.DataFrame:
+def _controls(results: Results, tasks: Sequence[Task], plan: StudyPlan) -> pl.DataFrame:
     return pl.DataFrame(
         {"method": "acn", "against": control, "on": task.label}
         | compared(results.draws([task], "acn"), results.draws([task], control))
@@ -123,7 +123,7 @@ def _runs(results: Results) -> pl.DataFrame:
     )
 
 
-def _notes(plan: Plan, related: Group) -> list[str]:
+def _notes(plan: StudyPlan, related: Group) -> list[str]:
     dense = f"items with {plan.item_ratings} ratings, then users with {plan.user_ratings}"
     filtered = related.ablated.least == (plan.item_ratings, plan.user_ratings)
     return [

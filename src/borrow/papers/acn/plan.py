@@ -10,7 +10,7 @@ from borrow.papers.common.text_settings import TextSettings
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
-class Plan(TextSettings):
+class StudyPlan(TextSettings):
     related: tuple[str, ...] = Field(default=(), max_length=3)
     """Two or three domains, each a source for those after it. By default the target and its two closest."""
     unrelated: tuple[str, ...] = Field(default=(), max_length=3)
@@ -36,8 +36,8 @@ class Plan(TextSettings):
     """Models to show beside the paper's, with their default settings."""
 
 
-PLANS: dict[Size, Plan] = {
-    "quick": Plan(
+PLANS: dict[Size, StudyPlan] = {
+    "quick": StudyPlan(
         repeats=1,
         shares=(1, 0.2),
         length=60,
@@ -46,8 +46,8 @@ PLANS: dict[Size, Plan] = {
         offset_penalties=(3,),
         extras=("biases",),
     ),
-    "reduced": Plan(),
-    "full": Plan(
+    "reduced": StudyPlan(),
+    "full": StudyPlan(
         length=500,
         word_size=300,
         train_words=True,

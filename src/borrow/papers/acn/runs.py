@@ -16,7 +16,7 @@ from borrow.papers.acn.models.acn import Acn, AcnNetwork
 from borrow.papers.acn.models.base import AspectModel
 from borrow.papers.acn.models.documents import Documents, item_documents, padded
 from borrow.papers.acn.models.offsets import RatingOffsets, mean_of_others, shrunken_means
-from borrow.papers.acn.models.training_set import Lesson, Material
+from borrow.papers.acn.models.training_set import EncodedReviews, ReviewTrainingSet
 from borrow.papers.acn.splits import Cell, Divided, divided
 from borrow.papers.common.documents import Texts
 from borrow.papers.common.lab import Bench
@@ -59,20 +59,20 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class LeakyLesson(Lesson[Any]):
+class LeakyTrainingSet(ReviewTrainingSet[Any]):
     """An item's document holds the reviews of the very ratings that are predicted, test ratings too."""
 
     whole_target: Interactions
 
     def items(self) -> Texts:
-        reviews = self.material.corpus.vocabulary.encode(self.whole_target)
+        reviews = self.encoded.corpus.vocabulary.encode(self.whole_target)
         return item_documents(self.whole_target, reviews, self.settings.length)
 
     def of_pairs(self, name: str, side: Side, chosen: Mask) -> Documents:
         if side == "user":
             return super().of_pairs(name, side, chosen)
-        rows, reviews = self.material.data.interactions[name], self.material.corpus.reviews[name]
-        is_target = rows is self.material.data.target
+        rows, reviews = self.encoded.data.interactions[name], self.encoded.corpus.reviews[name]
+        is_target = rows is self.encoded.data.target
         documents = self.items() if is_target else item_documents(rows, reviews, self.settings.length)
         return Documents.of_owners([documents], rows.pairs.item[chosen])
 
@@ -81,15 +81,15 @@ def split_of(bench: Bench, cell: Cell) -> Divided:
     return divided(bench.data, cell, bench.context(cell.repeat).random("overlapping users"))
 
 
-def judge(bench: Bench, run: Run) -> dict[str, Outcome]:
+def evaluate_run(bench: Bench, run: Run) -> dict[str, Outcome]:
     split, context = split_of(bench, run.cell), bench.context(run.cell.repeat)
-    watched = split.validation
-    assert watched.rating is not None
-    held = HeldOut(np.zeros(0, np.bool_), watched.user, watched.item, None, watched.rating)
+    held_out = split.validation
+    assert held_out.rating is not None
+    held = HeldOut(np.zeros(0, np.bool_), held_out.user, held_out.item, None, held_out.rating)
 
     @cache
-    def material(reading: TextSettings) -> Material:
-        return Material.of(split.train, reading)
+    def encoded(reading: TextSettings) -> EncodedReviews:
+        return EncodedReviews.of(split.train, reading)
 
     def fit(method: Method, values: Values) -> Model[Any, Any]:
         kind = model_type(method.model)
@@ -97,22 +97,24 @@ def judge(bench: Bench, run: Run) -> dict[str, Outcome]:
             return fitted(method.model, values, split.train, context)
         settings = kind.settings_type().parse(method.model, values)
         reading = TextSettings(**settings.model_dump(include=set(TextSettings.model_fields)))
-        parts = material(reading), kind.network_type, settings
-        return kind.taught(
-            LeakyLesson(*parts, split.whole_target) if method.leaky else Lesson(*parts), held, context
+        parts = encoded(reading), kind.network_type, settings
+        return kind.trained_on(
+            LeakyTrainingSet(*parts, split.whole_target) if method.leaky else ReviewTrainingSet(*parts),
+            held,
+            context,
         )
 
     def outcome(method: Method) -> Outcome:
         if method.model in (ITEM_MEAN, SOURCE_OFFSET):
             return _control(method.model, split)
-        model, values = least_rmse(partial(fit, method), method.candidates, watched)
+        model, values = least_rmse(partial(fit, method), method.candidates, held_out)
         varied = {
             key: value
             for key, value in values.items()
             if any(value != other[key] for other in method.candidates)
         }
         return Outcome(
-            errors_of(split.test, predicted(model, split.test)), as_text(varied), *_capsules(model, watched)
+            errors_of(split.test, predicted(model, split.test)), as_text(varied), *_capsules(model, held_out)
         )
 
     return {name: outcome(method) for name, method in run.methods.items()}

@@ -9,7 +9,7 @@ import numpy as np
 from borrow.arrays import Indices
 from borrow.data.signals import Interactions, Pairs, Signals
 from borrow.errors import DataError, SettingError, choices
-from borrow.papers.acn.plan import Plan
+from borrow.papers.acn.plan import StudyPlan
 from borrow.papers.common.filters import frequent
 
 _FEWEST_TO_SPLIT = 20
@@ -65,7 +65,7 @@ class Divided:
     """With the rows of the validation and test users, which only the paper's protocol may read."""
 
 
-def groups(data: Signals, plan: Plan) -> tuple[Group, Group]:
+def groups(data: Signals, plan: StudyPlan) -> tuple[Group, Group]:
     """The related and the unrelated tasks."""
     names = _reviewed_domains(data)
     closeness = {name: len(overlapping(data, Task((name,), names[0], (name,)))) for name in names[1:]}

@@ -9,9 +9,9 @@ from pathlib import Path
 from borrow.errors import DataError, SettingError
 from borrow.models.registry import model_type
 from borrow.papers.acn.findings import findings
-from borrow.papers.acn.plan import PLANS, Plan
+from borrow.papers.acn.plan import PLANS, StudyPlan
 from borrow.papers.acn.results import ABLATIONS, FACTORISED, REVIEWED, Results, leaky, plain
-from borrow.papers.acn.runs import ITEM_MEAN, SOURCE_OFFSET, Method, Run, Values, judge
+from borrow.papers.acn.runs import ITEM_MEAN, SOURCE_OFFSET, Method, Run, Values, evaluate_run
 from borrow.papers.acn.splits import Cell, Group, Task, groups
 from borrow.papers.common.extras import require_torch
 from borrow.papers.common.findings import Findings
@@ -30,19 +30,19 @@ _VARIANTS: dict[str, Values] = {
 }
 
 
-def run(lab: Lab, plan: Plan) -> Findings:
+def run(lab: Lab, plan: StudyPlan) -> Findings:
     related, unrelated = groups(lab.data, plan)
     plan = plan.model_copy(update={"shares": tuple(sorted({1.0, *plan.shares}, reverse=True))})
     runs = list(planned(plan, related, unrelated, "paper" in lab.protocols))
     require_torch("acn")
     results = Results()
-    for each, outcomes in zip(runs, lab.map("Fitting", judge, runs), strict=True):
+    for each, outcomes in zip(runs, lab.map("Fitting", evaluate_run, runs), strict=True):
         for method, outcome in outcomes.items():
             results.add(each.cell, method, outcome)
     return findings(lab.data, plan, related, unrelated, results)
 
 
-def planned(plan: Plan, related: Group, unrelated: Group, paper_protocol: bool) -> Iterator[Run]:
+def planned(plan: StudyPlan, related: Group, unrelated: Group, paper_protocol: bool) -> Iterator[Run]:
     """Each method once on each split. The networks of a split share a run, as they read the same reviews."""
     methods, digest = _methods(plan), _digest(plan.word_vectors)
     controls, wanted = [ITEM_MEAN, SOURCE_OFFSET], dict[tuple[Task, float], list[str]]()
@@ -67,7 +67,7 @@ def planned(plan: Plan, related: Group, unrelated: Group, paper_protocol: bool) 
             yield Run(Cell(task, share, repeat), {name: methods[name] for name in together}, digest)
 
 
-def _methods(plan: Plan) -> dict[str, Method]:
+def _methods(plan: StudyPlan) -> dict[str, Method]:
     reading = plan.model_dump(include=set(TextSettings.model_fields))
     training = reading | plan.model_dump(include={"length", "train_words", "batch", "epochs"})
     penalties = {"penalty": plan.penalties, "offset_penalty": plan.offset_penalties}

@@ -22,7 +22,7 @@ def least_rmse(
 ) -> tuple[Model[Any, Any], Candidate]:
     """The best model with its settings; the first, if there is nothing to choose by."""
     models = ((fit(settings), settings) for settings in candidates)
-    if len(candidates) == 1 or not len(validation):
+    if not len(validation):
         return next(models)
     return min(models, key=lambda tried: errors_of(validation, predicted(tried[0], validation))["rmse"])
 

@@ -189,9 +189,9 @@ def sampled_steps(
                     u, v = load(taste, 0, lane), load(items, item, lane)
                     store(items, item, lane, _mix(kept, v, pull, u))
                     if pairwise:
-                        rival = load(items, better, lane)
-                        store(items, better, lane, _mix(kept, rival, -pull, u))
-                        v = minus(v, rival)
+                        preferred = load(items, better, lane)
+                        store(items, better, lane, _mix(kept, preferred, -pull, u))
+                        v = minus(v, preferred)
                     store(taste, 0, lane, _mix(kept, u, pull * reach, v))
         first = last
         for lane in range(0, width, LANES):

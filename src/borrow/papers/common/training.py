@@ -55,7 +55,7 @@ class Session:
         layer.bias = nn.Parameter(self.empty(outputs).zero_())
         return layer
 
-    def survivors(self, rate: float, *shape: int) -> Tensor:
+    def dropout_mask(self, rate: float, *shape: int) -> Tensor:
         """What dropout multiplies by."""
         return self.empty(*shape).bernoulli_(1 - rate, generator=self.random).div_(1 - rate)
 

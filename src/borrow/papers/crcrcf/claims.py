@@ -3,18 +3,18 @@
 import polars as pl
 
 from borrow.papers.common.findings import Claim
-from borrow.papers.crcrcf.plan import Plan
+from borrow.papers.crcrcf.plan import StudyPlan
 from borrow.papers.crcrcf.search import DIRECT, FULL, SV
 from borrow.report.words import figure, percent
 
 
-def claims(plan: Plan, means: pl.DataFrame, tests: pl.DataFrame) -> list[Claim]:
+def claims(plan: StudyPlan, means: pl.DataFrame, tests: pl.DataFrame) -> list[Claim]:
     """`means` has the errors of each method, protocol, split and set of pairs."""
-    rivals, fair = ["gcmc", *plan.baselines], means.filter(protocol="leak-free")
+    baselines, fair = ["gcmc", *plan.baselines], means.filter(protocol="leak-free")
     found = [
         _beats("CRCRCF has a lower MAE than GC-MC.", tests, "all", ["gcmc"]),
         _beats("CRCRCF has a lower MAE than every transfer baseline.", tests, "all", list(plan.baselines)),
-        _beats("In region d, CRCRCF has a lower MAE than every baseline.", tests, "region d", rivals),
+        _beats("In region d, CRCRCF has a lower MAE than every baseline.", tests, "region d", baselines),
         _beats("Pretraining the maps helps: CRCRCF beats its sv variant.", tests, "all", [SV]),
         _beats("The restricted GC-MC helps: CRCRCF beats its direct variant.", tests, "all", [DIRECT]),
         _gains_most_in_d(tests),
@@ -22,12 +22,12 @@ def claims(plan: Plan, means: pl.DataFrame, tests: pl.DataFrame) -> list[Claim]:
     ]
     for (protocol,), frame in means.group_by("protocol", maintain_order=True):
         text = f"CRCRCF has the lowest MAE and RMSE at every share, under the {protocol} protocol."
-        found.append(_lower(text, frame, [FULL], [*rivals, SV, DIRECT]))
+        found.append(_lower(text, frame, [FULL], [*baselines, SV, DIRECT]))
     return found
 
 
-def _beats(text: str, tests: pl.DataFrame, pairs: str, rivals: list[str]) -> Claim:
-    rows = tests.filter(pl.col("against").is_in(rivals), pairs=pairs).drop_nulls("relative")
+def _beats(text: str, tests: pl.DataFrame, pairs: str, baselines: list[str]) -> Claim:
+    rows = tests.filter(pl.col("against").is_in(baselines), pairs=pairs).drop_nulls("relative")
     if rows.is_empty():
         return Claim(text, None, "This run has nothing to compare.")
     verdicts = set(rows["verdict"])

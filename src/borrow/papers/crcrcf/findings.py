@@ -9,7 +9,7 @@ import polars as pl
 from borrow.papers.common.findings import Curves, Findings, Gains, Table, side_by_side
 from borrow.papers.common.scoring import METRICS, Errors, t_test
 from borrow.papers.crcrcf.claims import claims
-from borrow.papers.crcrcf.plan import Plan
+from borrow.papers.crcrcf.plan import StudyPlan
 from borrow.papers.crcrcf.runs import Run, Scores
 from borrow.papers.crcrcf.search import FULL, Try
 from borrow.papers.crcrcf.splits import Cut, Deal
@@ -29,7 +29,7 @@ class Result:
         return found
 
 
-def findings(plan: Plan, deal: Deal, results: Sequence[Result], tries: Sequence[Try]) -> Findings:
+def findings(plan: StudyPlan, deal: Deal, results: Sequence[Result], tries: Sequence[Try]) -> Findings:
     splits = pl.DataFrame(
         {
             "method": result.method,
@@ -110,12 +110,13 @@ def _tests(results: Sequence[Result]) -> pl.DataFrame:
         ours = (result for result in results if result.method == method and not result.run.cut.leaky)
         return Errors.pooled(result.errors(pairs) for result in ours)
 
-    rivals = dict.fromkeys(result.method for result in results if result.method != FULL)
+    baselines = dict.fromkeys(result.method for result in results if result.method != FULL)
     return pl.DataFrame(
         [
-            {"against": rival, "pairs": pairs} | pooled(FULL, pairs).against(pooled(rival, pairs), "mae")
+            {"against": baseline, "pairs": pairs}
+            | pooled(FULL, pairs).against(pooled(baseline, pairs), "mae")
             for pairs in _REGIONS
-            for rival in rivals
+            for baseline in baselines
         ],
         schema_overrides=dict.fromkeys(("gain", "low", "high", "relative", "p"), pl.Float64),
     )
@@ -174,7 +175,7 @@ def _sweeps(tried: pl.DataFrame) -> Iterator[Table]:
         )
 
 
-def _notes(plan: Plan, deal: Deal) -> list[str]:
+def _notes(plan: StudyPlan, deal: Deal) -> list[str]:
     cells, stars, likes = deal.n_users * deal.n_items, int((deal.part < 3).sum()), int((deal.part > 1).sum())
     where = "each training share" if plan.tune_each_share else "the smallest training share"
     return [

@@ -16,7 +16,7 @@ Baseline = Literal["csvd", "tmf", "dlscf", "ekt"]
 _DROPOUTS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
 
 
-class Plan(Settings):
+class StudyPlan(Settings):
     users: PositiveInt = 3000
     items: PositiveInt = 3000
     """How many of those with most ratings are kept."""
@@ -54,8 +54,8 @@ class Plan(Settings):
 _HIDDEN = (100, 300, 500, 700, 900)
 _EMBEDDINGS = (16, 30, 45, 60, 75, 90)
 
-PLANS: dict[Size, Plan] = {
-    "quick": Plan(
+PLANS: dict[Size, StudyPlan] = {
+    "quick": StudyPlan(
         users=600,
         items=600,
         shares=(0.9, 0.6),
@@ -69,8 +69,8 @@ PLANS: dict[Size, Plan] = {
         codes=(20,),
         extras=("biases",),
     ),
-    "reduced": Plan(),
-    "full": Plan(
+    "reduced": StudyPlan(),
+    "full": StudyPlan(
         users=5000,
         items=5000,
         repeats=5,

@@ -70,9 +70,9 @@ def anchors(bench: Bench, task: Map) -> Floats:
     )
 
 
-def judge(bench: Bench, run: Run) -> Scores:
+def evaluate_run(bench: Bench, run: Run) -> Scores:
     division = divided(bench, run.cut)
-    pairs, epochs = division.judged, 0
+    pairs, epochs = division.evaluated, 0
     if run.model in ("gcmc", "crcrcf"):
         state = _network(bench, run, division)
         prediction, epochs = state.embeddings.ratings(pairs.user, pairs.item), state.epochs
@@ -91,7 +91,7 @@ def judge(bench: Bench, run: Run) -> Scores:
     return Scores(errors(slice(None)), errors(in_d), errors(~in_both), errors(in_both), epochs)
 
 
-def judged(lab: Lab, step: str, runs: Sequence[Run]) -> list[Scores]:
+def evaluate_runs(lab: Lab, step: str, runs: Sequence[Run]) -> list[Scores]:
     """Shared steps go first, or runs side by side would each make their own."""
     runs = [run if model_type(run.model).uses else replace(run, cut=for_stars(run.cut)) for run in runs]
     maps = [task for run in runs if run.model == "crcrcf" for task in _maps(run)]
@@ -103,7 +103,7 @@ def judged(lab: Lab, step: str, runs: Sequence[Run]) -> list[Scores]:
     each_once("stars", stars, (task.stars for task in maps))
     each_once("likes", likes, (task.likes for task in maps))
     each_once("maps", anchors, maps)
-    return lab.map(step, judge, runs)
+    return lab.map(step, evaluate_run, runs)
 
 
 def _network(bench: Bench, run: Run, division: Division) -> GraphState:

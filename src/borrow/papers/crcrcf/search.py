@@ -11,8 +11,8 @@ from borrow.models.registry import model_type
 from borrow.models.settings import Search
 from borrow.papers.common.lab import Lab
 from borrow.papers.common.search import grid
-from borrow.papers.crcrcf.plan import Plan
-from borrow.papers.crcrcf.runs import Run, judged
+from borrow.papers.crcrcf.plan import StudyPlan
+from borrow.papers.crcrcf.runs import Run, evaluate_runs
 from borrow.papers.crcrcf.splits import Cut
 
 Values = dict[str, Any]
@@ -50,7 +50,7 @@ class Try:
 @dataclass(frozen=True, eq=False)
 class Tuner:
     lab: Lab
-    plan: Plan
+    plan: StudyPlan
     tries: list[Try] = field(default_factory=list)
 
     def run(self, cut: Cut, method: str, settings: Values) -> Run:
@@ -137,7 +137,9 @@ class Tuner:
             return [start | points[0] for start in starts]
         cells = list(product(points, zip(cuts, starts, strict=True)))
         runs = [self.run(cut, method, start | varied) for varied, (cut, start) in cells]
-        errors = [scores.overall["mae"] for scores in judged(self.lab, f"Tuning {method}, {step}", runs)]
+        errors = [
+            scores.overall["mae"] for scores in evaluate_runs(self.lab, f"Tuning {method}, {step}", runs)
+        ]
         self.tries.extend(
             Try(method, step, cut, varied, mae) for (varied, (cut, _)), mae in zip(cells, errors, strict=True)
         )
@@ -148,7 +150,7 @@ class Tuner:
         return {"stopping": "none", "epochs": self._epochs(cut, "gcmc", gcmc)}
 
     def _epochs(self, cut: Cut, method: str, settings: Values) -> int:
-        return judged(self.lab, f"Stopping {method}", [self.run(cut, method, settings)])[0].epochs
+        return evaluate_runs(self.lab, f"Stopping {method}", [self.run(cut, method, settings)])[0].epochs
 
 
 def _drawn(model: str, count: int, rng: np.random.Generator) -> list[Values]:

@@ -35,7 +35,7 @@ class Cut:
     leaky: bool = False
     """Whether the likes of test pairs stay in the training data, as in the paper."""
     validating: bool = False
-    """Whether to judge on rows cut from the training rows, and leave the test rows alone."""
+    """Whether to evaluate on rows cut from the training rows, and leave the test rows alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +60,18 @@ class Deal:
 @dataclass(frozen=True, eq=False)
 class Division:
     train: Signals
-    judged: Pairs
+    evaluated: Pairs
     in_both: Mask
-    """The judged pairs that are in A2."""
+    """The evaluated pairs that are in A2."""
     held: HeldOut | None
-    """The judged pairs again, if they are validation rows, so that training may stop by them."""
+    """The evaluated pairs again, if they are validation rows, so that training may stop by them."""
 
     def region_d(self, shares: tuple[float, float]) -> Mask:
-        """The judged pairs of an inactive user and an unpopular item."""
+        """The evaluated pairs of an inactive user and an unpopular item."""
         active, popular = (
             busiest(counts(self.train.target, side), share) for side, share in zip(SIDES, shares, strict=True)
         )
-        return ~active[self.judged.user] & ~popular[self.judged.item]
+        return ~active[self.evaluated.user] & ~popular[self.evaluated.item]
 
 
 def deal(bench: Bench, sample: Sample) -> Deal:
@@ -121,14 +121,14 @@ def divided(bench: Bench, cut: Cut) -> Division:
         likes = dealt.rows((dealt.part > 1) & (cut.leaky | ~unseen), liked)
         return Signals(dealt.n_users, 0, "stars", {"stars": stars, "likes": likes})
 
-    judged = unseen = dealt.turn < 1 - cut.share
+    evaluated = unseen = dealt.turn < 1 - cut.share
     held = None
     if cut.validating:
         held = HeldOut.of(training(unseen), bench.context(cut.sample.repeat).random("validation"))
-        judged = np.zeros_like(unseen)
-        judged[(dealt.part < 3) & ~unseen] = held.pairs
-    pairs = dealt.rows(judged, dealt.rating).pairs
-    return Division(training(unseen | judged), pairs, dealt.part[judged] == 2, held)
+        evaluated = np.zeros_like(unseen)
+        evaluated[(dealt.part < 3) & ~unseen] = held.pairs
+    pairs = dealt.rows(evaluated, dealt.rating).pairs
+    return Division(training(unseen | evaluated), pairs, dealt.part[evaluated] == 2, held)
 
 
 def for_stars(cut: Cut) -> Cut:

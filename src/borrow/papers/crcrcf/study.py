@@ -9,14 +9,14 @@ from borrow.papers.common.extras import require_torch
 from borrow.papers.common.findings import Findings
 from borrow.papers.common.lab import Lab
 from borrow.papers.common.study import Study
-from borrow.papers.crcrcf.plan import PLANS, Plan
+from borrow.papers.crcrcf.plan import PLANS, StudyPlan
 from borrow.papers.crcrcf.splits import Cut, Sample, deal
 
 
-def run(lab: Lab, plan: Plan) -> Findings:
+def run(lab: Lab, plan: StudyPlan) -> Findings:
     require_torch("crcrcf")
     from borrow.papers.crcrcf.findings import Result, findings
-    from borrow.papers.crcrcf.runs import judged
+    from borrow.papers.crcrcf.runs import evaluate_runs
     from borrow.papers.crcrcf.search import Tuner, Values
 
     _check(lab.data, plan)
@@ -34,14 +34,14 @@ def run(lab: Lab, plan: Plan) -> Findings:
                 methods = chosen.get(cut, chosen[cuts[-1]]) | extras
                 cut = replace(cut, leaky=protocol == "paper")
                 runs = [tuner.run(cut, method, settings) for method, settings in methods.items()]
-                scores = judged(
+                scores = evaluate_runs(
                     lab, f"Testing at {cut.share:.0%}, {protocol}, repeat {sample.repeat + 1}", runs
                 )
                 results += [Result(*each) for each in zip(methods, runs, scores, strict=True)]
     return findings(plan, deals[0], results, tuner.tries)
 
 
-def _check(data: Signals, plan: Plan) -> None:
+def _check(data: Signals, plan: StudyPlan) -> None:
     rating = data.target.pairs.rating
     if rating is None:
         raise DataError(f"the study needs ratings, and {data.target_name!r} has none; name its rating column")

@@ -23,7 +23,7 @@ class Domain:
 
     signal: str
     rated: bool
-    """If not, an event is the opinion +1, and for each there is an untouched item with the opinion -1."""
+    """If not, an event is the label +1, and for each there is an untouched item with the label -1."""
     mean: float = 0
     spread: float = 1
     lowest: float = -1
@@ -37,8 +37,8 @@ class Domain:
         mean, spread, lowest, highest = (float(of(ratings)) for of in (np.mean, np.std, np.min, np.max))
         return cls(signal, True, mean, spread or 1, lowest, highest)
 
-    def opinions(self, signals: Mapping[str, Interactions]) -> SparseRows:
-        """Users by items, from a data set's signals or from the history of some queries."""
+    def labels(self, signals: Mapping[str, Interactions]) -> SparseRows:
+        """Standardised ratings, or ±1 for events, from a data set's signals or some queries' history."""
         rows = signals[self.signal]
         if not self.rated:
             return _with_untouched(rows)
@@ -49,8 +49,8 @@ class Domain:
     def standard(self, ratings: Floats) -> Floats:
         return ((ratings.astype(np.float64) - self.mean) / self.spread).astype(np.float32)
 
-    def ratings(self, opinions: NDArray[np.floating]) -> Floats:
-        return np.clip(self.mean + self.spread * opinions, self.lowest, self.highest).astype(np.float32)
+    def ratings(self, labels: NDArray[np.floating]) -> Floats:
+        return np.clip(self.mean + self.spread * labels, self.lowest, self.highest).astype(np.float32)
 
 
 def domains_of(data: Signals) -> tuple[Domain, ...]:

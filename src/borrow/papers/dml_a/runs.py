@@ -28,7 +28,7 @@ class DualRun:
 
 
 @dataclass(frozen=True)
-class RivalRun:
+class BaselineRun:
     division: Division
     model: str
     candidates: tuple[Mapping[str, object], ...]
@@ -42,7 +42,7 @@ class Tested:
     errors: tuple[Errors, ...]
     """In the target, then in the source."""
     choice: str
-    """What was chosen: the epoch, or a rival's settings."""
+    """What was chosen: the epoch, or a baseline's settings."""
     curves: Values | None = None
     """The test RMSE, by epoch and domain."""
     misfit: float | None = None
@@ -50,7 +50,7 @@ class Tested:
 
 def dual(bench: Bench, run: DualRun) -> Tested:
     require_torch("dml-a")
-    from borrow.papers.dml_a.models.training import Lessons, train_dual
+    from borrow.papers.dml_a.models.training import DomainRatings, train_dual
 
     parts, settings = divide(bench.data, run.division, bench.seed), run.settings
     leaky = run.division.scenario == "paper"
@@ -64,13 +64,13 @@ def dual(bench: Bench, run: DualRun) -> Tested:
     schedule = Schedule(settings.epochs, math.inf if leaky else settings.patience, to_the_end=run.every_epoch)
     context = bench.context(run.division.repeat)
     state = train_dual(
-        "Training", Lessons.of(parts.train), settings.attention, settings, context, schedule, error
+        "Training", DomainRatings.of(parts.train), settings.attention, settings, context, schedule, error
     )
     misfit = state.misfits.get(run.division.source)
     return Tested(_errors(state, parts.test), f"epoch {state.epochs}", np.array(curves), misfit)
 
 
-def rival(bench: Bench, run: RivalRun) -> Tested:
+def baseline(bench: Bench, run: BaselineRun) -> Tested:
     parts = divide(bench.data, run.division, bench.seed)
     deciding = parts.test if run.division.scenario == "paper" else parts.validation
     errors, choices = [], []

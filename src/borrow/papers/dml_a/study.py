@@ -18,7 +18,7 @@ from borrow.papers.common.study import Study
 from borrow.papers.dml_a.baselines.least_squares import Penalty
 from borrow.papers.dml_a.findings import DML, DML_A, EQUAL, OFF, Results, with_common
 from borrow.papers.dml_a.models.dml import DmlASettings, Width
-from borrow.papers.dml_a.runs import DualRun, RivalRun, Tested, dual, rival
+from borrow.papers.dml_a.runs import BaselineRun, DualRun, Tested, baseline, dual
 from borrow.papers.dml_a.splits import Division, Scenario, common_users, prepared, source_named
 
 Ablation = Literal["attention", "transfer", "map", "defaults"]
@@ -38,7 +38,7 @@ _ABLATIONS: dict[Ablation, dict[str, Changes]] = {
 _SILENT_ON_COLD_USERS = ("token attention", "phase 3 literal", EQUAL)
 
 
-class Plan(Settings):
+class StudyPlan(Settings):
     source: str | None = None
     """The other domain. By default the one with the most ratings."""
     core: PositiveInt = 5
@@ -63,7 +63,7 @@ class Plan(Settings):
     patience: PositiveInt = 5
 
 
-def run(lab: Lab, plan: Plan) -> Findings:
+def run(lab: Lab, plan: StudyPlan) -> Findings:
     source = source_named(lab.data, plan.source)
     data = prepared(lab.data, source, plan.core)
     if not (n_common := int(common_users(data).sum())):
@@ -86,7 +86,7 @@ def run(lab: Lab, plan: Plan) -> Findings:
 
 
 def _tested(
-    lab: Lab, plan: Plan, source: str, scenario: Scenario, counts: list[int]
+    lab: Lab, plan: StudyPlan, source: str, scenario: Scenario, counts: list[int]
 ) -> dict[str, list[Tested]]:
     divisions = [
         Division(source, plan.core, plan.split == "time", plan.cold_share, scenario, repeat)
@@ -104,14 +104,15 @@ def _tested(
         "CMF": ("cmf", searched, False),
         **{model: (model, ({},), False) for model in plan.extras},
     }
-    rivals = [RivalRun(division, *other) for other in others.values() for division in divisions]
+    baselines = [BaselineRun(division, *other) for other in others.values() for division in divisions]
     tested = iter(
-        lab.map(f"Training, {scenario}", dual, duals) + lab.map(f"Extra rows, {scenario}", rival, rivals)
+        lab.map(f"Training, {scenario}", dual, duals)
+        + lab.map(f"Extra rows, {scenario}", baseline, baselines)
     )
     return {method: [next(tested) for _ in divisions] for method in [*variants, *others]}
 
 
-def _variants(plan: Plan, scenario: Scenario, counts: list[int]) -> dict[str, DmlASettings]:
+def _variants(plan: StudyPlan, scenario: Scenario, counts: list[int]) -> dict[str, DmlASettings]:
     """Each changes one thing in the paper's DML-A, but for those with the models' own defaults."""
     changes: dict[str, Changes] = {DML_A: {}, DML: {"attention": "none"}}
     if scenario != "paper":
@@ -144,7 +145,7 @@ def _sizes(data: Signals) -> pl.DataFrame:
     )
 
 
-def _notes(plan: Plan) -> list[str]:
+def _notes(plan: StudyPlan) -> list[str]:
     how = "at random" if plan.split == "random" else "at two instants that both domains share"
     return [
         f"Each pair keeps its latest rating, and each domain its {plan.core}-core. Each domain is split "
@@ -163,7 +164,7 @@ STUDY = Study(
     "After Hongfei Pu and Jianfei Shao's cross-domain model based on attention and dual metric learning, "
     "a paper whose title and venue are not known.",
     {
-        "quick": Plan(
+        "quick": StudyPlan(
             repeats=2,
             ablations=("transfer",),
             common_users=(8,),
@@ -171,8 +172,8 @@ STUDY = Study(
             extras=("biases",),
             epochs=6,
         ),
-        "reduced": Plan(),
-        "full": Plan(
+        "reduced": StudyPlan(),
+        "full": StudyPlan(
             repeats=10, common_users=(8, 16, 64, 256), penalties=(3, 4, 6, 8, 10, 16, 25), patience=32
         ),
     },

@@ -56,8 +56,8 @@ class Nccf(UserNeighbours[NccfSettings, NccfState]):
         attribute = chosen_attribute(data, settings.attribute)
         terms, n_terms = _terms(attribute, data.n_items) if attribute else (no_entries(data.n_items), 0)
         pairs = data.target.pairs
-        tastes = profiles(pairs.matrix(pairs.rating), terms, n_terms)
-        return NccfState(**vars(remember(data)), terms=terms, n_terms=n_terms, profiles=tastes)
+        user_profiles = profiles(pairs.matrix(pairs.rating), terms, n_terms)
+        return NccfState(**vars(remember(data)), terms=terms, n_terms=n_terms, profiles=user_profiles)
 
     def _blend(self, history: SparseRows) -> Blend:
         settings, state = self.settings, self.state

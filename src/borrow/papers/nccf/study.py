@@ -29,7 +29,7 @@ _LEAST_RATINGS_A_FOLD = 10
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Plan(Settings):
+class StudyPlan(Settings):
     attribute: str | None = None
     """The items' column that stands for genres."""
     folds: Annotated[int, Field(ge=2, le=100)] = 5
@@ -54,7 +54,7 @@ class Sweep:
     run: Run
     neighbours: tuple[int, ...]
     validation: bool
-    """Whether it is judged on rows cut from the fold's training rows, not on the fold's test rows."""
+    """Whether it is evaluated on rows cut from the fold's training rows, not on the fold's test rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +85,14 @@ def sweep(bench: Bench, task: Sweep) -> Swept:
     return Swept(mae, rmse, float(alone.mean()))
 
 
-def judge(bench: Bench, run: Run) -> Errors:
+def evaluate_run(bench: Bench, run: Run) -> Errors:
     train, test = _divided(bench, run)
     assert test.rating is not None
     model = fitted(run.model, run.settings, train, bench.context(run.fold))
     return Errors.of(test.user, test.rating, predicted(model, test))
 
 
-def run(lab: Lab, plan: Plan) -> Findings:
+def run(lab: Lab, plan: StudyPlan) -> Findings:
     plan = plan.model_copy(update={"neighbours": tuple(sorted(set(plan.neighbours)))})
     attribute = _checked(lab.data, plan)
 
@@ -121,11 +121,11 @@ def run(lab: Lab, plan: Plan) -> Findings:
         (model, protocol): _in_folds(Run(model, {}), plan)
         for protocol, model in product(lab.protocols, plan.extras)
     }
-    errors = {key: lab.map(f"Testing {key[0]}", judge, runs) for key, runs in chosen.items()}
+    errors = {key: lab.map(f"Testing {key[0]}", evaluate_run, runs) for key, runs in chosen.items()}
     return _findings(plan, attribute, curves, chosen, errors)
 
 
-def _checked(data: Signals, plan: Plan) -> str:
+def _checked(data: Signals, plan: StudyPlan) -> str:
     """The attribute's name, if the study can run."""
     if data.target.rating is None:
         raise DataError(f"the study needs ratings, and {data.target_name!r} has none; name its rating column")
@@ -140,17 +140,17 @@ def _checked(data: Signals, plan: Plan) -> str:
     return attribute.column.name
 
 
-def _in_folds(candidate: Run, plan: Plan) -> list[Run]:
+def _in_folds(candidate: Run, plan: StudyPlan) -> list[Run]:
     return [replace(candidate, fold=fold, folds=plan.folds) for fold in range(plan.folds)]
 
 
-def _sweeps(lab: Lab, plan: Plan, step: str, candidates: list[Run], validation: bool) -> list[Swept]:
+def _sweeps(lab: Lab, plan: StudyPlan, step: str, candidates: list[Run], validation: bool) -> list[Swept]:
     """Each candidate's folds in turn."""
     runs = [run for candidate in candidates for run in _in_folds(candidate, plan)]
     return lab.map(step, sweep, [Sweep(run, plan.neighbours, validation) for run in runs])
 
 
-def _grid(lab: Lab, plan: Plan, weights: dict[str, Run]) -> pl.DataFrame:
+def _grid(lab: Lab, plan: StudyPlan, weights: dict[str, Run]) -> pl.DataFrame:
     """The test errors of every weight, fold and number of neighbours. Nothing is chosen, so nothing leaks."""
     swept = _sweeps(lab, plan, "Sweeping weights", list(weights.values()), validation=False)
     return pl.concat(
@@ -168,7 +168,7 @@ def _grid(lab: Lab, plan: Plan, weights: dict[str, Run]) -> pl.DataFrame:
     )
 
 
-def _choose(lab: Lab, plan: Plan, method: str, candidates: list[Run], protocol: Protocol) -> list[Run]:
+def _choose(lab: Lab, plan: StudyPlan, method: str, candidates: list[Run], protocol: Protocol) -> list[Run]:
     """For each fold, the settings of least RMSE: on its validation rows, or on all test rows as published."""
     swept = _sweeps(lab, plan, f"Tuning {method}", candidates, validation=protocol == "leak-free")
     rmse = np.reshape([found.rmse for found in swept], (len(candidates), plan.folds, -1))
@@ -185,7 +185,7 @@ Key = tuple[str, Protocol]
 
 
 def _findings(
-    plan: Plan,
+    plan: StudyPlan,
     attribute: str,
     grid: pl.DataFrame,
     chosen: dict[Key, list[Run]],
@@ -224,7 +224,7 @@ def _findings(
     return Findings(claims(curves, tests), exhibits, notes, {"folds": folds, "grid": grid})
 
 
-def _tests(plan: Plan, errors: dict[Key, list[Errors]]) -> pl.DataFrame:
+def _tests(plan: StudyPlan, errors: dict[Key, list[Errors]]) -> pl.DataFrame:
     pooled = {method: Errors.pooled(folds) for (method, how), folds in errors.items() if how == "leak-free"}
     pairs = [("nccf", "ccf"), ("nccf, steepness tuned", "ccf"), ("nccf, all tuned", "ccf, all tuned")]
     rows: list[dict[str, Any]] = [
@@ -246,11 +246,11 @@ STUDY = Study(
     "After “Collaborative filtering using all ratings through items' internal sub-information”, "
     "a Chinese-language paper whose authors and venue are not known.",
     {
-        "quick": Plan(
+        "quick": StudyPlan(
             folds=3, neighbours=(10, 30, 100), steepnesses=(1,), shrinkages=(25,), extras=("biases",)
         ),
-        "reduced": Plan(),
-        "full": Plan(steepnesses=(1, 3, 10, 30), shrinkages=(0, 10, 25, 100)),
+        "reduced": StudyPlan(),
+        "full": StudyPlan(steepnesses=(1, 3, 10, 30), shrinkages=(0, 10, 25, 100)),
     },
     run,
 )

@@ -11,7 +11,7 @@ from borrow.papers.common.findings import Claim, Curves, Findings, Gains, Table,
 from borrow.papers.common.lab import Protocol
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.claims import claims, compared
-from borrow.papers.svae.plan import Plan
+from borrow.papers.svae.plan import StudyPlan
 from borrow.papers.svae.runs import LENGTHS, MEASURES, Hits, K, gain
 from borrow.papers.svae.search import (
     ABLATIONS,
@@ -65,7 +65,7 @@ class Outcome:
         )
 
 
-def findings(plan: Plan, outcomes: Sequence[Outcome], simulated: bool) -> Findings:
+def findings(plan: StudyPlan, outcomes: Sequence[Outcome], simulated: bool) -> Findings:
     latents = sorted({*plan.latents, plan.width})
     methods = [*PURCHASES_ALONE, *ROTORS, SVAE, *dict.fromkeys(plan.extras)]
     exhibits: list[Table] = []
@@ -124,7 +124,7 @@ def _exhibits(
     yield Gains("tests", f"Paired tests of NDCG@{K}", tests, "How much higher the first method's is.")
 
 
-def _tests(plan: Plan, outcome: Outcome, latents: list[int]) -> pl.DataFrame:
+def _tests(plan: StudyPlan, outcome: Outcome, latents: list[int]) -> pl.DataFrame:
     controls = [(SVAE, SAMPLED), (SVAE, UNION), *((model, SVAE) for model in plan.extras)]
     return pl.DataFrame(
         {"method": ours, "against": theirs} | gain(outcome.hits[ours], outcome.hits[theirs])

@@ -12,7 +12,7 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 Penalty = Annotated[float, Field(ge=0, le=1)]
 
 
-class Plan(Settings):
+class StudyPlan(Settings):
     copies: Annotated[int, Field(ge=1, le=100)] = 3
     """How often purchases and browses are simulated from ratings. A log of events has one copy."""
     top: float | None = None
@@ -40,8 +40,8 @@ class Plan(Settings):
     """Models to show beside the paper's, with their default settings."""
 
 
-PLANS: dict[Size, Plan] = {
-    "quick": Plan(
+PLANS: dict[Size, StudyPlan] = {
+    "quick": StudyPlan(
         copies=1,
         validation_users=2_000,
         width=32,
@@ -54,8 +54,8 @@ PLANS: dict[Size, Plan] = {
         iterations=40,
         extras=("popular", "touched"),
     ),
-    "reduced": Plan(),
-    "full": Plan(
+    "reduced": StudyPlan(),
+    "full": StudyPlan(
         validation_users=None,
         learning_rates=(0.01, 0.001, 0.0001),
         kl_weights=(0.1, 0.2, 0.5, 1),

@@ -1,4 +1,4 @@
-"""The runs of the SVAE study: one setting tried on validation purchases, or judged on test purchases."""
+"""The runs of the SVAE study: one setting tried on validation purchases, or evaluated on test purchases."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ def attempt(bench: Bench, run: Run) -> Tried:
     return Tried(-validator.error(kind(settings, state, holdout.train).top_k), state.stopped_at)
 
 
-def judge(bench: Bench, run: Run) -> Hits:
+def evaluate_run(bench: Bench, run: Run) -> Hits:
     holdout = bench.once(prepare, run.recipe).testing
     model = fitted(run.model, run.settings, holdout.train, bench.context(run.recipe.copy, "rank"))
     queries, eligible, truth = judged(holdout, "target", holdout.users["target"])

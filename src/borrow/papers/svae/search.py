@@ -7,7 +7,7 @@ from itertools import product
 from borrow.papers.common.lab import Lab
 from borrow.papers.common.search import grid
 from borrow.papers.svae.models.svae import OWN_TO_BROWSES
-from borrow.papers.svae.plan import Plan
+from borrow.papers.svae.plan import StudyPlan
 from borrow.papers.svae.runs import Run, Tried, attempt
 from borrow.papers.svae.splits import Recipe
 
@@ -30,7 +30,7 @@ class Search:
     """On the first copy."""
 
     lab: Lab
-    plan: Plan
+    plan: StudyPlan
     recipe: Recipe
     tries: dict[str, list[tuple[Run, Tried]]] = field(default_factory=dict)
 

@@ -12,7 +12,7 @@ from borrow.errors import DataError
 from borrow.models.holdout import Holdout, hold_out_after
 from borrow.models.validation import judged
 from borrow.papers.common.lab import Bench, Protocol
-from borrow.papers.svae.plan import Plan
+from borrow.papers.svae.plan import StudyPlan
 
 _DRAWN = 0.6
 _INSTANTS = (0.8, 0.9)
@@ -35,7 +35,7 @@ class Prepared:
     testing: Holdout
 
 
-def recipes(data: Signals, plan: Plan, protocol: Protocol) -> list[Recipe]:
+def recipes(data: Signals, plan: StudyPlan, protocol: Protocol) -> list[Recipe]:
     """One for each copy."""
     target = data.target
     if target.rating is not None:
@@ -137,7 +137,7 @@ def _as_given(log: Signals, validation: str | None, seed: int) -> Prepared:
 
 
 def _holdout(train: Signals, held: Interactions) -> Holdout:
-    """Users with nothing to train on are judged too."""
+    """Users with nothing to train on are evaluated too."""
     users = np.flatnonzero(np.diff(held.indptr)[: train.n_known_users]).astype(np.int32)
     return Holdout(train, held.pairs.matrix(), {"target": users}, train.end, kept={})
 

@@ -10,13 +10,13 @@ from borrow.papers.common.findings import Findings
 from borrow.papers.common.lab import Lab, Protocol
 from borrow.papers.common.study import Study
 from borrow.papers.svae.findings import Outcome, findings
-from borrow.papers.svae.plan import PLANS, Plan
-from borrow.papers.svae.runs import Run, judge
+from borrow.papers.svae.plan import PLANS, StudyPlan
+from borrow.papers.svae.runs import Run, evaluate_run
 from borrow.papers.svae.search import PURCHASES_ALONE, SVAE, Search, with_latent
 from borrow.papers.svae.splits import Recipe, prepare, recipes
 
 
-def run(lab: Lab, plan: Plan) -> Findings:
+def run(lab: Lab, plan: StudyPlan) -> Findings:
     require_torch("svae")
     _check(lab.data, plan)
     copies = {protocol: recipes(lab.data, plan, protocol) for protocol in lab.protocols}
@@ -26,19 +26,19 @@ def run(lab: Lab, plan: Plan) -> Findings:
     return findings(plan, outcomes, simulated=lab.data.target.rating is not None)
 
 
-def _follow(lab: Lab, plan: Plan, protocol: Protocol, copies: list[Recipe]) -> Outcome:
+def _follow(lab: Lab, plan: StudyPlan, protocol: Protocol, copies: list[Recipe]) -> Outcome:
     first, *_ = lab.map("Preparing the data", prepare, copies)
     search = Search(lab, plan, copies[0])
     search.run()
     methods = {model: Run(copies[0], model, {}) for model in plan.extras}
     methods |= {method: search.chosen(method) for method in search.tries}
     runs = [replace(chosen, recipe=copy) for chosen in methods.values() for copy in copies]
-    judged = iter(lab.map(f"Testing, {protocol}", judge, runs))
-    hits = {method: [next(judged) for _ in copies] for method in methods}
+    tested = iter(lab.map(f"Testing, {protocol}", evaluate_run, runs))
+    hits = {method: [next(tested) for _ in copies] for method in methods}
     return Outcome(protocol, first, search, hits | {with_latent(plan.width): hits[SVAE]})
 
 
-def _check(data: Signals, plan: Plan) -> None:
+def _check(data: Signals, plan: StudyPlan) -> None:
     target = data.target
     others = [name for name in data.in_catalogue if name != data.target_name]
     if plan.validation is not None:

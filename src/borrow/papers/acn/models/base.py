@@ -33,7 +33,13 @@ from borrow.papers.acn.models.documents import (
 )
 from borrow.papers.acn.models.network import Maths, Network, SettingsT, zeros
 from borrow.papers.acn.models.offsets import RatingOffsets
-from borrow.papers.acn.models.training_set import Lesson, Material, lenders_of, user_signals, users_in
+from borrow.papers.acn.models.training_set import (
+    EncodedReviews,
+    ReviewTrainingSet,
+    lenders_of,
+    user_signals,
+    users_in,
+)
 from borrow.papers.common.documents import Texts, Vocabulary
 from borrow.papers.common.extras import require_torch
 
@@ -107,8 +113,10 @@ class AspectModel(Model[SettingsT, AspectState]):
 
         def train(training: TrainingSet[RmseValidator]) -> Trained[AspectState, Predict]:
             held = training.validator.held if training.validator else None
-            lesson = Lesson(Material.of(training.data, settings), cls.network_type, settings)
-            model = cls.taught(lesson, held, context)
+            training_set = ReviewTrainingSet(
+                EncodedReviews.of(training.data, settings), cls.network_type, settings
+            )
+            model = cls.trained_on(training_set, held, context)
             # The network is not trained again: the held-out reviews only join their items' documents.
             state = model._state_of(data, np.unique(held.item), context) if held else model.state
             return Trained(state, partial(predict_pairs, model), lambda: state)
@@ -126,19 +134,23 @@ class AspectModel(Model[SettingsT, AspectState]):
         return replace(state, validation=validation)
 
     @classmethod
-    def taught(cls, lesson: Lesson[SettingsT], held: HeldOut | None, context: Context) -> Self:
-        """A model of the lesson's rows, trained until it is best on some ratings that are not among them."""
-        material, settings, offsets = lesson.material, lesson.settings, lesson.offsets
-        data, vocabulary = material.data, material.corpus.vocabulary
-        if not (flows := lesson.flows()):
+    def trained_on(
+        cls, training_set: ReviewTrainingSet[SettingsT], held: HeldOut | None, context: Context
+    ) -> Self:
+        """A model that stops early on `held`, whose ratings are not in the training set."""
+        encoded, settings, offsets = training_set.encoded, training_set.settings, training_set.offsets
+        data, vocabulary = encoded.data, encoded.corpus.vocabulary
+        if not (flows := training_set.flows()):
             state = AspectState(vocabulary, {}, zeros(data.n_items, 0), offsets, zeros(data.n_items), 1, 0)
             return cls(settings, state, data)
         require_torch(cls.name)
         from borrow.papers.acn.models.training import train_network
 
-        trained = train_network(f"{cls.name.upper()} on {data.target_name}", lesson, flows, held, context)
+        trained = train_network(
+            f"{cls.name.upper()} on {data.target_name}", training_set, flows, held, context
+        )
         network = cls.network_type(settings, trained.weights, Maths())
-        items = described(network, "item", [lesson.items()], context.executor)
+        items = described(network, "item", [training_set.items()], context.executor)
         shift, scale = trained.item_shift * np.float32(offsets.deviation), offsets.deviation
         state = AspectState(vocabulary, trained.weights, items, offsets, shift, scale, trained.epochs)
         return cls(settings, state, data)

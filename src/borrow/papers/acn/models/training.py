@@ -17,7 +17,7 @@ from borrow.models.early_stopping import Schedule
 from borrow.models.held_out_ratings import HeldOut
 from borrow.papers.acn.models.documents import padded
 from borrow.papers.acn.models.network import Flow, Maths
-from borrow.papers.acn.models.training_set import Examples, Lesson
+from borrow.papers.acn.models.training_set import Examples, ReviewTrainingSet
 from borrow.papers.common.documents import PADDING
 from borrow.papers.common.training import Phase, Session, as_array, session, train
 
@@ -124,16 +124,18 @@ class _Placed:
 
 
 class _Learner(nn.Module):
-    def __init__(self, lesson: Lesson[Any], start: Mapping[str, Floats], place: Session) -> None:
+    def __init__(
+        self, training_set: ReviewTrainingSet[Any], start: Mapping[str, Floats], place: Session
+    ) -> None:
         super().__init__()
-        data, settings = lesson.material.data, lesson.settings
+        data, settings = training_set.encoded.data, training_set.settings
         self.place, self.rate = place, settings.dropout
         tensors = {name: place.tensor(values) for name, values in start.items()}
         frozen = {
             name for name in start if name.endswith("fixed") or (name == "words" and not settings.train_words)
         }
         self.trained = nn.ParameterDict({name: tensors[name] for name in start if name not in frozen})
-        self.network = lesson.network(settings, tensors | dict(self.trained), TorchMaths(self._dropout))
+        self.network = training_set.network(settings, tensors | dict(self.trained), TorchMaths(self._dropout))
         source_items = sum(rows.n_items for rows in data.interactions.values() if rows is not data.target)
         sizes = {"user": data.n_users, "forward_item": data.n_items, "backward_item": source_items}
         sizes |= {"forward_mean": 1, "backward_mean": 1}
@@ -154,7 +156,7 @@ class _Learner(nn.Module):
         return shift
 
     def _dropout(self, values: Tensor) -> Tensor:
-        return values * self.place.survivors(self.rate, *values.shape) if self.training else values
+        return values * self.place.dropout_mask(self.rate, *values.shape) if self.training else values
 
     def _vectors(self, placed: _Placed, side: Side, batch: Tensor) -> Tensor:
         words, index = placed.words[side], placed.index[side][batch]
@@ -174,18 +176,28 @@ class _Learner(nn.Module):
 
 
 def train_network(
-    step: str, lesson: Lesson[Any], flows: Mapping[Flow, Examples], held: HeldOut | None, context: Context
+    step: str,
+    training_set: ReviewTrainingSet[Any],
+    flows: Mapping[Flow, Examples],
+    held: HeldOut | None,
+    context: Context,
 ) -> TrainedNetwork:
     """Keep the weights that predict `held` best. Without it, train for a few epochs."""
-    settings, vectors, rng = lesson.settings, lesson.material.vectors, context.random("batches of reviews")
-    start = lesson.network.start(settings, list(flows), vectors.shape[1], context.random("first weights"))
+    settings, vectors, rng = (
+        training_set.settings,
+        training_set.encoded.vectors,
+        context.random("batches of reviews"),
+    )
+    start = training_set.network.start(
+        settings, list(flows), vectors.shape[1], context.random("first weights")
+    )
     epochs = settings.epochs if held and context.effort != "quick" else min(settings.epochs, _FEW_EPOCHS)
     total = sum(map(len, flows.values()))
     steps = max(-(-total // settings.batch), min(_FEWEST_STEPS, len(flows["forward"])))
     with session(context, "aspects") as place:
-        learner = _Learner(lesson, start | {"words": vectors}, place)
+        learner = _Learner(training_set, start | {"words": vectors}, place)
         placed = [_Placed(flow, examples, place) for flow, examples in flows.items()]
-        asked = _Placed("forward", lesson.questions(held), place) if held else None
+        asked = _Placed("forward", training_set.validation_examples(held), place) if held else None
 
         def losses() -> Iterator[Tensor]:
             orders = (place.tensor(_shuffled(each.examples, rng), torch.int64) for each in placed)
@@ -210,7 +222,11 @@ def train_network(
             error if held else None,
             averaging=settings.averaging,
         )
-        shift = learner.item_shift("forward") if learner.shifts else torch.zeros(lesson.material.data.n_items)
+        shift = (
+            learner.item_shift("forward")
+            if learner.shifts
+            else torch.zeros(training_set.encoded.data.n_items)
+        )
         every = learner.network.weights.items()
         weights = {name: as_array(values) for name, values in every if not name.startswith("backward")}
         return TrainedNetwork(weights, as_array(shift), outcome.epochs)

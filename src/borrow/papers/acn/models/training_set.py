@@ -27,7 +27,7 @@ from borrow.papers.common.word_vectors import word_vectors
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class EncodedReviews:
     """Training rows with their reviews read. Several models may learn from one."""
 
     data: Signals
@@ -76,23 +76,23 @@ def lenders_of(data: Signals, names: Sequence[str], predicted: Sequence[str]) ->
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson(Generic[SettingsT]):
-    material: Material
+class ReviewTrainingSet(Generic[SettingsT]):
+    encoded: EncodedReviews
     network: type[Network[SettingsT]]
     settings: SettingsT
 
     def flows(self) -> dict[Flow, Examples]:
         """Those with something to learn from; none if the forward one has nothing."""
-        data = self.material.data
+        data = self.encoded.data
         if not self._sources or not len(forward := self._examples(data.target_name, self._users, 0)):
             return {}
         both = isinstance(self.settings, TransferSettings) and self.settings.flows == "both"
         backward = self._backward() if both else None
         return {"forward": forward, "backward": backward} if backward else {"forward": forward}
 
-    def questions(self, held: HeldOut) -> Examples:
-        """Target ratings that the material does not hold."""
-        data, offsets = self.material.data, self.offsets
+    def validation_examples(self, held: HeldOut) -> Examples:
+        """Target ratings that are not among the training rows."""
+        data, offsets = self.encoded.data, self.offsets
         left = held.rating - offsets.expected(held.item)
         if not self.network.crosses_domains:
             pairs = data.target.pairs
@@ -109,30 +109,30 @@ class Lesson(Generic[SettingsT]):
 
     def items(self) -> Texts:
         """The document of each of the target's items, when it is predicted for somebody else."""
-        data = self.material.data
+        data = self.encoded.data
         return item_documents(
-            data.target, self.material.corpus.reviews[data.target_name], self.settings.length
+            data.target, self.encoded.corpus.reviews[data.target_name], self.settings.length
         )
 
     def of_pairs(self, name: str, side: Side, chosen: Mask) -> Documents:
         """One side's document, within a signal, for each chosen pair of that signal."""
-        rows, reviews = self.material.data.interactions[name], self.material.corpus.reviews[name]
+        rows, reviews = self.encoded.data.interactions[name], self.encoded.corpus.reviews[name]
         return without_own(rows, reviews, side, chosen, self.settings.length)
 
     @cached_property
     def offsets(self) -> RatingOffsets:
-        return RatingOffsets.of(self.material.data.target)
+        return RatingOffsets.of(self.encoded.data.target)
 
     @cached_property
     def _sources(self) -> list[str]:
-        return user_signals(self.material.data, self.network)
+        return user_signals(self.encoded.data, self.network)
 
     @cached_property
     def _users(self) -> tuple[Texts, ...]:
-        return self._user_documents(self._sources, [self.material.data.target_name])
+        return self._user_documents(self._sources, [self.encoded.data.target_name])
 
     def _backward(self) -> Examples | None:
-        data = self.material.data
+        data = self.encoded.data
         users = self._user_documents([data.target_name], self._sources)
         parts, first_item = [], 0
         for name in self._sources:
@@ -150,7 +150,7 @@ class Lesson(Generic[SettingsT]):
         )
 
     def _user_documents(self, names: Sequence[str], predicted: Sequence[str]) -> tuple[Texts, ...]:
-        data, reviews = self.material.data, self.material.corpus.reviews
+        data, reviews = self.encoded.data, self.encoded.corpus.reviews
         history, borrowed = {name: data.interactions[name] for name in names}, None
         if self.network.borrows_reviews(self.settings):
             everyone, lenders = np.arange(data.n_users, dtype=np.int32), lenders_of(data, names, predicted)
@@ -161,7 +161,7 @@ class Lesson(Generic[SettingsT]):
 
     def _examples(self, name: str, users: Sequence[Texts], first_item: int) -> Examples:
         """The ratings of a signal that have words on both sides."""
-        rows = self.material.data.interactions[name]
+        rows = self.encoded.data.interactions[name]
 
         def documents(chosen: Mask) -> tuple[Documents, Documents]:
             items = self.of_pairs(name, "item", chosen)
@@ -176,7 +176,7 @@ class Lesson(Generic[SettingsT]):
 
     def _left(self, rows: Interactions) -> Floats:
         """Solved offsets do without the pair's own rating, as they must when they predict."""
-        offsets = self.offsets if rows is self.material.data.target else RatingOffsets.of(rows)
+        offsets = self.offsets if rows is self.encoded.data.target else RatingOffsets.of(rows)
         pairs = rows.pairs
         assert pairs.rating is not None
         left = pairs.rating.astype(np.float64) - offsets.mean

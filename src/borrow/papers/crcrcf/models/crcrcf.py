@@ -1,8 +1,8 @@
 """CRCRCF: cross-region, cross-rating collaborative filtering. Yu Xu et al. (2024).
 
-One GC-MC embeds the stars and another the likes. Users and items with many stars teach a map from the second
+One GC-MC embeds the stars and another the likes. Users and items with many stars train a map from the second
 embedding to the first, and a third GC-MC learns the stars again while pulled towards the mapped vectors. The
-steps are in `crcrcf_steps`, and the map in `self_taught`.
+steps are in `steps`, and the map in `self_taught`.
 """
 
 from typing import Annotated, Literal
@@ -32,7 +32,7 @@ class CrcrcfSettings(GcmcSettings):
     variant: Variant = "full"
     """`sv` learns the maps without the autoencoders; `direct` decodes the anchors without retraining."""
     active_share: Share = None
-    """The share μ1 of users, those with most ratings, whose own vectors are trusted and teach the map.
+    """The share μ1 of users, those with most ratings, whose own vectors are trusted and train the map.
     By default 2%, or as much of 30% as makes 60 users."""
     popular_share: Share = None
     """The same share μ2 of items."""

@@ -72,7 +72,7 @@ class GraphNetwork(nn.Module):
         if self.settings.accumulate == "sum":
             messages = messages.cumsum(dim=1)
         if self.training and self.settings.dropout:
-            messages = messages * self.session.survivors(self.settings.dropout, len(messages), 1, 1)
+            messages = messages * self.session.dropout_mask(self.settings.dropout, len(messages), 1, 1)
         return self._convolve(messages.flatten(0, 1)).view(len(messages), -1)
 
     def forward(self) -> Tensor:
@@ -81,7 +81,7 @@ class GraphNetwork(nn.Module):
         vectors = hidden @ (scale * self.dense)
         return vectors.relu() if self.settings.activation == "relu" else vectors
 
-    def surprise(self, vectors: Tensor) -> Tensor:
+    def nll(self, vectors: Tensor) -> Tensor:
         """The negative log-likelihood of the graph's own ratings, summed."""
         users, items = torch.split(vectors, [self.n_users, len(vectors) - self.n_users])
         scores = [self._rated.products(users @ basis, items) for basis in self.bases]

@@ -100,7 +100,7 @@ def mean_loss(network: GraphNetwork, pull: Pull | None) -> Callable[[], Iterator
 
     def losses() -> Iterator[Tensor]:
         vectors = network()
-        loss = network.surprise(vectors)
+        loss = network.nll(vectors)
         if pull:
             loss = loss + (vectors - anchors).square().sum(dim=1) @ weights
         yield loss / n_ratings

@@ -84,7 +84,7 @@ class _Lines:
 
 
 def relu_and_drop(values: Tensor, rate: float, session: Session) -> tuple[Tensor, float]:
-    """ReLU, then dropout. The survivors' scale is handed back, for the next layer's few weights to take."""
+    """ReLU, then dropout. Dropout's scale is handed back, for the next layer's few weights to take."""
     dropped = min(round(rate * _BYTE), _BYTE - 1)
     if not dropped:
         return values.relu(), 1.0

@@ -91,16 +91,16 @@ def anchors_of(
     ratings, anchors = counts(rows, how.side), own.of(how.side).copy()
     inputs, described = liked.embeddings.of(how.side), liked.users if how.side == "user" else liked.items
     trusted = busiest(ratings, how.share)
-    teachers, pupils = trusted & described & (ratings > 0), ~trusted & described
-    if teachers.any() and pupils.any():
+    labelled, mapped = trusted & described & (ratings > 0), ~trusted & described
+    if labelled.any() and mapped.any():
         with session(context, f"{how.side} map") as place:
             name = f"Map for {how.side}s"
             regression = Regression(
                 name, how.layers, how.noise, how.pretraining_epochs, how.epochs, place, context.progress
             )
-            unlabelled = inputs[pupils & bool(how.pretraining_epochs)]
-            anchors[pupils] = regression.predict(
-                inputs[pupils], inputs[teachers], anchors[teachers], unlabelled
+            unlabelled = inputs[mapped & bool(how.pretraining_epochs)]
+            anchors[mapped] = regression.predict(
+                inputs[mapped], inputs[labelled], anchors[labelled], unlabelled
             )
     return anchors
 

@@ -74,8 +74,8 @@ class Cmf(EveryDomainModel[CmfSettings, CmfState]):
 
     def score_in(self, position: int, queries: Queries, pairs: QueryPairs) -> Floats:
         state = self.state
-        opinions, weights = _side_by_side(state.domains, state.starts, queries.history, self.settings)
-        users = folded_in(opinions, state.items, self.settings, weights)
+        labels, weights = _side_by_side(state.domains, state.starts, queries.history, self.settings)
+        users = folded_in(labels, state.items, self.settings, weights)
         items = state.items[state.starts[position] : state.starts[position + 1]]
         return state.domains[position].ratings(estimates(users, pairs.query, items, pairs.item))
 
@@ -85,21 +85,21 @@ def _joint_problem(
 ) -> tuple[tuple[Domain, ...], Offsets, LeastSquares]:
     domains = domains_of(data)
     starts = offsets(np.array(catalogue_sizes(domains, data)))
-    opinions, weights = _side_by_side(domains, starts, data.interactions, settings)
-    return domains, starts, LeastSquares(opinions, starts[-1], settings, context.executor, weights)
+    labels, weights = _side_by_side(domains, starts, data.interactions, settings)
+    return domains, starts, LeastSquares(labels, starts[-1], settings, context.executor, weights)
 
 
 def _side_by_side(
     domains: tuple[Domain, ...], starts: Offsets, signals: Mapping[str, Interactions], settings: CmfSettings
 ) -> tuple[SparseRows, Floats]:
-    """The opinions, and their weights. The target's weight is 1, so a penalty means what it does alone."""
-    parts = [domain.opinions(signals) for domain in domains]
+    """The labels, and their weights. The target's weight is 1, so a penalty means what it does alone."""
+    parts = [domain.labels(signals) for domain in domains]
     order = np.argsort(np.concatenate([owners(part.indptr) for part in parts]), kind="stable")
     items = np.concatenate([part.indices + start for part, start in zip(parts, starts[:-1], strict=True)])
-    opinions = SparseRows(
+    labels = SparseRows(
         np.sum([part.indptr for part in parts], axis=0),
         items[order].astype(np.int32),
         np.concatenate([part.values for part in parts])[order],
     )
     source_weight = settings.source_share / (1 - settings.source_share)
-    return opinions, np.where(opinions.indices < starts[1], 1, source_weight).astype(np.float32)
+    return labels, np.where(labels.indices < starts[1], 1, source_weight).astype(np.float32)

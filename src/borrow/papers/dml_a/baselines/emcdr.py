@@ -53,15 +53,15 @@ class Factorised:
     pull: float = 0
 
     def users(
-        self, opinions: SparseRows, user: Indices, settings: FactorSettings, centres: Floats | None = None
+        self, labels: SparseRows, user: Indices, settings: FactorSettings, centres: Floats | None = None
     ) -> Floats:
         if self.codes is None:
-            return folded_in(opinions, self.items, settings, centres=centres)
+            return folded_in(labels, self.items, settings, centres=centres)
         anchors = self.codes[user]
         if centres is not None:
             # Without ratings here there is no code to speak of, and the mapped vector stands alone.
-            anchors = np.where(_present([opinions])[:, None], anchors, centres)
-        return folded_in(opinions, self.items, settings, pull=Pull(anchors, self.pull), centres=centres)
+            anchors = np.where(_present([labels])[:, None], anchors, centres)
+        return folded_in(labels, self.items, settings, pull=Pull(anchors, self.pull), centres=centres)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +108,12 @@ class MappedModel(Model[SettingsT, MappedState]):
 
         domains = domains_of(data)
         problems = _problems(domains, data, settings, context)
-        opinions = [problem.opinions for problem in problems]
+        labels = [problem.labels for problem in problems]
         users, factorised = zip(*map(factorise, domains, problems), strict=True)
-        common = _present(opinions[:1]) & _present(opinions[1:])
+        common = _present(labels[:1]) & _present(labels[1:])
         if not common.any():
             return MappedState(domains, factorised, None)
-        mapper = learn_mapper(_joined(users[1:], opinions[1:])[common], users[0][common], settings, context)
+        mapper = learn_mapper(_joined(users[1:], labels[1:])[common], users[0][common], settings, context)
         return MappedState(domains, factorised, mapper)
 
     @classmethod
@@ -123,19 +123,19 @@ class MappedModel(Model[SettingsT, MappedState]):
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
         domain, target = self.state.domains[0], self.state.factorised[0]
         users = target.users(
-            domain.opinions(queries.history), queries.user, self.settings, self._mapped(queries)
+            domain.labels(queries.history), queries.user, self.settings, self._mapped(queries)
         )
         return domain.ratings(estimates(users, pairs.query, target.items, pairs.item))
 
     def _mapped(self, queries: Queries) -> Floats | None:
         if self.state.mapper is None:
             return None
-        opinions = [domain.opinions(queries.history) for domain in self.state.domains[1:]]
+        labels = [domain.labels(queries.history) for domain in self.state.domains[1:]]
         users = [
             source.users(rows, queries.user, self.settings)
-            for source, rows in zip(self.state.factorised[1:], opinions, strict=True)
+            for source, rows in zip(self.state.factorised[1:], labels, strict=True)
         ]
-        return self.state.mapper(_joined(users, opinions)) * _present(opinions)[:, None]
+        return self.state.mapper(_joined(users, labels)) * _present(labels)[:, None]
 
 
 class Emcdr(MappedModel[EmcdrSettings]):
@@ -167,17 +167,17 @@ def _problems(
     domains: tuple[Domain, ...], data: Signals, settings: FactorSettings, context: Context
 ) -> list[LeastSquares]:
     return [
-        LeastSquares(domain.opinions(data.interactions), size, settings, context.executor)
+        LeastSquares(domain.labels(data.interactions), size, settings, context.executor)
         for domain, size in zip(domains, catalogue_sizes(domains, data), strict=True)
     ]
 
 
-def _present(opinions: Sequence[SparseRows]) -> Mask:
-    """The users who have an opinion in any of these domains."""
-    return np.asarray(np.any([np.diff(rows.indptr) > 0 for rows in opinions], axis=0))
+def _present(labels: Sequence[SparseRows]) -> Mask:
+    """The users who have a label in any of these domains."""
+    return np.asarray(np.any([np.diff(rows.indptr) > 0 for rows in labels], axis=0))
 
 
-def _joined(users: Sequence[Floats], opinions: Sequence[SparseRows]) -> Floats:
+def _joined(users: Sequence[Floats], labels: Sequence[SparseRows]) -> Floats:
     return np.hstack(
-        [vectors * _present([rows])[:, None] for vectors, rows in zip(users, opinions, strict=True)]
+        [vectors * _present([rows])[:, None] for vectors, rows in zip(users, labels, strict=True)]
     )

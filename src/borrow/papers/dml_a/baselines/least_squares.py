@@ -1,6 +1,6 @@
 """Factorising ratings by alternating least squares: the part that CMF, EMCDR and R-DFM share.
 
-A user's or an item's vector is its factors followed by its offset, and an opinion is the product of the two
+A user's or an item's vector is its factors followed by its offset, and a label is the product of the two
 sets of factors plus both offsets.
 """
 
@@ -60,14 +60,14 @@ class Pull:
 
 @dataclass(frozen=True, eq=False)
 class LeastSquares:
-    """The loss `Σ weight·(opinion - estimate)² + penalties`, and its minimum for either side."""
+    """The loss `Σ weight·(label - estimate)² + penalties`, and its minimum for either side."""
 
-    opinions: SparseRows
+    labels: SparseRows
     n_items: int
     settings: FactorSettings
     executor: Executor = field(default_factory=Serial)
     weights: Floats | None = None
-    """For each opinion; 1 by default."""
+    """For each label; 1 by default."""
 
     def factorise(self, step: str, context: Context) -> tuple[Floats, Floats]:
         """The users and the items. The users are exactly what `best` gives for those items."""
@@ -80,13 +80,13 @@ class LeastSquares:
 
     def refreshed(self, items: Floats) -> Floats:
         """The items after one more round, which is enough to take in some new ratings."""
-        # A user's vector must not try to explain their opinion of an item that has no vector yet.
-        weights = self._weighted[0] * np.asarray(items.any(axis=1))[self.opinions.indices]
+        # A user's vector must not try to explain their label of an item that has no vector yet.
+        weights = self._weighted[0] * np.asarray(items.any(axis=1))[self.labels.indices]
         return self.best("item", replace(self, weights=weights).best("user", items))
 
     def start(self, context: Context) -> Floats:
         """Users with random factors and no offsets."""
-        shape = (self.opinions.n_rows, self.settings.rank + 1)
+        shape = (self.labels.n_rows, self.settings.rank + 1)
         users = _START_DEVIATION * context.random("factors").standard_normal(shape, np.float32)
         users[:, -1] = 0
         return users
@@ -117,23 +117,23 @@ class LeastSquares:
 
     @cached_property
     def _weighted(self) -> tuple[Floats, Floats]:
-        weights = np.ones_like(self.opinions.values) if self.weights is None else self.weights
-        return weights, weights * self.opinions.values
+        weights = np.ones_like(self.labels.values) if self.weights is None else self.weights
+        return weights, weights * self.labels.values
 
     @cached_property
     def _by_user(self) -> Incidence:
-        indptr, items, _ = self.opinions
+        indptr, items, _ = self.labels
         return Incidence(indptr, items, np.arange(len(items), dtype=np.int32))
 
     @cached_property
     def _by_item(self) -> Incidence:
-        indptr, items, _ = self.opinions
+        indptr, items, _ = self.labels
         order = np.argsort(items, kind="stable").astype(np.int32)
         return Incidence(offsets(np.bincount(items, minlength=self.n_items)), owners(indptr)[order], order)
 
 
 def folded_in(
-    opinions: SparseRows,
+    labels: SparseRows,
     items: Floats,
     settings: FactorSettings,
     weights: Floats | None = None,
@@ -141,8 +141,8 @@ def folded_in(
     centres: Floats | None = None,
 ) -> Floats:
     """The best vectors for some users, at a cost that does not grow with the catalogue."""
-    used, position = np.unique(opinions.indices, return_inverse=True)
-    theirs = opinions._replace(indices=position.astype(np.int32))
+    used, position = np.unique(labels.indices, return_inverse=True)
+    theirs = labels._replace(indices=position.astype(np.int32))
     return LeastSquares(theirs, len(used), settings, weights=weights).best("user", items[used], pull, centres)
 
 
@@ -159,6 +159,6 @@ def width_of(items: Floats, n_items: int) -> int:
 
 
 def estimates(users: Floats, user: Indices, items: Floats, item: Indices) -> Floats:
-    """The opinion of each pair. The item `NONE` has a vector of zeros."""
+    """The label of each pair. The item `NONE` has a vector of zeros."""
     left, right = users[user], np.where((item == NONE)[:, None], np.float32(0), items[item])
     return np.asarray(np.einsum("pk,pk->p", left[:, :-1], right[:, :-1]) + left[:, -1] + right[:, -1])

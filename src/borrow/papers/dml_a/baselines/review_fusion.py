@@ -34,7 +34,7 @@ def fuse(
     context: Context,
 ) -> tuple[Floats, Factorised]:
     """The users' vectors, and what is kept of the domain."""
-    by_user = problem.opinions
+    by_user = problem.labels
     by_item = SparseRows.from_scipy(by_user.to_scipy(problem.n_items).T)
     vectors: dict[Side, Floats] = {"user": problem.start(context)}
     with session(context, "fusion") as place:
@@ -63,7 +63,7 @@ def fuse(
 
 
 class Autoencoder(nn.Module):
-    """Three layers of sigmoid units over a row of opinions, each of which also reads the review vector."""
+    """Three layers of sigmoid units over a row of labels, each of which also reads the review vector."""
 
     def __init__(
         self, rows: SparseRows, n_columns: int, reviews: Floats, settings: RdfmSettings, place: Session
@@ -73,12 +73,12 @@ class Autoencoder(nn.Module):
         self.present = np.flatnonzero(np.diff(rows.indptr)).astype(np.int32)
         self.reviews = place.tensor(np.pad(_standard(reviews), ((0, 1), (0, 0))))
         outer, code, words = settings.fusion_width, settings.rank + 1, reviews.shape[1]
-        self.from_opinions = nn.Parameter(place.glorot(n_columns, outer))
+        self.from_labels = nn.Parameter(place.glorot(n_columns, outer))
         self.first = place.linear(words, outer)
         self.middle = place.linear(outer + words, code)
         nn.init.zeros_(self.middle.weight)  # the codes start at zero, where the plain penalty pulls too
         self.last = place.linear(code + words, outer)
-        self.to_opinions = nn.Parameter(place.glorot(n_columns, outer + 1))
+        self.to_labels = nn.Parameter(place.glorot(n_columns, outer + 1))
         self.to_reviews = place.linear(outer, words)
 
     def codes(self) -> Floats:
@@ -96,7 +96,7 @@ class Autoencoder(nn.Module):
             chosen = order[block]
             code, reviews, noisy, rows = self._encode(chosen, settings.corruption)
             hidden = torch.sigmoid(self.last(torch.cat([code, noisy], dim=1)))
-            columns = embedding(place.tensor(rows.indices, torch.int64), self.to_opinions)
+            columns = embedding(place.tensor(rows.indices, torch.int64), self.to_labels)
             theirs = embedding(place.tensor(owners(rows.indptr), torch.int64), hidden)
             decoded = (theirs * columns[:, :-1]).sum(dim=1) + columns[:, -1]
             yield (
@@ -106,19 +106,19 @@ class Autoencoder(nn.Module):
             ) / len(chosen)
 
     def _encode(self, chosen: Indices, corruption: float) -> tuple[Tensor, Tensor, Tensor, SparseRows]:
-        """The codes; the review vectors, clean and as they were read; and the opinions."""
+        """The codes; the review vectors, clean and as they were read; and the labels."""
         place, rows = self.place, self.rows.take(chosen)
         lengths = np.diff(rows.indptr)
         # Without the root, a busy row would saturate the first layer.
-        opinions = place.tensor(rows.values / np.sqrt(np.repeat(lengths, lengths)))
+        labels = place.tensor(rows.values / np.sqrt(np.repeat(lengths, lengths)))
         noisy = reviews = self.reviews[place.tensor(chosen, torch.int64)]
         if corruption:
-            opinions = opinions * place.survivors(corruption, len(opinions))
-            noisy = reviews * place.survivors(corruption, *reviews.shape)
+            labels = labels * place.dropout_mask(corruption, len(labels))
+            noisy = reviews * place.dropout_mask(corruption, *reviews.shape)
         columns, starts = (place.tensor(values, torch.int64) for values in (rows.indices, rows.indptr[:-1]))
-        read = embedding_bag(columns, self.from_opinions, starts, mode="sum", per_sample_weights=opinions)
+        read = embedding_bag(columns, self.from_labels, starts, mode="sum", per_sample_weights=labels)
         hidden = torch.sigmoid(read + self.first(noisy))
-        # Stretched to (-1, 1): opinions are centred, so vectors need both signs.
+        # Stretched to (-1, 1): labels are centred, so vectors need both signs.
         code = 2 * torch.sigmoid(self.middle(torch.cat([hidden, noisy], dim=1))) - 1
         return code, reviews, noisy, rows
 

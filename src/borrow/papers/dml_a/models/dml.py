@@ -1,5 +1,5 @@
 """DML: Li and Tuzhilin, "Dual Metric Learning for Effective and Efficient Cross-Domain Recommendations", IEEE
-TKDE, 2021. DML-A: Pu and Shao's addition of attention, which their text does not define: see `dml_network`.
+TKDE, 2021. DML-A: Pu and Shao's addition of attention, which their text does not define: see `network`.
 
 Each domain has its own vectors and recommender. An orthogonal map links the common users' two vectors, and
 each recommender also trains on vectors mapped from the other domain. With several sources, each has its own

@@ -46,10 +46,10 @@ def attended(weights: Mapping[str, Any], tokens: Any, softmax: Softmax) -> Any:
     return joined
 
 
-def recommend(weights: Mapping[str, Any], tokens: Any, softmax: Softmax, survivors: Any = 1) -> Any:
-    """The opinion of each pair."""
+def recommend(weights: Mapping[str, Any], tokens: Any, softmax: Softmax, dropout_mask: Any = 1) -> Any:
+    """The label of each pair."""
     hidden = (attended(weights, tokens, softmax) @ weights["inner"] + weights["inner_bias"]).clip(min=0)
-    return (hidden * survivors) @ weights["outer"] + weights["outer_bias"]
+    return (hidden * dropout_mask) @ weights["outer"] + weights["outer_bias"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +65,19 @@ class Recommender:
     rated: Mask
     """The items that have one."""
     item_means: Floats
-    """The opinion expected of a user who is not served."""
+    """The label expected of a user who is not served."""
 
-    def opinions(self, user: Indices, item: Indices) -> Floats:
+    def labels(self, user: Indices, item: Indices) -> Floats:
         from scipy.special import softmax
 
-        opinions = self.item_means[item]
+        labels = self.item_means[item]
         known = np.flatnonzero(self.served[user] & self.rated[item])
         for block in blocks(len(known), _PAIRS_AT_ONCE):
             pairs = known[block]
             # In double precision, so that how BLAS orders a batch's sums does not show in the answer.
             tokens = np.stack([self.users[user[pairs]], self.items[item[pairs]]], axis=1, dtype=np.float64)
-            opinions[pairs] = recommend(self.weights, tokens, softmax)
-        return opinions
+            labels[pairs] = recommend(self.weights, tokens, softmax)
+        return labels
 
     def check(self, attention: Attention, size: int, n_users: int, n_items: int) -> None:
         shapes = weight_shapes(attention, size, np.size(self.weights.get("outer", ())))
@@ -103,7 +103,7 @@ class DualState:
 
     def ratings(self, position: int, user: Indices, item: Indices) -> Floats:
         """In `domains[position]`."""
-        return self.domains[position].ratings(self.recommenders[position].opinions(user, item))
+        return self.domains[position].ratings(self.recommenders[position].labels(user, item))
 
     def check(self, data: Signals) -> None:
         sizes = catalogue_sizes(self.domains, data)

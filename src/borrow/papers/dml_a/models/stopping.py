@@ -19,7 +19,7 @@ from borrow.models.held_out_ratings import HeldOut
 from borrow.papers.dml_a.domains import domains_of
 from borrow.papers.dml_a.models.dml import DmlSettings
 from borrow.papers.dml_a.models.network import Attention, DualState
-from borrow.papers.dml_a.models.training import Lessons, train_dual
+from borrow.papers.dml_a.models.training import DomainRatings, train_dual
 
 _FEWEST_TO_VALIDATE = 10
 
@@ -67,7 +67,9 @@ def learn_dual(
         step = f"{'Validating' if validator else 'Fitting'} {name}"
         schedule = Schedule(min(settings.epochs, training.most_epochs), settings.patience)
         error = validator.error if validator else None
-        state = train_dual(step, Lessons.of(training.data), attention, settings, context, schedule, error)
+        state = train_dual(
+            step, DomainRatings.of(training.data), attention, settings, context, schedule, error
+        )
         return Trained(state, state, lambda: train(TrainingSet(data, None, state.epochs)).state)
 
     state, validation = fit_with_early_stopping(

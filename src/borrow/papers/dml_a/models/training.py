@@ -27,23 +27,23 @@ _FEWEST_STEPS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class DomainRatings:
     """What each domain has to learn, the target first."""
 
     domains: tuple[Domain, ...]
-    opinions: tuple[SparseRows, ...]
+    labels: tuple[SparseRows, ...]
     sizes: tuple[int, ...]
 
     @classmethod
     def of(cls, data: Signals) -> Self:
         domains = domains_of(data)
-        opinions = tuple(domain.opinions(data.interactions) for domain in domains)
-        return cls(domains, opinions, tuple(catalogue_sizes(domains, data)))
+        labels = tuple(domain.labels(data.interactions) for domain in domains)
+        return cls(domains, labels, tuple(catalogue_sizes(domains, data)))
 
 
 def train_dual(
     step: str,
-    lessons: Lessons,
+    ratings_by_domain: DomainRatings,
     attention: Attention,
     settings: DmlSettings,
     context: Context,
@@ -52,7 +52,7 @@ def train_dual(
 ) -> DualState:
     """The model after the epoch of least `error`, or after the last."""
     with session(context, "dual") as place:
-        network = DualNetwork(lessons, attention, settings, place, context)
+        network = DualNetwork(ratings_by_domain, attention, settings, place, context)
         validator = None if error is None else lambda: error(network.state())
         return network.state(
             train(step, network, network.phases(), schedule, context.progress, validator).epochs
@@ -64,7 +64,7 @@ class DomainNetwork(nn.Module):
 
     def __init__(
         self,
-        opinions: SparseRows,
+        labels: SparseRows,
         n_items: int,
         attention: Attention,
         settings: DmlSettings,
@@ -73,24 +73,24 @@ class DomainNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, self.place = settings, place
-        self.rater = owners(opinions.indptr)
-        self.present = np.diff(opinions.indptr) > 0
-        counts = np.bincount(opinions.indices, minlength=n_items + 1)
+        self.rater = owners(labels.indptr)
+        self.present = np.diff(labels.indptr) > 0
+        counts = np.bincount(labels.indices, minlength=n_items + 1)
         self.rated = counts > 0
-        totals = np.bincount(opinions.indices, opinions.values, n_items + 1)
+        totals = np.bincount(labels.indices, labels.values, n_items + 1)
         self.item_means = (totals / np.maximum(counts, 1)).astype(np.float32)
         # A vector's penalty is shared out among its ratings, so that a lazy step pays its part too.
         self.user_share, self.item_share = (
-            place.tensor(1 / np.maximum(ratings, 1)) for ratings in (np.diff(opinions.indptr), counts)
+            place.tensor(1 / np.maximum(ratings, 1)) for ratings in (np.diff(labels.indptr), counts)
         )
-        self.user, self.item = (place.tensor(index, torch.int64) for index in (self.rater, opinions.indices))
-        self.opinion = place.tensor(opinions.values)
+        self.user, self.item = (place.tensor(index, torch.int64) for index in (self.rater, labels.indices))
+        self.label = place.tensor(labels.values)
         self.batch = settings.batch or int(np.clip(len(self.rater) // _FEWEST_STEPS, *_BATCHES))
-        many = opinions.n_rows + n_items > _BATCHES_OF_VECTORS * self.batch
+        many = labels.n_rows + n_items > _BATCHES_OF_VECTORS * self.batch
         self.lazy = many if settings.tables == "auto" else settings.tables == "lazy"
         self.users, self.items = (
             nn.Parameter(place.tensor(rng.normal(0, _START_DEVIATION, (rows, settings.size))))
-            for rows in (opinions.n_rows, n_items)
+            for rows in (labels.n_rows, n_items)
         )
         self.weights = {
             name: nn.Parameter(place.tensor(_start(name, shape, rng)))
@@ -100,13 +100,13 @@ class DomainNetwork(nn.Module):
 
     def within(self) -> Iterator[Tensor]:
         """The first phase, for the vectors and the recommender."""
-        for user, item, opinion, survivors in self._batches(self.place.shuffled(len(self.user))):
+        for user, item, label, dropout_mask in self._batches(self.place.shuffled(len(self.user))):
             vectors = [
                 embedding(user, self.users, sparse=self.lazy),
                 embedding(item, self.items, sparse=self.lazy),
             ]
             tokens = torch.stack(vectors, dim=1)
-            loss = mse_loss(recommend(self.weights, tokens, torch.softmax, survivors), opinion)
+            loss = mse_loss(recommend(self.weights, tokens, torch.softmax, dropout_mask), label)
             if self.settings.vector_penalty:
                 shares = torch.stack([self.user_share[user], self.item_share[item]], dim=1)
                 size = torch.sum(tokens.square().sum(dim=2) * shares)
@@ -116,9 +116,9 @@ class DomainNetwork(nn.Module):
     def across(self, users: Floats, ratings: Tensor) -> Iterator[Tensor]:
         """The third phase, for the recommender alone: some ratings, with other vectors for the users."""
         vectors, items = self.place.tensor(users), self.items.detach()
-        for user, item, opinion, survivors in self._batches(ratings[self.place.shuffled(len(ratings))]):
+        for user, item, label, dropout_mask in self._batches(ratings[self.place.shuffled(len(ratings))]):
             tokens = torch.stack([embedding(user, vectors), embedding(item, items)], dim=1)
-            yield mse_loss(recommend(self.weights, tokens, torch.softmax, survivors), opinion)
+            yield mse_loss(recommend(self.weights, tokens, torch.softmax, dropout_mask), label)
 
     def ratings_of(self, users: Indices | None) -> Tensor:
         """The positions of these users' ratings, or of all."""
@@ -127,9 +127,9 @@ class DomainNetwork(nn.Module):
 
     def _batches(self, order: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
         settings = self.settings
-        columns = (torch.split(column[order], self.batch) for column in (self.user, self.item, self.opinion))
-        for user, item, opinion in zip(*columns, strict=True):
-            yield user, item, opinion, self.place.survivors(settings.dropout, len(user), settings.hidden)
+        columns = (torch.split(column[order], self.batch) for column in (self.user, self.item, self.label))
+        for user, item, label in zip(*columns, strict=True):
+            yield user, item, label, self.place.dropout_mask(settings.dropout, len(user), settings.hidden)
 
     def recommender(self, users: Floats, served: Mask) -> Recommender:
         weights = {name: as_array(values) for name, values in self.weights.items()}
@@ -150,13 +150,20 @@ class Bridge:
 
 class DualNetwork(nn.Module):
     def __init__(
-        self, lessons: Lessons, attention: Attention, settings: DmlSettings, place: Session, context: Context
+        self,
+        ratings_by_domain: DomainRatings,
+        attention: Attention,
+        settings: DmlSettings,
+        place: Session,
+        context: Context,
     ) -> None:
         super().__init__()
-        self.domains, self.attention, self.settings = lessons.domains, attention, settings
+        self.domains, self.attention, self.settings = ratings_by_domain.domains, attention, settings
         self.parts = [
-            DomainNetwork(opinions, size, attention, settings, place, context.random(f"start {position}"))
-            for position, (opinions, size) in enumerate(zip(lessons.opinions, lessons.sizes, strict=True))
+            DomainNetwork(labels, size, attention, settings, place, context.random(f"start {position}"))
+            for position, (labels, size) in enumerate(
+                zip(ratings_by_domain.labels, ratings_by_domain.sizes, strict=True)
+            )
         ]
         self.registered = nn.ModuleList(self.parts)
         self.bridges = [] if settings.transfer == "off" else list(self._bridges(context))

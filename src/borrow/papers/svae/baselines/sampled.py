@@ -147,8 +147,8 @@ def _epochs(
         return some, draw_samples(bought, data.n_items, some, draws)
 
     def snapshot() -> tuple[Floats, Floats]:
-        tastes = model.users + pools.to_scipy(len(model.pooled)) @ model.pooled
-        return tastes[:, : settings.rank], np.column_stack([model.items[:, : settings.rank], model.item_bias])
+        users = model.users + pools.to_scipy(len(model.pooled)) @ model.pooled
+        return users[:, : settings.rank], np.column_stack([model.items[:, : settings.rank], model.item_bias])
 
     while True:
         order = rng.permutation(users)

@@ -37,12 +37,12 @@ def product_type(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def surprise(codes: Tensor, decoder: Tensor, batch: Batch, dtype: torch.dtype, session: Session) -> Tensor:
+def nll(codes: Tensor, decoder: Tensor, batch: Batch, dtype: torch.dtype, session: Session) -> Tensor:
     """The sum, over the batch's entries, of -log softmax(codes · decoderᵀ)."""
-    return cast(Tensor, _Surprise.apply(codes, decoder, batch, dtype, session))  # type: ignore[no-untyped-call]
+    return cast(Tensor, _Nll.apply(codes, decoder, batch, dtype, session))  # type: ignore[no-untyped-call]
 
 
-class _Surprise(torch.autograd.Function):
+class _Nll(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, codes: Tensor, decoder: Tensor, batch: Batch, dtype: torch.dtype, session: Session

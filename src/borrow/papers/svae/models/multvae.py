@@ -1,7 +1,7 @@
 """Mult-VAE: Liang and others, "Variational Autoencoders for Collaborative Filtering", WWW 2018.
 
 A user's row is encoded as a Gaussian code, from which a softmax over all items has to explain the row. As in
-SVAE, the encoder and the decoder are each one affine map. The network is in `vae_network`.
+SVAE, the encoder and the decoder are each one affine map. The network is in `network`.
 """
 
 from dataclasses import dataclass, replace

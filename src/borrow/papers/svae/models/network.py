@@ -12,7 +12,7 @@ from borrow.execution import blocks
 from borrow.papers.common.training import Phase, Session, as_array
 from borrow.papers.svae.behaviours import unit_rows
 from borrow.papers.svae.models.autoencoder import Autoencoder, Encoder, VaeSettings
-from borrow.papers.svae.models.multinomial import Batch, product_type, surprise
+from borrow.papers.svae.models.multinomial import Batch, nll, product_type
 
 _STEPS_AN_EPOCH = 8
 """On small data, an epoch of one step would change too little to stop by."""
@@ -63,7 +63,7 @@ class Vae(nn.Module):
         # The whole epoch goes to the device at once, so that a batch is only slices of it.
         rows = self.rows.take(users.numpy(force=True).astype(np.int32))
         starts, item, weight = self._on_device(rows)
-        weight = weight * session.survivors(settings.dropout, len(weight))
+        weight = weight * session.dropout_mask(settings.dropout, len(weight))
         row, sizes = session.tensor(owners(rows.indptr), torch.int64), starts.diff().float()[:, None]
         for some in blocks(len(users), min(settings.batch, 1 + len(users) // _STEPS_AN_EPOCH)):
             indptr = rows.indptr[some.start : some.stop + 1]
@@ -75,7 +75,7 @@ class Vae(nn.Module):
             )
             parts = self._sample(mean, log_variance), other, torch.ones_like(batch.sizes)
             codes = torch.hstack([part for part in parts if part is not None])
-            fit = surprise(codes, self.decoder, batch, self.dtype, session)
+            fit = nll(codes, self.decoder, batch, self.dtype, session)
             age = self.epochs_done + some.stop / len(users)
             kl_weight = settings.kl_weight * age / max(age, settings.warm_up)
             yield (fit + kl_weight * divergence(mean, log_variance)) / len(codes)

@@ -18,7 +18,7 @@ from borrow.papers.svae.models.svae import Svae, SvaeSettings, SvaeState
 
 
 @dataclass(frozen=True, eq=False)
-class _Lesson:
+class _Trainer:
     data: Signals
     context: Context
     validator: NdcgValidator | None
@@ -51,24 +51,26 @@ class _Lesson:
 def train_single(
     data: Signals, settings: MultVaeSettings, context: Context, validator: NdcgValidator | None
 ) -> MultVaeState:
-    lesson = _Lesson(data, context, validator)
+    trainer = _Trainer(data, context, validator)
     with session(context, "autoencoder") as place:
-        network = lesson.network(settings, place)
-        epochs = lesson.alone(MultVae.name, network, settings)
+        network = trainer.network(settings, place)
+        epochs = trainer.alone(MultVae.name, network, settings)
         return MultVaeState(network.trained(), stopped_at={"epochs": epochs})
 
 
 def train_staged(
     data: Signals, settings: SvaeSettings, context: Context, validator: NdcgValidator | None
 ) -> SvaeState:
-    lesson, stopped_at = _Lesson(data, context, validator), dict[str, int]()
+    trainer, stopped_at = _Trainer(data, context, validator), dict[str, int]()
     # Each stage has its own draws, so that the second does not depend on when the first was stopped.
     with session(context, "autoencoder") as first, session(context, "conditioned autoencoder") as second:
-        browses = lesson.network(settings.for_browses(), first)
+        browses = trainer.network(settings.for_browses(), first)
         purchases = Vae(Behaviours.of(data).bought, data.n_items, settings, second, given=settings.latent)
         learning, phases = nn.ModuleList([purchases]), [purchases.phase(browses, settings.code == "sample")]
         if settings.training == "sequential":
-            stopped_at["browse_epochs"] = lesson.alone("svae's browse model", browses, settings.for_browses())
+            stopped_at["browse_epochs"] = trainer.alone(
+                "svae's browse model", browses, settings.for_browses()
+            )
         else:
             learning.append(browses)
             phases.insert(0, browses.phase())
@@ -76,7 +78,7 @@ def train_staged(
         def state() -> SvaeState:
             return SvaeState(browses.trained().encoder, purchases.trained(), stopped_at=stopped_at)
 
-        stopped_at["epochs"] = lesson.run(
+        stopped_at["epochs"] = trainer.run(
             Svae.name, learning, phases, settings, lambda: Svae(settings, state(), data)
         )
         return state()
