@@ -129,7 +129,7 @@ def results(case):
     updated = scores(update.result, test)
     yield from compared("Updated with them", updated, whole)
     alike = scores(with_blend_of(old, refit.result), test)
-    yield from compared("The same, both under one blend", {"HR@10": updated["HR@10"]}, alike)
+    yield from compared("The same, both under one re-ranker", {"HR@10": updated["HR@10"]}, alike)
     yield from compared(
         f"In {ROUNDS} rounds of load, update, save", scores(in_rounds(old, case, new), test), whole
     )

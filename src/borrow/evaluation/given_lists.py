@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -34,7 +34,9 @@ ListTables: TypeAlias = Source | Sequence[Source] | Mapping[str, Source]
 def read_lists(tables: ListTables | None, data: Dataset) -> dict[str, "GivenLists"]:
     """By name. Several tables without names are called after their files, or else numbered."""
     if not isinstance(tables, Mapping):
-        sources = [] if tables is None else tables if isinstance(tables, list | tuple) else [tables]
+        sources: Sequence[Any] = (
+            [] if tables is None else tables if isinstance(tables, list | tuple) else [tables]
+        )
         names = [source_name(source) for source in sources]
         if len(set(names) - {"the frame"}) < len(names):
             names = [f"your lists {number + 1}" for number in range(len(names))]

@@ -60,7 +60,7 @@ class ListTally:
                 relevant = np.bincount(owner[chosen[entries]], minlength=len(lists))
                 if len(judged := np.flatnonzero(relevant)):
                     hits = (found[judged] != NONE) & chosen[entries][found[judged]]
-                    unit, hit = (values[chosen[entries]] for values in (units[entries], is_hit))
+                    unit, hit = units[entries][chosen[entries]], is_hit[chosen[entries]]
                     sums = _sums(unit, hit, hits, relevant[judged], novelty[judged])
                     tally.sums[part] = tally.sums.get(part, 0) + sums
                     if _is_of_users(part):
