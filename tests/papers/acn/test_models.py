@@ -95,7 +95,13 @@ def test_warm_users_gain_too(name):
     ids=str,
 )
 def test_every_variant_learns_something_else(variant):
-    assert rmse(fitted("acn"), COLD) != rmse(fitted("acn", **variant), COLD) < 0.95 * baseline(COLD)
+    # These two start on a plateau, which outlasts the default patience.
+    longer = {"epochs": 24, "patience": 24} if variant.keys() & {"start", "encoder"} else {}
+    assert (
+        rmse(fitted("acn", **longer), COLD)
+        != rmse(fitted("acn", **variant, **longer), COLD)
+        < 0.8 * baseline(COLD)
+    )
 
 
 def test_anr_gives_a_cold_user_the_items_mean():
