@@ -73,7 +73,9 @@ def scores_for(model: Recommender, user: str, **options: Any) -> list[NDArray[An
 
 def assert_close(ours: list[NDArray[Any]], theirs: list[NDArray[Any]]) -> None:
     for left, right in zip(ours, theirs, strict=True):
-        assert np.abs(left - right).max() < 0.25 or np.corrcoef(left, right)[0, 1] > 0.8
+        assert np.allclose(left, right, atol=1e-3) or np.corrcoef(left, right)[0, 1] > 0.95
+        if left.dtype.kind == "f":  # ratings, of which a correlation sees neither a shift nor a scale
+            assert np.sqrt(np.mean((left - right) ** 2)) < 0.25
 
 
 class EveryModel(Subject):
