@@ -21,9 +21,9 @@ from borrow.execution import no_progress
 from borrow.models.base import Context
 from borrow.models.early_stopping import Schedule
 from borrow.papers.common.training import Phase, session, train
-from borrow.papers.crcrcf.models.gcmc import GcmcSettings
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork
 from borrow.papers.crcrcf.models.graph_training import mean_loss
+from borrow.papers.crcrcf.models.settings import GcmcSettings
 
 EPOCHS = 5
 SIZES = (GcmcSettings(), GcmcSettings(hidden=500, embedding=75))  # ours, and the original code's

@@ -10,8 +10,9 @@ from borrow.data.signals import Interactions
 from borrow.models.base import Context
 from borrow.models.early_stopping import RmseValidator
 from borrow.papers.crcrcf.models import steps as crcrcf_steps
-from borrow.papers.crcrcf.models.crcrcf import CrcrcfSettings, busiest, counts
+from borrow.papers.crcrcf.models.activity import busiest, counts
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings
+from borrow.papers.crcrcf.models.settings import CrcrcfSettings
 from borrow.papers.crcrcf.models.steps import MapSettings, Thumbs, anchors_of, whitened
 
 GRAPH = {"epochs": 20, "hidden": 40, "embedding": 8, "dropout": 0.5}

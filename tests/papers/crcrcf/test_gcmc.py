@@ -15,9 +15,9 @@ from borrow.models.early_stopping import Schedule
 from borrow.papers.common.training import Phase, session, train
 from borrow.papers.crcrcf.models import operations
 from borrow.papers.crcrcf.models.embeddings import Embeddings
-from borrow.papers.crcrcf.models.gcmc import GcmcSettings
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork, levels_of
 from borrow.papers.crcrcf.models.graph_training import Pull, mean_loss
+from borrow.papers.crcrcf.models.settings import GcmcSettings
 
 ZERO = np.zeros(1, np.int32)
 

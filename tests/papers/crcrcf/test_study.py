@@ -12,7 +12,7 @@ from borrow.papers.common.scoring import Errors, fitted, predicted
 from borrow.papers.common.search import grid
 from borrow.papers.crcrcf import runs as crcrcf_runs
 from borrow.papers.crcrcf.claims import claims
-from borrow.papers.crcrcf.models.crcrcf import counts
+from borrow.papers.crcrcf.models.activity import counts
 from borrow.papers.crcrcf.plan import PLANS, StudyPlan
 from borrow.papers.crcrcf.runs import Run, evaluate_run
 from borrow.papers.crcrcf.search import _PAPER_GRIDS, _drawn

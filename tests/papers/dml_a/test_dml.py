@@ -15,9 +15,9 @@ import borrow
 from borrow.models.base import Context
 from borrow.models.early_stopping import Schedule
 from borrow.papers.common.training import session, train
-from borrow.papers.dml_a.models.dml import DmlSettings
 from borrow.papers.dml_a.models.map import Link
 from borrow.papers.dml_a.models.network import attended, recommend, weight_shapes
+from borrow.papers.dml_a.models.settings import DmlSettings
 from borrow.papers.dml_a.models.training import DomainRatings, DualNetwork, fed
 
 SHORT = {"size": 4, "epochs": 2, "batch": 2_048, "stopping": "none"}

@@ -13,7 +13,7 @@ from borrow.arrays import found_in
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import Errors
 from borrow.papers.dml_a import runs as dml_a_runs
-from borrow.papers.dml_a.models.dml import DmlASettings
+from borrow.papers.dml_a.models.settings import DmlASettings
 from borrow.papers.dml_a.runs import DualRun, dual
 from borrow.papers.dml_a.splits import Division, common_users, divide, prepared, turned
 

@@ -21,9 +21,11 @@ from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models import multinomial
 from borrow.papers.svae.models.autoencoder import Autoencoder, Encoder
 from borrow.papers.svae.models.multinomial import Batch, nll
-from borrow.papers.svae.models.multvae import MultVae, MultVaeSettings
+from borrow.papers.svae.models.multvae import MultVae
 from borrow.papers.svae.models.network import Vae, divergence
-from borrow.papers.svae.models.svae import Svae, SvaeSettings, SvaeState
+from borrow.papers.svae.models.settings import MultVaeSettings, SvaeSettings
+from borrow.papers.svae.models.states import SvaeState
+from borrow.papers.svae.models.svae import Svae
 
 GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
 CPU = Context(device="cpu")

@@ -1,6 +1,4 @@
-"""A study as a page, in the style of the evaluation report."""
-
-from typing import TYPE_CHECKING
+"""A `Reproduction` as a page, in the style of the evaluation report."""
 
 from jinja2 import ChoiceLoader, PackageLoader
 
@@ -8,11 +6,8 @@ from borrow.papers.common.findings import Curves, Gains
 from borrow.report.charts import Row
 from borrow.report.page import templates
 
-if TYPE_CHECKING:
-    from borrow.papers.common.results import Reproduction
 
-
-def page(study: "Reproduction") -> str:
+def page(study: object) -> str:
     loader = ChoiceLoader([PackageLoader("borrow.papers.common"), PackageLoader("borrow.report")])
     return (
         templates()

@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from borrow.models.settings import Settings
 from borrow.papers.common.study import Size
-from borrow.papers.crcrcf.models.gcmc import Dropout, Width
+from borrow.papers.crcrcf.models.settings import Dropout, Width
 
 Value = TypeVar("Value")
 Grid = Annotated[tuple[Value, ...], Field(min_length=1)]

@@ -10,10 +10,9 @@ from borrow.models.early_stopping import RmseValidator, TrainingSet
 from borrow.models.registry import model_type
 from borrow.papers.common.lab import Bench, Lab
 from borrow.papers.common.scoring import Errors, fitted, predicted
-from borrow.papers.crcrcf.models.crcrcf import CrcrcfSettings
-from borrow.papers.crcrcf.models.embeddings import SIDES
-from borrow.papers.crcrcf.models.gcmc import GcmcSettings, GraphState
+from borrow.papers.crcrcf.models.embeddings import SIDES, GraphState
 from borrow.papers.crcrcf.models.graph_training import EPOCHS_UNVALIDATED, RatingSet, train_graph
+from borrow.papers.crcrcf.models.settings import CrcrcfSettings, GcmcSettings
 from borrow.papers.crcrcf.models.steps import MapSettings, Thumbs, anchors_of, embed_thumbs, restrict
 from borrow.papers.crcrcf.splits import Cut, Division, divided, for_likes, for_stars
 from borrow.papers.crcrcf.thumbs import thumbs

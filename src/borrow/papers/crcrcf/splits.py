@@ -10,7 +10,7 @@ from borrow.data.signals import Interactions, Pairs, Signals
 from borrow.errors import DataError
 from borrow.models.held_out_ratings import HeldOut
 from borrow.papers.common.lab import Bench
-from borrow.papers.crcrcf.models.crcrcf import busiest, counts
+from borrow.papers.crcrcf.models.activity import busiest, counts
 from borrow.papers.crcrcf.models.embeddings import SIDES
 
 _TARGET_SHARE = 0.1

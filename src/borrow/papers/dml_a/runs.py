@@ -14,8 +14,8 @@ from borrow.papers.common.extras import require_torch
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import Errors, errors_of, fitted, predicted
 from borrow.papers.common.search import as_text, least_rmse
-from borrow.papers.dml_a.models.dml import DmlASettings
 from borrow.papers.dml_a.models.network import DualState
+from borrow.papers.dml_a.models.settings import DmlASettings
 from borrow.papers.dml_a.splits import Division, divide, turned
 
 

@@ -17,7 +17,7 @@ from borrow.papers.common.search import grid
 from borrow.papers.common.study import Study
 from borrow.papers.dml_a.baselines.least_squares import Penalty
 from borrow.papers.dml_a.findings import DML, DML_A, EQUAL, OFF, Results, with_common
-from borrow.papers.dml_a.models.dml import DmlASettings, Width
+from borrow.papers.dml_a.models.settings import DmlASettings, Width
 from borrow.papers.dml_a.runs import BaselineRun, DualRun, Tested, baseline, dual
 from borrow.papers.dml_a.splits import Division, Scenario, common_users, prepared, source_named
 

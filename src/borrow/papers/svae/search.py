@@ -6,7 +6,7 @@ from itertools import product
 
 from borrow.papers.common.lab import Lab
 from borrow.papers.common.search import grid
-from borrow.papers.svae.models.svae import OWN_TO_BROWSES
+from borrow.papers.svae.models.settings import OWN_TO_BROWSES
 from borrow.papers.svae.plan import StudyPlan
 from borrow.papers.svae.runs import Run, Tried, attempt
 from borrow.papers.svae.splits import Recipe

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from borrow.arrays import Floats, Indices, check_shape, require
-from borrow.data.signals import Side
+from borrow.data.signals import Side, Signals
 from borrow.kernels.factors import padded, pair_products
+from borrow.models.base import Validation
 
 SIDES: tuple[Side, Side] = ("user", "item")
 
@@ -60,3 +61,14 @@ class Embeddings:
         check_shape(self.mixture, len(self.levels), n_bases)
         check_shape(self.users, n_users + 1, width)
         check_shape(self.items, n_items + 1, width)
+
+
+@dataclass(frozen=True, eq=False)
+class GraphState:
+    embeddings: Embeddings
+    epochs: int
+    """How long the last network was trained."""
+    validation: tuple[Validation, ...]
+
+    def check(self, data: Signals) -> None:
+        self.embeddings.check(data.n_users, data.n_items)

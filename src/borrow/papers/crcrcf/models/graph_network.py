@@ -10,8 +10,8 @@ from borrow.arrays import Floats
 from borrow.data.signals import Interactions
 from borrow.papers.common.training import Session, as_array
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings
-from borrow.papers.crcrcf.models.gcmc import GcmcSettings
 from borrow.papers.crcrcf.models.operations import Pattern, relu_and_drop
+from borrow.papers.crcrcf.models.settings import GcmcSettings
 
 
 def levels_of(rating: Floats, most: int) -> tuple[Floats, NDArray[np.intp]]:

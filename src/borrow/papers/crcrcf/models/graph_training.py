@@ -18,9 +18,9 @@ from borrow.models.early_stopping import (
     fit_with_early_stopping,
 )
 from borrow.papers.common.training import Phase, session, train
-from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings
-from borrow.papers.crcrcf.models.gcmc import GcmcSettings, GraphState
+from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings, GraphState
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork
+from borrow.papers.crcrcf.models.settings import GcmcSettings
 
 _CHECK_EVERY = 10
 _FEWEST_TO_VALIDATE = 10

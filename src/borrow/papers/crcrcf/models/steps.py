@@ -9,9 +9,8 @@ from borrow.data.signals import Interactions, Side, Signals
 from borrow.models.base import Context
 from borrow.models.early_stopping import Trained
 from borrow.papers.common.training import session
-from borrow.papers.crcrcf.models.crcrcf import CrcrcfSettings, busiest, counts
-from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings
-from borrow.papers.crcrcf.models.gcmc import GcmcSettings, GraphState
+from borrow.papers.crcrcf.models.activity import busiest, counts
+from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings, GraphState
 from borrow.papers.crcrcf.models.graph_training import (
     Pull,
     RatingSet,
@@ -21,6 +20,7 @@ from borrow.papers.crcrcf.models.graph_training import (
     train_graph,
 )
 from borrow.papers.crcrcf.models.self_taught import Regression
+from borrow.papers.crcrcf.models.settings import CrcrcfSettings, GcmcSettings
 from borrow.papers.crcrcf.thumbs import thumbs
 
 _FAINTEST = 1e-4

@@ -7,17 +7,15 @@ ratings; here the mapped vector is also what the penalty draws any other user's 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
-from pydantic import Field
 
 from borrow.arrays import Floats, Indices, Mask, SparseRows, check_shape, require
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model
 from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
-from borrow.models.settings import Search
 from borrow.papers.common.extras import require_torch
 from borrow.papers.dml_a.baselines.least_squares import (
     FactorSettings,
@@ -29,18 +27,8 @@ from borrow.papers.dml_a.baselines.least_squares import (
     width_of,
 )
 from borrow.papers.dml_a.baselines.mapping import Mapper
+from borrow.papers.dml_a.baselines.settings import EmcdrSettings
 from borrow.papers.dml_a.domains import Domain, catalogue_sizes, domains_of
-
-
-class EmcdrSettings(FactorSettings):
-    mapping_width: Annotated[int | None, Field(ge=1, le=4096), Search(8, 256, log=True)] = None
-    """The width of the mapping's hidden layer. By default twice the rank."""
-    mapping_decay: Annotated[float, Field(ge=0), Search(0.1, 30, log=True)] = 1
-    """The L2 penalty on the mapping's weights, beside the sum of its errors on the common users."""
-    mapping_epochs: Annotated[int, Field(ge=1)] = 200
-    """The most passes over the common users. A tenth of them are held out to stop on."""
-    learning_rate: Annotated[float, Field(gt=0, le=1), Search(1e-3, 0.03, log=True)] = 0.005
-    """Adam's step size."""
 
 
 @dataclass(frozen=True, eq=False)

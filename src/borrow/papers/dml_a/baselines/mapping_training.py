@@ -10,8 +10,8 @@ from borrow.arrays import Floats
 from borrow.models.base import Context
 from borrow.models.early_stopping import Schedule
 from borrow.papers.common.training import Phase, as_array, session, train
-from borrow.papers.dml_a.baselines.emcdr import EmcdrSettings
 from borrow.papers.dml_a.baselines.mapping import Mapper
+from borrow.papers.dml_a.baselines.settings import EmcdrSettings
 
 _BATCH = 256
 _PATIENCE = 10

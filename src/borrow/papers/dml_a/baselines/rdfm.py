@@ -5,34 +5,16 @@ It is EMCDR, except that each user's and item's vector is pulled towards the cod
 makes of its ratings and reviews. The autoencoder is in `review_fusion`.
 """
 
-from typing import Annotated
-
-from pydantic import Field
-
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context
-from borrow.models.settings import Search
 from borrow.papers.common.documents import Corpus
 from borrow.papers.common.extras import require_torch
-from borrow.papers.common.text_settings import TextSettings
 from borrow.papers.common.word_vectors import max_pooled, word_vectors
-from borrow.papers.dml_a.baselines.emcdr import EmcdrSettings, Factorised, MappedModel, MappedState
+from borrow.papers.dml_a.baselines.emcdr import Factorised, MappedModel, MappedState
 from borrow.papers.dml_a.baselines.least_squares import LeastSquares
+from borrow.papers.dml_a.baselines.settings import RdfmSettings
 from borrow.papers.dml_a.domains import Domain
-
-
-class RdfmSettings(TextSettings, EmcdrSettings):
-    code_pull: Annotated[float, Field(ge=0, le=1e6), Search(0.1, 10, log=True)] = 1
-    """The paper's gamma: the weight of a vector's squared distance from its code."""
-    rating_share: Annotated[float, Field(ge=0, le=1), Search(0.1, 0.9)] = 0.5
-    """The weight of the error in the decoded ratings. That in the decoded reviews has the rest of 1."""
-    corruption: Annotated[float, Field(ge=0, lt=1), Search(0.1, 0.6)] = 0.3
-    """The share of an autoencoder's inputs that are dropped in training."""
-    fusion_width: Annotated[int, Field(ge=1, le=4096)] = 128
-    """The width of the layers on either side of the code."""
-    fusion_decay: Annotated[float, Field(ge=0), Search(0.001, 1, log=True)] = 0.01
-    """The L2 penalty on an autoencoder's weights, beside the sum of its errors."""
 
 
 class Rdfm(MappedModel[RdfmSettings]):

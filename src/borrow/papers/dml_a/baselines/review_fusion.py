@@ -17,7 +17,7 @@ from borrow.models.early_stopping import Schedule
 from borrow.papers.common.training import Phase, Session, as_array, session, train
 from borrow.papers.dml_a.baselines.emcdr import Factorised
 from borrow.papers.dml_a.baselines.least_squares import LeastSquares, Pull
-from borrow.papers.dml_a.baselines.rdfm import RdfmSettings
+from borrow.papers.dml_a.baselines.settings import RdfmSettings
 
 _LEAST_BATCH = 128
 _MOST_BATCHES = 16

@@ -17,8 +17,8 @@ from borrow.models.early_stopping import (
 )
 from borrow.models.held_out_ratings import HeldOut
 from borrow.papers.dml_a.domains import domains_of
-from borrow.papers.dml_a.models.dml import DmlSettings
 from borrow.papers.dml_a.models.network import Attention, DualState
+from borrow.papers.dml_a.models.settings import DmlSettings
 from borrow.papers.dml_a.models.training import DomainRatings, train_dual
 
 _FEWEST_TO_VALIDATE = 10

@@ -16,9 +16,9 @@ from borrow.models.base import Context
 from borrow.models.early_stopping import Schedule
 from borrow.papers.common.training import Phase, Session, as_array, session, train
 from borrow.papers.dml_a.domains import Domain, catalogue_sizes, domains_of
-from borrow.papers.dml_a.models.dml import DmlSettings, Transfer
 from borrow.papers.dml_a.models.map import Link, Numbers
 from borrow.papers.dml_a.models.network import Attention, DualState, Recommender, recommend, weight_shapes
+from borrow.papers.dml_a.models.settings import DmlSettings, Transfer
 
 _START_DEVIATION = 0.1
 _BATCHES_OF_VECTORS = 50

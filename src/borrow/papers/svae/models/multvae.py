@@ -4,7 +4,7 @@ A user's row is encoded as a Gaussian code, from which a softmax over all items 
 SVAE, the encoder and the decoder are each one affine map. The network is in `network`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from borrow.arrays import Floats
@@ -15,23 +15,11 @@ from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.queries import Queries
 from borrow.papers.common.extras import require_torch
-from borrow.papers.svae.behaviours import Behaviours, Pairing
-from borrow.papers.svae.models.autoencoder import BYTES_A_WEIGHT, Autoencoder, VaeSettings
-from borrow.papers.svae.stopping import Stopped, StopsEarly
-
-
-class MultVaeSettings(VaeSettings):
-    rows: Pairing = "target"
-    """What it models: the `target` alone; its `union` with every other signal; or what was touched in those
-    but is `unbought`, which is the first stage of `svae`."""
-
-
-@dataclass(frozen=True, eq=False)
-class MultVaeState(Stopped):
-    autoencoder: Autoencoder
-
-    def check(self, data: Signals) -> None:
-        self.autoencoder.check(data.n_items)
+from borrow.papers.svae.behaviours import Behaviours
+from borrow.papers.svae.models.autoencoder import BYTES_A_WEIGHT
+from borrow.papers.svae.models.settings import MultVaeSettings
+from borrow.papers.svae.models.states import MultVaeState
+from borrow.papers.svae.stopping import StopsEarly
 
 
 class MultVae(StopsEarly[MultVaeSettings, MultVaeState]):
@@ -52,7 +40,7 @@ class MultVae(StopsEarly[MultVaeSettings, MultVaeState]):
         require_torch(cls.name)
         from borrow.papers.svae.models.training import train_single
 
-        return train_single(data, settings, context, validator)
+        return train_single(cls, data, settings, context, validator)
 
     @classmethod
     def memory_needed(cls, data: Signals, settings: MultVaeSettings, context: Context) -> int:

@@ -5,8 +5,8 @@ One Mult-VAE learns a code of each user's browses. A second models purchases, an
 its encoder and its decoder. No gradient passes from the second to the first.
 """
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import replace
+from typing import Self
 
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
@@ -19,50 +19,11 @@ from borrow.papers.common.extras import require_torch
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models.autoencoder import (
     BYTES_A_WEIGHT,
-    Autoencoder,
-    Dropout,
-    Encoder,
-    KlWeight,
-    Rate,
-    VaeSettings,
 )
-from borrow.papers.svae.models.multvae import MultVaeSettings
-from borrow.papers.svae.stopping import Epochs, Stopped, StopsEarly
-
-OWN_TO_BROWSES = ("learning_rate", "kl_weight", "dropout", "epochs")
-
-
-class SvaeSettings(VaeSettings):
-    browses: Literal["unbought", "union"] = "unbought"
-    """What the browse model sees: items browsed but `unbought`, the paper's B, or the `union`, its B+P."""
-    training: Literal["alternating", "sequential"] = "alternating"
-    """An epoch of each model in turn (`alternating`), or the browse model to the end first (`sequential`)."""
-    code: Literal["mean", "sample"] = "sample"
-    """What the purchase model is given in training: a `sample` of the browse code, or its `mean`."""
-    browse_learning_rate: Rate | None = None
-    """The browse model's own `learning_rate`."""
-    browse_kl_weight: KlWeight | None = None
-    """The browse model's own `kl_weight`."""
-    browse_dropout: Dropout | None = None
-    """The browse model's own `dropout`."""
-    browse_epochs: Epochs | None = None
-    """The browse model's own `epochs`, in sequential training."""
-
-    def for_browses(self) -> MultVaeSettings:
-        shared = {name: getattr(self, name) for name in VaeSettings.model_fields}
-        own = {name: getattr(self, f"browse_{name}") for name in OWN_TO_BROWSES}
-        changed = {name: value for name, value in own.items() if value is not None}
-        return MultVaeSettings(**shared | changed, rows=self.browses)
-
-
-@dataclass(frozen=True, eq=False)
-class SvaeState(Stopped):
-    browses: Encoder
-    purchases: Autoencoder
-
-    def check(self, data: Signals) -> None:
-        self.browses.check(data.n_items)
-        self.purchases.check(data.n_items, self.browses.width)
+from borrow.papers.svae.models.multvae import MultVae
+from borrow.papers.svae.models.settings import SvaeSettings
+from borrow.papers.svae.models.states import SvaeState
+from borrow.papers.svae.stopping import StopsEarly
 
 
 class Svae(StopsEarly[SvaeSettings, SvaeState]):
@@ -83,7 +44,7 @@ class Svae(StopsEarly[SvaeSettings, SvaeState]):
         require_torch(cls.name)
         from borrow.papers.svae.models.training import train_staged
 
-        return train_staged(data, settings, context, validator)
+        return train_staged(cls, MultVae, data, settings, context, validator)
 
     @classmethod
     def memory_needed(cls, data: Signals, settings: SvaeSettings, context: Context) -> int:

@@ -12,9 +12,12 @@ from borrow.models.early_stopping import NdcgValidator, Schedule
 from borrow.papers.common.training import Phase, Session, session, train
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models.autoencoder import VaeSettings
-from borrow.papers.svae.models.multvae import MultVae, MultVaeSettings, MultVaeState
 from borrow.papers.svae.models.network import Vae
-from borrow.papers.svae.models.svae import Svae, SvaeSettings, SvaeState
+from borrow.papers.svae.models.settings import MultVaeSettings, SvaeSettings
+from borrow.papers.svae.models.states import MultVaeState, SvaeState
+
+Single = type[Model[MultVaeSettings, MultVaeState]]
+Staged = type[Model[SvaeSettings, SvaeState]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +44,30 @@ class _Trainer:
     def network(self, settings: MultVaeSettings, place: Session) -> Vae:
         return Vae(Behaviours.of(self.data)[settings.rows], self.data.n_items, settings, place)
 
-    def alone(self, name: str, network: Vae, settings: MultVaeSettings) -> int:
-        def model() -> MultVae:
-            return MultVae(settings, MultVaeState(network.trained(), stopped_at={}), self.data)
+    def alone(self, name: str, kind: Single, network: Vae, settings: MultVaeSettings) -> int:
+        def model() -> Model[Any, Any]:
+            return kind(settings, MultVaeState(network.trained(), stopped_at={}), self.data)
 
         return self.run(name, network, [network.phase()], settings, model)
 
 
 def train_single(
-    data: Signals, settings: MultVaeSettings, context: Context, validator: NdcgValidator | None
+    kind: Single, data: Signals, settings: MultVaeSettings, context: Context, validator: NdcgValidator | None
 ) -> MultVaeState:
     trainer = _Trainer(data, context, validator)
     with session(context, "autoencoder") as place:
         network = trainer.network(settings, place)
-        epochs = trainer.alone(MultVae.name, network, settings)
+        epochs = trainer.alone(kind.name, kind, network, settings)
         return MultVaeState(network.trained(), stopped_at={"epochs": epochs})
 
 
 def train_staged(
-    data: Signals, settings: SvaeSettings, context: Context, validator: NdcgValidator | None
+    kind: Staged,
+    browse_kind: Single,
+    data: Signals,
+    settings: SvaeSettings,
+    context: Context,
+    validator: NdcgValidator | None,
 ) -> SvaeState:
     trainer, stopped_at = _Trainer(data, context, validator), dict[str, int]()
     # Each stage has its own draws, so that the second does not depend on when the first was stopped.
@@ -69,7 +77,7 @@ def train_staged(
         learning, phases = nn.ModuleList([purchases]), [purchases.phase(browses, settings.code == "sample")]
         if settings.training == "sequential":
             stopped_at["browse_epochs"] = trainer.alone(
-                "svae's browse model", browses, settings.for_browses()
+                "svae's browse model", browse_kind, browses, settings.for_browses()
             )
         else:
             learning.append(browses)
@@ -79,6 +87,6 @@ def train_staged(
             return SvaeState(browses.trained().encoder, purchases.trained(), stopped_at=stopped_at)
 
         stopped_at["epochs"] = trainer.run(
-            Svae.name, learning, phases, settings, lambda: Svae(settings, state(), data)
+            kind.name, learning, phases, settings, lambda: kind(settings, state(), data)
         )
         return state()
