@@ -45,6 +45,7 @@ def test_a_file_of_a_model_that_is_not_installed_says_so(tmp_path):
         borrow.load(tmp_path / "als.borrow")
 
 
+@pytest.mark.slow
 def test_a_registered_name_is_evaluated_and_tuned():
     data = borrow.Dataset.from_log(ROWS)
     assert borrow.register(Als) is Als

@@ -69,6 +69,7 @@ def texts_of(*lists):
 
 
 @pytest.mark.parametrize("name", ["acn", "catn"])
+@pytest.mark.slow
 def test_cold_users_gain_from_their_source_reviews_and_not_from_scrambled_ones(name):
     users = pl.Series(np.random.default_rng(0).permutation(150))
     strangers = pl.when(domain="books").then(pl.lit(users).gather(pl.col("user"))).otherwise("user")
@@ -94,6 +95,7 @@ def test_warm_users_gain_too(name):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_variant_learns_something_else(variant):
     # These two start on a plateau, which outlasts the default patience.
     longer = {"epochs": 24, "patience": 24} if variant.keys() & {"start", "encoder"} else {}
@@ -217,6 +219,7 @@ def test_an_update_reads_a_new_items_reviews():
     assert fan > other + 0.5
 
 
+@pytest.mark.slow
 def test_a_saved_model_needs_neither_the_file_of_vectors_nor_pytorch(tmp_path):
     words = [f"{stem}{kind}" for stem in ("taste", "genre") for kind in range(3)]
     vectors = tmp_path / "vectors.parquet"

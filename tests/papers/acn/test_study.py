@@ -113,6 +113,7 @@ def test_a_claim_follows_its_paired_tests(acn, verdict):
     assert [claim.verdict for claim in found if "two sources" in claim.text] == ["not settled"] * 2
 
 
+@pytest.mark.slow
 def test_the_study_makes_every_table_and_resumes(tmp_path, monkeypatch):
     options = {"size": "quick", "settings": TINY, "out": tmp_path, "paper_protocol": True, "device": "cpu"}
     tables = reproduce("acn", DATA, threads=1, **options).tables

@@ -126,6 +126,7 @@ def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
         fit(World().stars(100), "gcmc", {"device": "cuda"})
 
 
+@pytest.mark.slow
 def test_everything_but_training_works_without_pytorch(tmp_path):
     stars = World().stars(300)
     model = fit(stars, "crcrcf", {"epochs": 2})

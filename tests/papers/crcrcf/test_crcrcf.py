@@ -122,6 +122,7 @@ def test_degenerate_likes_give_finite_answers(likes):
     assert predict(fit(STARS, "crcrcf", SHORT, thumbs=thumbs), OPINIONS)["prediction"].is_between(1, 5).all()
 
 
+@pytest.mark.slow
 def test_gains_from_likes_and_loses_the_gain_when_they_are_scrambled():
     opinions = World().opinions(18_000)
     stars, test, likes = as_stars(opinions[:1500]), as_stars(opinions[1500:3000]), as_thumbs(opinions[3000:])

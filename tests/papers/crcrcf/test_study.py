@@ -136,6 +136,7 @@ def test_a_baseline_takes_every_setting_that_is_tried(model):
     assert all(model_type(model).settings_type().parse(model, each) for each in grid(**_PAPER_GRIDS[model]))
 
 
+@pytest.mark.slow
 def test_a_study_makes_every_table_and_resumes_without_training(tmp_path, monkeypatch):
     def study():
         return reproduce(

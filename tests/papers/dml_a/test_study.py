@@ -130,6 +130,7 @@ def test_going_on_for_the_curves_changes_no_result(tmp_path):
     assert (whole.choice, whole.errors[0]["rmse"]) == (stopped.choice, stopped.errors[0]["rmse"])
 
 
+@pytest.mark.slow
 def test_the_quick_study_makes_every_table_and_resumes(tmp_path, monkeypatch):
     def study():
         options = {"size": "quick", "paper_protocol": True, "settings": TINY, "threads": 1}

@@ -138,6 +138,7 @@ def test_an_update_learns_new_items_of_both_domains_about_as_well_as_a_fit(name)
     assert rmse(model.update(news), test) < 1.12 * rmse(with_books(name), test) < 0.9 * rmse(model, test)
 
 
+@pytest.mark.slow
 def test_saved_models_predict_without_pytorch(tmp_path):
     for name in ("rdfm", "dml-a"):
         with_books(name).save(tmp_path / name)
