@@ -104,10 +104,10 @@ def in_rounds(model, case, new):
         return borrow.load(path)
 
 
-def with_blend_of(other, model):
-    """Two fits learn two blends, whose luck would otherwise hide what the update itself costs."""
+def with_reranker_of(other, model):
+    """Two fits learn two re-rankers, whose luck would otherwise hide what the update itself costs."""
     inner, ranking = model.model, model.model.state.ranking
-    ranker = replace(ranking.ranker, blend=other.model.state.ranking.ranker.blend)
+    ranker = replace(ranking.ranker, reranker=other.model.state.ranking.ranker.reranker)
     state = replace(inner.state, ranking=replace(ranking, ranker=ranker))
     return borrow.Recommender(type(inner)(inner.settings, state, inner.data), model.data, model.fitting)
 
@@ -128,7 +128,7 @@ def results(case):
     yield from compared("Without the new rows", scores(old, test), whole)
     updated = scores(update.result, test)
     yield from compared("Updated with them", updated, whole)
-    alike = scores(with_blend_of(old, refit.result), test)
+    alike = scores(with_reranker_of(old, refit.result), test)
     yield from compared("The same, both under one re-ranker", {"HR@10": updated["HR@10"]}, alike)
     yield from compared(
         f"In {ROUNDS} rounds of load, update, save", scores(in_rounds(old, case, new), test), whole

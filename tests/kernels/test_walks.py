@@ -9,12 +9,13 @@ from borrow.arrays import NONE, SparseRows, stacked
 from borrow.execution import Serial, no_progress
 from borrow.kernels.columns import weighted_sums, weighted_transpose
 from borrow.kernels.inverse import invert_in_place
+from borrow.kernels.matrices import thinned
 from borrow.kernels.rows import distinct_runs, shared_entries, union
 from borrow.kernels.selection import best_eligible
 from borrow.kernels.walks import affinity, pruned_product, regress_on_neighbours, retrieve
-from borrow.models.auto.ranking.graphs import Graphs
-from borrow.models.auto.ranking.settings import RankingSettings, plan_for
-from borrow.models.auto.ranking.spread import Spread, thinned
+from borrow.models.auto.ranking.knn import KnnBuilder
+from borrow.models.auto.ranking.settings import RankingSettings, budget_for
+from borrow.models.auto.ranking.sharded_matrix import ShardedMatrix
 from borrow.shards import Held
 
 SEEDS = range(8)
@@ -48,8 +49,8 @@ def test_a_pruned_product_keeps_the_largest_entries(seed):
 def test_a_walk_by_hand():
     # Two users viewed item 0. One bought item 1; the other bought items 1 and 2.
     views, bought = sparse([[1, 0, 0], [1, 0, 0]]), sparse([[0, 1, 0], [0, 1, 1]])
-    walk = Graphs(3, plan_for("normal", RankingSettings(damping=0.5)), Serial()).walk(
-        Spread.of(views, 3, Serial()), Spread.of(bought, 3, Serial()), hollow=True
+    walk = KnnBuilder(3, budget_for("normal", RankingSettings(damping=0.5)), Serial()).knn(
+        ShardedMatrix.of(views, 3, Serial()), ShardedMatrix.of(bought, 3, Serial()), zero_diagonal=True
     )
     expected = [0, (3**-0.5 + 4**-0.5) / (5 * 5) ** 0.5, 4**-0.5 / (5 * 4) ** 0.5]
     np.testing.assert_allclose(dense(walk, 3), [expected, [0] * 3, [0] * 3], rtol=1e-6)
@@ -57,17 +58,17 @@ def test_a_walk_by_hand():
 
 def in_shards(matrix, ends):
     parts = [sparse(part) for part in np.split(matrix, ends)]
-    return Spread(Held(parts), matrix.shape[1], Held([Serial()] * len(parts)))
+    return ShardedMatrix(Held(parts), matrix.shape[1], Held([Serial()] * len(parts)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_shards_are_merged_before_a_walk_is_cut(seed, monkeypatch):
-    monkeypatch.setattr("borrow.models.auto.ranking.spread._STEPS_A_MERGE", 500)
+    monkeypatch.setattr("borrow.models.auto.ranking.sharded_matrix._STEPS_A_MERGE", 500)
     random = np.random.default_rng(seed)
     start, end = (counts(random, 60, width) * random.random((60, width)) for width in (25, 30))
-    graphs = Graphs(30, plan_for("normal", RankingSettings(neighbours=4)), Serial())
+    graphs = KnnBuilder(30, budget_for("normal", RankingSettings(neighbours=4)), Serial())
     whole, cut = (
-        dense(graphs.walk(in_shards(start, ends), in_shards(end, ends), hollow=True), 30)
+        dense(graphs.knn(in_shards(start, ends), in_shards(end, ends), zero_diagonal=True), 30)
         for ends in ([], np.sort(random.integers(61, size=3)))
     )
     np.testing.assert_allclose(cut, whole, rtol=1e-5)
@@ -82,7 +83,7 @@ def test_sums_and_products_by_column(seed):
         dense(weighted_transpose(sparse(matrix), weights, 9), 20), matrix.T * weights
     )
     vectors = counts(random, 9, 21, density=1)
-    there_and_back = in_shards(matrix, [7, 7]).there_and_back(vectors, quietly=False)
+    there_and_back = in_shards(matrix, [7, 7]).gram_times(vectors, weigh_users=False)
     np.testing.assert_array_equal(there_and_back, matrix.T @ matrix @ vectors)
 
 

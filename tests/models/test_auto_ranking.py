@@ -11,8 +11,8 @@ from planted import GROUPS, group_of, log_of, share_in_own_group, shop_of, starr
 
 import borrow
 from borrow.datasets.shop import generate_shop
-from borrow.models.auto.ranking.blend import Blend, Examples
-from borrow.models.auto.ranking.settings import RankingSettings, plan_for
+from borrow.models.auto.ranking.reranker import Network, TrainingSet
+from borrow.models.auto.ranking.settings import RankingSettings, budget_for
 
 SPARSE = tastes(2, users=900, items=600, loyalty=0.8)
 """Too few purchases to learn tastes from."""
@@ -186,10 +186,10 @@ def test_twenty_rows_give_sensible_lists():
     assert lists["item"].to_list() == ["milk", "saw", "jam", "glue"]
 
 
-def test_a_floor_that_won_validation_serves_the_lists():
+def test_a_baseline_that_won_validation_serves_the_lists():
     data = shop_of(purchase=tastes(4), view=tastes(6, seed=1))
     model = borrow.fit(data)
-    ranking = replace(model.model.state.ranking, floors={"target": "touched"})
+    ranking = replace(model.model.state.ranking, baselines={"target": "touched"})
     beaten = type(model.model)(
         model.model.settings, replace(model.model.state, ranking=ranking), data.signals
     )
@@ -241,14 +241,14 @@ def test_a_large_catalogue_stays_sparse():
         (10**6, 10**7, 80, 80),
     ],
 )
-def test_only_a_huge_and_thin_catalogue_gets_shorter_walks(rows, items, chosen, kept):
-    assert plan_for("normal", RankingSettings(neighbours=chosen)).for_size(rows, items).neighbours == kept
+def test_only_a_huge_and_thin_catalogue_gets_fewer_neighbours(rows, items, chosen, kept):
+    assert budget_for("normal", RankingSettings(neighbours=chosen)).for_size(rows, items).neighbours == kept
 
 
-def test_a_bounded_sample_teaches_the_blend_as_well_as_everyone(monkeypatch):
+def test_a_bounded_sample_trains_the_reranker_as_well_as_everyone(monkeypatch):
     data = shop_of(purchase=wide(4), view=wide(12, users=1_100, seed=1))
     everyone = accuracy(data)
-    monkeypatch.setattr("borrow.models.auto.ranking.learning._SAMPLED_USERS", 0.02)
+    monkeypatch.setattr("borrow.models.auto.ranking.fit._SAMPLED_USERS", 0.02)
     model = borrow.fit(data)
     assert model.fitting.validation[0].users <= 0.15 * 400
     assert share_in_own_group(model.recommend()) > 0.98 * everyone
@@ -256,25 +256,28 @@ def test_a_bounded_sample_teaches_the_blend_as_well_as_everyone(monkeypatch):
 
 def test_chunks_of_users_add_up_to_the_whole(monkeypatch):
     data = generate_shop(users=300, items=100).dataset()
-    whole = borrow.fit(data).model.state.ranking.ranker.index
+    whole = borrow.fit(data).model.state.ranking.ranker.generator
     monkeypatch.setattr("borrow.models.auto.ranking.shard_rows._ROWS_AT_ONCE", 2_000)
-    chunked = borrow.fit(data).model.state.ranking.ranker.index
-    np.testing.assert_allclose(chunked.item_features, whole.item_features, atol=1e-4)
-    np.testing.assert_allclose(*(each.walks.to_scipy(100).toarray() for each in (chunked, whole)), atol=1e-4)
+    chunked = borrow.fit(data).model.state.ranking.ranker.generator
+    for both in zip(chunked.retrievers, whole.retrievers, strict=True):
+        if hasattr(both[0], "matrix"):
+            np.testing.assert_allclose(*(each.matrix.to_scipy(100).toarray() for each in both), atol=1e-4)
+        if hasattr(both[0], "statistics"):
+            np.testing.assert_allclose(*(each.statistics for each in both), atol=1e-4)
 
 
-def test_the_blends_gradients_match_finite_differences():
+def test_the_rerankers_gradients_match_finite_differences():
     random = np.random.default_rng(0)
-    blend = Blend(*(random.normal(size=shape) for shape in (4, (4, 3), 3, 3)))
+    network = Network(*(random.normal(size=shape) for shape in (4, (4, 3), 3, 3)))
     labels = np.array([[1, 0, 0, 0, 0], [0, 0.7, 0.7, 0, 0]])
-    batch = Examples(random.normal(size=(2, 5, 4)), labels, np.arange(5) < np.array([[5], [4]]))
+    batch = TrainingSet(random.normal(size=(2, 5, 4)), labels, np.arange(5) < np.array([[5], [4]]))
 
     def loss():
-        scores = blend.scores(batch.features)
+        scores = network.scores(batch.features)
         normaliser = np.log((np.exp(scores) * batch.filled).sum(axis=1, keepdims=True))
         return (labels * (normaliser - scores)).sum() / 2
 
-    for weights, gradient in zip(vars(blend).values(), blend.gradients(batch), strict=True):
+    for weights, gradient in zip(vars(network).values(), network.gradients(batch), strict=True):
         for at in np.ndindex(weights.shape):
             before = loss()
             weights[at] += 1e-7

@@ -6,8 +6,15 @@ from planted import shop_of, starred, tastes
 import borrow
 from borrow.arrays import owners
 from borrow.datasets.shop import generate_shop
-from borrow.models.holdout import cut_instants, default_exclude, hold_out_after, hold_out_at_random
-from borrow.models.validation import Contest
+from borrow.models import labelled
+from borrow.models.holdout import (
+    cut_instants,
+    default_exclude,
+    hold_out_after,
+    hold_out_at_random,
+    with_new_items,
+)
+from borrow.models.validation import BaselineComparison
 
 
 def held_pairs(holdout, rule):
@@ -31,7 +38,7 @@ def test_a_cut_leaves_nothing_later_in_any_signal():
 def test_each_rule_hides_what_would_give_its_answer_away():
     bought = tastes(6, users=900)
     data = borrow.Dataset(
-        borrow.Events(pl.concat([bought, bought])),
+        borrow.Events(pl.concat([bought, bought, bought.head(9)])),
         views=borrow.Events(bought),
         stars=borrow.Ratings(starred(bought)),
     ).signals
@@ -50,12 +57,79 @@ def test_the_default_rule_follows_how_often_items_are_taken_again(again, rule):
     assert default_exclude(shop_of(purchase=pl.concat([bought, bought.head(again)])).signals) == rule
 
 
-def test_a_row_exported_twice_is_not_a_repeat():
-    bought = tastes(5).with_columns(timestamp=1_700_000_000 + pl.int_range(pl.len()))
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_row_exported_twice_is_not_a_repeat(dated):
+    bought = tastes(5)
+    if dated:
+        bought = bought.with_columns(timestamp=1_700_000_000 + pl.int_range(pl.len()))
     assert default_exclude(shop_of(purchase=pl.concat([bought, bought])).signals) == "target"
 
 
 @pytest.mark.parametrize(("wins", "losses", "winner"), [(30, 5, "touched"), (12, 10, None), (0, 9, None)])
-def test_a_floor_takes_over_only_when_it_clearly_wins(wins, losses, winner):
-    floor = np.repeat([1.0, 0.0], [wins, losses])
-    assert Contest({"auto": 1 - floor, "touched": floor}).clear_winner() == winner
+def test_a_baseline_takes_over_only_when_it_clearly_wins(wins, losses, winner):
+    baseline = np.repeat([1.0, 0.0], [wins, losses])
+    assert BaselineComparison({"auto": 1 - baseline, "touched": baseline}).clear_winner() == winner
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return generate_shop(users=400, items=120)
+
+
+def signals_of(events):
+    return borrow.Dataset.from_log(events, target="purchase").signals
+
+
+def latest_window(data):
+    return hold_out_after(data, *cut_instants(data, 1)[::-1])
+
+
+def test_with_coarse_times_held_out_queries_have_rows_of_age_zero_as_real_ones_do(shop):
+    holdout = latest_window(signals_of(shop.events.with_columns(pl.col("timestamp").dt.truncate("1w"))))
+    queries = labelled.at_end(holdout, "none", holdout.users["none"]).queries
+    assert queries.time == queries.target.time.max()
+
+
+def test_without_times_whole_orders_are_held_out(shop):
+    data = signals_of(shop.events.drop("timestamp"))
+    holdout = hold_out_at_random(data, {"none": 1}, 400, 0.0, np.random.default_rng(0))
+    rows, kept = data.target, holdout.kept[data.target_name]
+    gone, left = (set(zip(rows.user[part], rows.order[part], strict=True)) for part in (~kept, kept))
+    assert len(gone) >= len(holdout.users["none"]) > 50
+    assert not gone & left
+
+
+def test_undated_views_do_not_show_the_later_purchases(shop):
+    views = borrow.Events(shop.events.filter(behaviour="view").select("user", "item").drop_nulls())
+    data = borrow.Dataset.from_log(
+        shop.events.filter(behaviour="purchase"), target="purchase", view=views
+    ).signals
+    holdout = latest_window(data)
+    queries, _, truth = labelled.at_end(holdout, "target", holdout.users["target"])
+    assert 0 < queries.history["view"].pairs.matrix().holds(owners(truth.indptr), truth.indices).mean() < 0.3
+
+
+def test_a_query_after_an_event_has_the_rows_up_to_it_and_the_next_purchase_as_its_answer():
+    rows = [("ann", "a", 0), ("ann", "b", 10), ("ann", "c", 11), ("ann", "d", 12), ("bo", "a", 1)]
+    log = pl.DataFrame(rows, ["user", "item", "timestamp"], orient="row")
+    dataset = borrow.Dataset.from_log(log.with_columns(pl.col("timestamp") + 10**9))
+    holdout = hold_out_after(dataset.signals, 10**9 + 10, 10**9 + 13)
+    moments = labelled.moments_in(holdout, dataset.signals, np.random.default_rng(0))
+    assert sorted(moments[:, 1] - 10**9) == [10, 11]
+    queries, _, truth = labelled.after_event(
+        holdout, dataset.signals, "target", moments[moments[:, 1] == 10**9 + 10]
+    )
+    assert sorted(dataset.ids.items[queries.target.item]) == ["a", "b"]
+    assert list(dataset.ids.items[truth.indices]) == ["c"]
+
+
+def test_items_that_stand_for_new_ones_have_no_rows_and_are_asked_about_apart():
+    data, rng = (
+        shop_of(purchase=tastes(6, items=300), view=tastes(6, items=300, seed=1)).signals,
+        np.random.default_rng(0),
+    )
+    holdout = with_new_items(hold_out_at_random(data, {"target": 1}, 900, 0.0, rng), data, rng)
+    hidden, users = holdout.hidden_items, holdout.users["target"]
+    assert not any(hidden[rows.item].any() for rows in holdout.train.interactions.values())
+    assert not hidden[labelled.at_end(holdout, "target", users).truth.indices].any()
+    assert hidden[labelled.among_new_items(holdout, "target", users).truth.indices].mean() > 0.8

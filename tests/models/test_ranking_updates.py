@@ -1,21 +1,18 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from live_shop import shop
 from scipy.sparse import csr_array, random_array
 
 from borrow.arrays import SparseRows
 from borrow.execution import Serial
 from borrow.kernels.patches import Patch, applied
 from borrow.kernels.rows import union
-from borrow.models.auto.ranking.graphs import Graphs
-from borrow.models.auto.ranking.patching import Patcher
-from borrow.models.auto.ranking.settings import RankingSettings, plan_for
-from borrow.models.auto.ranking.spread import Spread
+from borrow.models.auto.ranking.knn import KnnBuilder
+from borrow.models.auto.ranking.knn_patches import KnnPatcher
+from borrow.models.auto.ranking.settings import RankingSettings, budget_for
+from borrow.models.auto.ranking.sharded_matrix import ShardedMatrix
 
 N_ITEMS = 30
-GRAPHS = Graphs(N_ITEMS, plan_for("normal", RankingSettings()), Serial())
+BUILDER = KnnBuilder(N_ITEMS, budget_for("normal", RankingSettings()), Serial())
 STALE = np.arange(N_ITEMS) % 4 == 0
 NOTHING = union([], 0)
 
@@ -28,19 +25,23 @@ def dense(matrix, n_columns=N_ITEMS):
     return matrix.to_scipy(n_columns).toarray()
 
 
-def test_patched_rows_and_columns_are_those_of_a_new_walk():
+def test_patched_rows_and_columns_are_those_of_a_new_matrix():
     start, end, rows = taken(0, 20), taken(1), STALE[:20]
-    built = GRAPHS.walk(Spread.of(start, 20, Serial()), Spread.of(end, N_ITEMS, Serial()), hollow=False)
-    patched = applied([Patcher(GRAPHS).walk(NOTHING, start, end, rows, STALE, False)])
+    built = BUILDER.knn(
+        ShardedMatrix.of(start, 20, Serial()), ShardedMatrix.of(end, N_ITEMS, Serial()), zero_diagonal=False
+    )
+    patched = applied(KnnPatcher(BUILDER).knn(NOTHING, start, end, rows, STALE, False))
     np.testing.assert_allclose(dense(patched), dense(built) * (rows[:, None] | STALE), rtol=1e-5)
 
 
-def test_patching_a_current_walk_and_regression_changes_neither():
+def test_patching_a_current_knn_and_ease_changes_neither():
     rows = taken(2)
-    walk, regression = GRAPHS.walk_and_regression(Spread.of(rows, N_ITEMS, Serial()))
-    again, patch = Patcher(GRAPHS).walk_and_regression(walk, regression, rows, STALE)
-    np.testing.assert_allclose(dense(again), dense(walk), rtol=1e-5)
-    np.testing.assert_allclose(dense(applied([patch])), dense(regression), atol=1e-4)
+    knn, ease = BUILDER.knn_and_ease(ShardedMatrix.of(rows, N_ITEMS, Serial()))
+    patcher = KnnPatcher(BUILDER)
+    again = applied(patcher.knn(knn, rows, rows, STALE, STALE, True, 1 / patcher.gram_diagonal(rows)[1]))
+    patch = patcher.ease(ease, again, rows, STALE)
+    np.testing.assert_allclose(dense(again), dense(knn), rtol=1e-5)
+    np.testing.assert_allclose(dense(applied(patch)), dense(ease), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -57,11 +58,4 @@ def test_an_entry_gets_into_a_full_row_only_in_place_of_its_own_or_a_weaker_one(
         return SparseRows.from_scipy(csr_array(np.array([values])))
 
     patch = Patch(row([1, 5, 0]), np.zeros(1, bool), NOTHING, np.arange(3) == dropped, row(entries), 2)
-    assert dense(applied([patch]), 3).tolist() == [expected]
-
-
-def test_the_kinds_of_channels_are_recovered_where_a_file_lacks_them():
-    index = shop().model.state.ranking.ranker.index
-    unnamed = replace(index, channels=tuple(replace(channel, kind=None) for channel in index.channels))
-    assert len(set(index.kinds)) == 10
-    assert unnamed.kinds == index.kinds
+    assert dense(applied(patch), 3).tolist() == [expected]

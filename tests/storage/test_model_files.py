@@ -43,20 +43,24 @@ def test_a_cut_or_altered_file_is_refused(saved):
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("name", "damage"),
     [
-        lambda index: {"walks": index.walks._replace(indices=index.walks.indices + 1_000)},
-        lambda index: {"walks": index.walks._replace(indptr=index.walks.indptr[::-1])},
-        lambda index: {"channels": tuple(replace(each, first_row=10**6) for each in index.channels)},
-        lambda index: {"order": index.order - 1},
-        lambda index: {"spaces": tuple(replace(each, items=each.items[:5]) for each in index.spaces)},
-        lambda index: {"item_features": index.item_features[:, :1]},
+        ("item-knn", lambda own: {"matrix": own.matrix._replace(indices=own.matrix.indices + 10**6)}),
+        ("item-knn", lambda own: {"matrix": own.matrix._replace(indptr=own.matrix.indptr[::-1].copy())}),
+        ("item-knn", lambda own: {"matrix": own.matrix.take(np.arange(5, dtype=np.int32))}),
+        ("repeat", lambda own: {"inputs": tuple(each._replace(source=10**6) for each in own.inputs)}),
+        ("trending", lambda own: {"order": own.order - 1}),
+        ("svd", lambda own: {"vectors": own.vectors[:5]}),
+        ("trending", lambda own: {"statistics": own.statistics[:, :1]}),
     ],
 )
-def test_a_bad_index_under_a_good_checksum_never_reaches_compiled_code(model, tmp_path, damage):
+def test_a_bad_retriever_under_a_good_checksum_never_reaches_compiled_code(model, tmp_path, name, damage):
     state = model.model.state
     ranker = state.ranking.ranker
-    ranker = replace(ranker, index=replace(ranker.index, **damage(ranker.index)))
+    damaged = (
+        replace(own, **damage(own)) if own.name == name else own for own in ranker.generator.retrievers
+    )
+    ranker = replace(ranker, generator=replace(ranker.generator, retrievers=tuple(damaged)))
     state = replace(state, ranking=replace(state.ranking, ranker=ranker))
     forged = type(model.model)(model.model.settings, state, model.model.data)
     borrow.Recommender(forged, model.data, model.fitting).save(tmp_path / "forged")

@@ -12,6 +12,7 @@ from borrow.cli.output import writing_model
 from borrow.errors import DataError, SettingError
 
 if TYPE_CHECKING:
+    from borrow.models.base import Validation
     from borrow.recommender import Recommender
     from borrow.recommender.fitting import Fitting
 
@@ -97,8 +98,20 @@ def _findings(fitting: "Fitting", weights: dict[str, float], path: Path, seconds
         say(f"Signal weights for lists: {', '.join(weighed)}.")
     for validation in fitting.validation:
         if validation.users >= _FEW_USERS:
-            scores = ", ".join(f"{name} {score:.3f}" for name, score in validation.scores.items())
-            say(f"Validation {validation.metric} on {validation.users:,} users: {scores}.")
+            say(_validation_line(validation))
     if all(validation.users < _FEW_USERS for validation in fitting.validation):
         say("Validation: too few held-out rows to give a score.")
     say(f"Fitted {fitting.model} in {seconds:.1f} s and saved it to {path}.")
+
+
+def _validation_line(validation: "Validation") -> str:
+    own, *others = (f"{name} {score:.3f}" for name, score in validation.scores.items())
+    interval = "" if validation.margin is None else f" +/- {validation.margin:.3f} (95% interval)"
+    scores = ", ".join([own + interval, *others])
+    line = f"Validation {validation.metric} on {validation.users:,} users: {scores}."
+    if validation.untouched is not None and validation.untouched < next(iter(validation.scores.values())):
+        line += (
+            " Rows without times may have come just before the held-out ones: on later rows, expect"
+            f" between this and {validation.untouched:.3f}, which is the score without them."
+        )
+    return line

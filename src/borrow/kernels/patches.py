@@ -1,6 +1,5 @@
 """Changing some rows and columns of a matrix whose rows keep only their largest entries."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +23,11 @@ class Patch(NamedTuple):
     keep: int
 
 
-def applied(patches: Sequence[Patch]) -> SparseRows:
-    """The patched matrices, one below another. Each entry is written once."""
-    room = sum(len(matrix.indices) for patch in patches for matrix in (patch.old, patch.rows, patch.entries))
-    indptr = np.zeros(sum(len(patch.renewed) for patch in patches) + 1, np.int64)
-    indices, values, first_row = np.empty(room, np.int32), np.empty(room, np.float32), 0
-    for patch in patches:
-        _apply(*patch, indptr[first_row:], indices, values)
-        first_row += len(patch.renewed)
+def applied(patch: Patch) -> SparseRows:
+    room = sum(len(matrix.indices) for matrix in (patch.old, patch.rows, patch.entries))
+    indptr = np.zeros(len(patch.renewed) + 1, np.int64)
+    indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
+    _apply(*patch, indptr, indices, values)
     return SparseRows(indptr, indices[: indptr[-1]], values[: indptr[-1]])
 
 

@@ -18,17 +18,14 @@ import numpy as np
 
 from borrow.arrays import Floats, Indices
 from borrow.data.signals import Kind, Signals
-from borrow.execution import Executor, Progress, Serial, blocks, no_progress
-from borrow.kernels.selection import best_eligible
+from borrow.execution import Executor, Progress, Serial, no_progress
 from borrow.models.footprint import footprint
-from borrow.models.queries import Eligible, Exclude, Lists, Queries, QueryPairs
+from borrow.models.queries import Eligible, Exclude, Lists, Queries, QueryPairs, best_of, small_batches
 from borrow.models.settings import Settings
 
 Task = Literal["rank", "rate"]
 Effort = Literal["quick", "normal", "best"]
 Device = Literal["auto", "cpu", "cuda"]
-
-_CELLS_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -53,12 +50,17 @@ class Context:
 
 @dataclass(frozen=True)
 class Validation:
-    """Scores on rows held out from the training data: the model's first, then the floors'."""
+    """Scores on rows held out from the training data: the model's first, then the baselines'."""
 
     task: Task
     metric: str
     scores: dict[str, float]
     users: int
+    margin: float | None = None
+    """Half the width of a 95% interval for the model's score, where that is known."""
+    untouched: float | None = None
+    """The model's score if users had not yet touched what they take. Given where a signal has no times, as
+    nothing then says how many of their next items they have already viewed: later rows score in between."""
 
 
 class State(Protocol):
@@ -141,7 +143,7 @@ class Model(ABC, Generic[SettingsT, StateT]):
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
         """A finite score for each pair: the predicted rating, if the model was fitted to rate."""
         scores = np.zeros(len(pairs), np.float32)
-        for block in self._small_batches(queries):
+        for block in small_batches(len(queries), self.data.n_items):
             inside = (pairs.query >= block.start) & (pairs.query < block.stop) & (pairs.item >= 0)
             dense = self.score_items(queries[block])
             scores[inside] = dense[pairs.query[inside] - block.start, pairs.item[inside]]
@@ -149,24 +151,12 @@ class Model(ABC, Generic[SettingsT, StateT]):
 
     def top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
         """The best `k` eligible items for each query, or all of them if there are fewer."""
-        lists = Lists.empty(len(queries), k)
-        for block in self._small_batches(queries):
-            scores = np.ascontiguousarray(self.score_items(queries[block]), np.float32)
-            barred = eligible.barred.take(_positions(block))
-            best_eligible(scores, eligible.allowed, barred, lists.items[block], lists.scores[block])
-        return lists
+        return best_of(lambda block: self.score_items(queries[block]), eligible, k)
 
     def score_among(self, queries: Queries, items: Indices, exclude: Exclude) -> Floats:
         """The score that each query's list gives each of a few distinct items, under a rule."""
         eligible = Eligible.among(items, exclude, queries)
         return self.top_k(queries, eligible, len(items)).scores_of(items)
-
-    def _small_batches(self, queries: Queries) -> list[slice]:
-        return blocks(len(queries), max(1, _CELLS_AT_ONCE // self.data.n_items))
-
-
-def _positions(block: slice) -> Indices:
-    return np.arange(block.start, block.stop, dtype=np.int32)
 
 
 @runtime_checkable

@@ -24,8 +24,9 @@ from borrow.models.base import Context, Validation
 from borrow.models.biases import Biases
 from borrow.models.held_out_ratings import HeldOut
 from borrow.models.holdout import Holdout, hold_out
+from borrow.models.labelled import at_end
 from borrow.models.queries import Eligible, Queries
-from borrow.models.validation import Contest, K, TopK, judged
+from borrow.models.validation import BaselineComparison, K, TopK
 
 Stopping = Literal["refit", "validate", "none"]
 Predict = Callable[[Indices, Indices], Floats]
@@ -175,12 +176,12 @@ class NdcgValidator:
         return -float(np.concatenate(list(self.context.executor.map(score, self._blocks))).mean())
 
     def compare(self, name: str, top_k: TopK) -> tuple[Validation, ...]:
-        return Contest.of(name, top_k, self.holdout, self.context.exclude, self.users).validation()
+        return BaselineComparison.of(name, top_k, self.holdout, self.context.exclude, self.users).validation()
 
     @cached_property
     def _blocks(self) -> list[tuple[Queries, Eligible, SparseRows]]:
         parts = blocks(len(self.users), _USERS_A_BLOCK)
-        return [judged(self.holdout, self.context.exclude, self.users[part]) for part in parts]
+        return [at_end(self.holdout, self.context.exclude, self.users[part]) for part in parts]
 
 
 ValidatorT = TypeVar("ValidatorT", bound=Validator[Any])

@@ -1,17 +1,22 @@
 """The questions that a model is asked, and its answers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, Times
+from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, Times, offsets
 from borrow.data.signals import Attributes, Interactions, Signals
+from borrow.execution import blocks
 from borrow.features.samples import attributes_of
 from borrow.kernels.rows import union
+from borrow.kernels.selection import best_eligible
 
 Exclude = Literal["target", "all", "none"]
 Relation = Literal["together", "alike"]
+
+_CELLS_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +126,26 @@ class Lists(NamedTuple):
         places = np.arange(len(self.items))[:, None], (-self.scores).argsort(axis=1, kind="stable")[:, :k]
         return Lists(self.items[places], self.scores[places])
 
+    def positive(self) -> SparseRows:
+        """The places with a score above 0, as queries by items."""
+        kept = self.scores > 0
+        return SparseRows(offsets(kept.sum(axis=1)), self.items[kept], self.scores[kept])
+
     def scores_of(self, items: Indices) -> Floats:
         """The scores in the order of `items`, which is what every list holds."""
         ascending = np.take_along_axis(self.scores, self.items.argsort(axis=1), 1)
         return ascending[:, items.argsort().argsort()]
+
+
+def best_of(scores: Callable[[slice], Floats], eligible: Eligible, k: int) -> Lists:
+    """The best `k` eligible items for each query, given every item's score for any small block of them."""
+    lists = Lists.empty(eligible.barred.n_rows, k)
+    for block in small_batches(eligible.barred.n_rows, len(eligible.allowed)):
+        barred = eligible.barred.take(np.arange(block.start, block.stop, dtype=np.int32))
+        dense = np.ascontiguousarray(scores(block), np.float32)
+        best_eligible(dense, eligible.allowed, barred, lists.items[block], lists.scores[block])
+    return lists
+
+
+def small_batches(n_queries: int, n_items: int) -> list[slice]:
+    return blocks(n_queries, max(1, _CELLS_AT_ONCE // n_items))

@@ -9,12 +9,11 @@ from borrow.arrays import NONE, Indices, SparseRows, offsets, stacked
 from borrow.data.signals import Interactions, Signals
 from borrow.features.blocks import link_blocks, review_blocks
 from borrow.features.encoders import Block, Encoders, fitted_attributes, is_number
+from borrow.features.feature_encoder import FeatureEncoder, Part
 from borrow.kernels.columns import rescale, weighted_sums, weighted_transpose
+from borrow.kernels.matrices import thinned, transposed
 from borrow.kernels.selection import fill_in_order
 from borrow.kernels.walks import retrieve
-from borrow.models.auto.ranking.describer import Describer, Part
-from borrow.models.auto.ranking.graphs import transposed
-from borrow.models.auto.ranking.spread import thinned
 from borrow.models.queries import Eligible, Lists, Relation
 from borrow.models.trends import sales
 
@@ -93,7 +92,7 @@ def _groupings(data: Signals, weights: dict[str, float]) -> list[_Groups]:
         parts = (
             Part(each.signal, each.name, (weighted[each] / total) ** 0.5, each.n_columns) for each in blocks
         )
-        content = Describer(Encoders("item", (), ()), tuple(parts))
+        content = FeatureEncoder(Encoders("item", (), ()), tuple(parts))
         by_item = content.joined(blocks, data.n_items)
         by_feature = thinned(transposed(by_item, content.n_columns), _LARGEST_GROUP)
         groupings.append(_Groups(by_item, by_feature, {"together": 0.01, "alike": 1}))

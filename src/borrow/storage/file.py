@@ -82,7 +82,7 @@ class ModelFile:
 
     def part(self, name: str, kind: type[Part]) -> Part:
         require(name in self, f"its part {name!r} is missing")
-        outline = migrated_outline(name, self.outlines.pop(name), self.version)
+        outline = migrated_outline(name, self.outlines.pop(name), self.arrays, self.version)
         value = Unpacker(self.arrays, earlier=self.version < FORMAT).unpack(kind, outline)
         require(bool(self.outlines) or not self.arrays, "it holds an array that belongs to nothing")
         return cast(Part, value)

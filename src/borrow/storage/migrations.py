@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from borrow.data.signals import Signals
+from borrow.storage.packing import Arrays
+from borrow.storage.ranking_migration import ranking_outline, with_item_encoder
 
 _RENAMED_IN_3 = {
     ("floor", "posteriors", "reach"): {
@@ -19,15 +21,22 @@ _RENAMED_IN_3 = {
 """By the fields that tell a record, since a file names no class: the new name of each renamed field."""
 
 
-def migrated_outline(name: str, outline: Any, version: int) -> Any:
+def migrated_outline(name: str, outline: Any, arrays: Arrays, version: int) -> Any:
     """The outline of the part `name` of a file, with the field names of the current format."""
-    return _renamed(outline) if name == "state" and version < 3 else outline
+    if name != "state" or version >= 3:
+        return outline
+    outline = _renamed(outline)
+    if "ranker" in (outline.get("ranking") or ()):
+        outline["ranking"] = ranking_outline(outline["ranking"], arrays)
+    return outline
 
 
 def migrated_state(state: Any, data: Signals, version: int) -> Any:
     """A loaded state, with what its format did not store rebuilt from the data."""
     if version == 1 and getattr(state, "rating", None) is not None:
         state = replace(state, rating=_with_side_features(state.rating, data))
+    if version == 1 and getattr(state, "ranking", None) is not None:
+        state = replace(state, ranking=with_item_encoder(state.ranking, data))
     return state
 
 

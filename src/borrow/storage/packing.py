@@ -7,6 +7,7 @@ A base class with a classmethod `variants` stands for any of the dataclasses tha
 import io
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache
+from itertools import count
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -24,7 +25,7 @@ Arrays = dict[str, NDArray[Any]]
 def pack(value: Any, arrays: Arrays) -> Any:
     """The outline of `value`, in which a name stands for each array that was added to `arrays`."""
     if isinstance(value, np.ndarray):
-        name = str(len(arrays))
+        name = next(name for name in map(str, count(len(arrays))) if name not in arrays)
         arrays[name] = value
         return name
     if isinstance(value, pl.Series | pl.DataFrame):

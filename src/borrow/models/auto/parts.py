@@ -8,8 +8,8 @@ import numpy as np
 from borrow.arrays import SparseRows, drained
 from borrow.data.signals import Signals
 from borrow.models.auto.model import AutoSettings, AutoState
-from borrow.models.auto.ranking import learning
-from borrow.models.auto.ranking.settings import plan_for
+from borrow.models.auto.ranking import fit
+from borrow.models.auto.ranking.settings import budget_for
 from borrow.models.auto.rating import fitting, parts
 from borrow.models.base import Context
 from borrow.models.sharding import Shard
@@ -27,7 +27,7 @@ def learn_over(
 ) -> tuple[AutoState, Shards[AutoPart]]:
     ranking = rating = profiles = raters = None
     if "rank" in context.tasks:
-        ranking, profiles = learning.learn_over(shards, plan_for(context.effort, settings), context)
+        ranking, profiles = fit.fit_over(shards, budget_for(context.effort, settings), context)
     if "rate" in context.tasks:
         rating, raters = fitting.learn_over(shards, settings, context)
     own = shards.derive(_part, local(profiles) if profiles else (), local(raters) if raters else None)
@@ -39,7 +39,7 @@ def joined(shared: AutoState, own: Sequence[AutoPart], data: Sequence[Signals]) 
     ranking, rating = shared.ranking, shared.rating
     if ranking is not None:
         profiles = zip(*(part.profiles for part in own), strict=True)
-        ranking = learning.with_profiles(ranking, tuple(_guests_last(rows, data) for rows in profiles))
+        ranking = fit.with_profiles(ranking, tuple(_guests_last(rows, data) for rows in profiles))
     if rating is not None:
         rating = parts.joined(rating, [part.rating for part in own if part.rating is not None])
     return AutoState(ranking, rating)

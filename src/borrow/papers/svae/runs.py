@@ -12,9 +12,9 @@ from borrow.evaluation.bootstrap import by_hand, paired_test, ratio, resample
 from borrow.metrics import Values
 from borrow.models.base import Model
 from borrow.models.early_stopping import NdcgValidator
+from borrow.models.labelled import at_end
 from borrow.models.queries import Eligible, Queries
 from borrow.models.registry import model_type
-from borrow.models.validation import judged
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import fitted
 from borrow.papers.svae.baselines.rotor import Rotor
@@ -93,7 +93,7 @@ def attempt(bench: Bench, run: Run) -> Tried:
 def evaluate_run(bench: Bench, run: Run) -> Hits:
     holdout = bench.once(prepare, run.recipe).testing
     model = fitted(run.model, run.settings, holdout.train, bench.context(run.recipe.copy, "rank"))
-    queries, eligible, truth = judged(holdout, "target", holdout.users["target"])
+    queries, eligible, truth = at_end(holdout, "target", holdout.users["target"])
     browsed = Behaviours(holdout.train, queries.history).browsed
     return Hits.of(queries.user, _lists(model, queries, eligible), truth, browsed)
 

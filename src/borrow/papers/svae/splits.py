@@ -10,7 +10,7 @@ from borrow.data.signals import Interactions, Signals
 from borrow.data.splits import Split
 from borrow.errors import DataError
 from borrow.models.holdout import Holdout, hold_out_after
-from borrow.models.validation import judged
+from borrow.models.labelled import at_end
 from borrow.papers.common.lab import Bench, Protocol
 from borrow.papers.svae.plan import StudyPlan
 
@@ -61,7 +61,7 @@ def prepare(bench: Bench, recipe: Recipe) -> Prepared:
     else:
         prepared = (by_paper_steps if recipe.cut == "steps" else by_user)(log, recipe.least, rng)
     for part in (prepared.tuning, prepared.testing):
-        if not len(part.train.target) or not len(judged(part, "target", part.users["target"])[0]):
+        if not len(part.train.target) or not len(at_end(part, "target", part.users["target"])[0]):
             raise DataError(
                 "too few purchases are left to train, validate and test on; "
                 "give more data, or lower the plan's top (for ratings) or least (for events)"
@@ -139,7 +139,7 @@ def _as_given(log: Signals, validation: str | None, seed: int) -> Prepared:
 def _holdout(train: Signals, held: Interactions) -> Holdout:
     """Users with nothing to train on are evaluated too."""
     users = np.flatnonzero(np.diff(held.indptr)[: train.n_known_users]).astype(np.int32)
-    return Holdout(train, held.pairs.matrix(), {"target": users}, train.end, kept={})
+    return Holdout(train=train, truth=held.pairs.matrix(), users={"target": users}, kept={})
 
 
 def _firsts(rows: Interactions) -> Mask:

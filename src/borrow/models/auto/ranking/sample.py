@@ -1,4 +1,4 @@
-"""The bounded sample of users on whom signals are weighed and the blend is taught."""
+"""The bounded sample of users on whom signals are weighed and the re-ranker is trained."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import Indices, Mask, Offsets, SparseRows, gather, stacked
-from borrow.data.signals import Attributes, Interactions, Signals
+from borrow.data.signals import Interactions, Signals
 from borrow.features.samples import attributes_of
 from borrow.models.holdout import Holdout, count_cold, rows_before
 from borrow.models.sharding import Shard, end_over
@@ -22,6 +22,7 @@ class Removal:
     users: Indices
     kept: dict[str, Mask]
     """Which rows of those users stay."""
+    hidden_items: Mask | None
 
     def from_(self, data: Signals) -> Signals:
         if self.cut is not None:
@@ -29,6 +30,8 @@ class Removal:
         kept = {name: np.ones(len(data.interactions[name]), np.bool_) for name in self.kept}
         for name, rows in kept.items():
             rows[gather(data.interactions[name].indptr, self.users)[1]] = self.kept[name]
+            if self.hidden_items is not None and name in data.in_catalogue:
+                rows &= ~self.hidden_items[data.interactions[name].item]
         return data.keep(kept)
 
 
@@ -52,9 +55,9 @@ class Sample:
 
     @classmethod
     def of(cls, shards: Shards[Shard], most_users: int, most_rows: int) -> Self:
-        offers = shards.map(_Offer.of, most_users)
+        firsts = shards.map(_FirstUsers.of, most_users)
         places, sizes, buys = (
-            np.concatenate([getattr(offer, name) for offer in offers]) for name in ("places", "sizes", "buys")
+            np.concatenate([getattr(first, name) for first in firsts]) for name in ("places", "sizes", "buys")
         )
         order = np.argsort(places, kind="stable")
         chosen = np.zeros(len(order), np.bool_)
@@ -63,12 +66,12 @@ class Sample:
             chosen[alike[rows_ahead < most_rows][:most_users]] = True
         position = np.zeros(len(order), np.int32)
         position[order[chosen[order]]] = np.arange(chosen.sum())
-        starts = np.cumsum([len(offer.users) for offer in offers])[:-1]
+        starts = np.cumsum([len(first.users) for first in firsts])[:-1]
         taken = np.split(chosen, starts)
-        users = [offer.users[own] for offer, own in zip(offers, taken, strict=True)]
+        users = [first.users[own] for first, own in zip(firsts, taken, strict=True)]
         positions = [own[mask] for own, mask in zip(np.split(position, starts), taken, strict=True)]
         parts = shards.map(_of_users, each(users), len(shards) == 1)
-        cold, known = np.sum([offer.cold for offer in offers], axis=0)
+        cold, known = np.sum([first.cold for first in firsts], axis=0)
         data = _joined(parts, positions)
         is_everyone = isinstance(shards, Held) and shards.values[0].data is data
         return cls(data, users, positions, end_over(shards), cold / max(known, 1), is_everyone)
@@ -83,17 +86,19 @@ class Sample:
             return {
                 name: rows[gather(self.data.interactions[name].indptr, positions)[1]]
                 for name, rows in holdout.kept.items()
-                if holdout.cut is None
+                if holdout.window is None
             }
 
         return [
-            Removal(holdout.cut, users, kept(positions))
+            Removal(
+                holdout.window[0] if holdout.window else None, users, kept(positions), holdout.hidden_items
+            )
             for users, positions in zip(self.users, self.positions, strict=True)
         ]
 
 
 @dataclass(frozen=True, eq=False)
-class _Offer:
+class _FirstUsers:
     """A shard's first users of both kinds."""
 
     users: Indices
@@ -141,5 +146,5 @@ def _joined(parts: list[Signals], positions: list[Indices]) -> Signals:
         tables = [part.attributes[name] for part in parts]
         index = np.concatenate([own[table.index] for own, table in zip(positions, tables, strict=True)])
         rows = pl.concat(table.table for table in tables)
-        attributes[name] = Attributes("user", np.sort(index), rows[index.argsort()])
+        attributes[name] = replace(tables[0], index=np.sort(index), table=rows[index.argsort()])
     return replace(first, n_users=len(order), interactions=interactions, attributes=attributes)

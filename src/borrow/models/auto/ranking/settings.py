@@ -1,7 +1,7 @@
 """What a user may set for ranking, and what each level of effort spends."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import Field
 
@@ -15,23 +15,23 @@ _ROWS_AN_ITEM = 50
 
 class RankingSettings(Settings):
     neighbours: Annotated[int | None, Field(ge=1, le=2_000), Search(20, 300, log=True)] = None
-    """How many items each step of a walk keeps."""
+    """How many neighbours of each item an item-kNN matrix keeps."""
     candidates: Annotated[int | None, Field(ge=10, le=2_000), Search(50, 300, log=True)] = None
-    """How many items are retrieved for each user, for the blend to put in order."""
+    """How many items are retrieved for each user, for the re-ranker to put in order."""
     damping: Annotated[float, Field(ge=0, le=1), Search(0.1, 0.9)] = _DAMPING
-    """The power of an item's popularity by which a walk divides its score."""
+    """The power of an item's popularity by which item-kNN divides its score."""
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, kw_only=True)
+class Budget:
     neighbours: int
     candidates: int
     regressors: int
-    """Neighbours in each item's ridge regression; 0 for none."""
+    """Neighbours in each item's regression in sparse EASE; 0 for no such retriever."""
     dimensions: int
-    """Of the spectral vectors; 0 for none."""
+    """Of the SVD embeddings; 0 for none."""
     examples: int
-    """How many held-out users the blend would like to learn from."""
+    """How many held-out queries the re-ranker should train on."""
     holdouts: int
     """The most holdouts to spend on finding them."""
     hidden_units: int
@@ -41,8 +41,8 @@ class Plan:
     damping: float = _DAMPING
     fewest_neighbours: int = 25
 
-    def for_size(self, n_rows: int, n_items: int) -> "Plan":
-        """In a huge catalogue of items with a row or two each, long rows of a walk hold only noise."""
+    def for_size(self, n_rows: int, n_items: int) -> "Budget":
+        """In a huge catalogue of items with a row or two each, most neighbours are noise."""
         share = max(_ITEMS_IN_FULL, n_rows // _ROWS_AN_ITEM) / n_items
         neighbours = min(self.neighbours, max(self.fewest_neighbours, int(share * self.neighbours)))
         return replace(
@@ -50,15 +50,23 @@ class Plan:
         )
 
 
-_PLANS: dict[Effort, Plan] = {
-    "quick": Plan(25, 64, 0, 0, 3_000, 2, 16, 6, 1_500_000),
-    "normal": Plan(100, 100, 48, 64, 20_000, 4, 32, 8, 4_000_000),
-    "best": Plan(200, 150, 96, 128, 60_000, 6, 64, 10, 10_000_000),
+_BY_EFFORT: dict[str, tuple[int, int, int]] = {
+    "neighbours": (25, 100, 200),
+    "candidates": (64, 100, 150),
+    "regressors": (0, 48, 96),
+    "dimensions": (0, 64, 128),
+    "examples": (3_000, 20_000, 60_000),
+    "holdouts": (2, 4, 6),
+    "hidden_units": (16, 32, 64),
+    "epochs": (6, 8, 10),
+    "sampled_rows": (1_500_000, 4_000_000, 10_000_000),
 }
+"""Quick, normal and best."""
 
 
-def plan_for(effort: Effort, settings: RankingSettings) -> Plan:
+def budget_for(effort: Effort, settings: RankingSettings) -> Budget:
+    usual = {name: values[get_args(Effort).index(effort)] for name, values in _BY_EFFORT.items()}
     chosen = settings.model_dump(include=set(RankingSettings.model_fields), exclude_none=True)
     if settings.neighbours is not None:
         chosen["fewest_neighbours"] = settings.neighbours
-    return replace(_PLANS[effort], **chosen)
+    return Budget(**usual | chosen)

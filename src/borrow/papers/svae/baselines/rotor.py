@@ -16,7 +16,7 @@ from borrow.kernels.selection import best_eligible
 from borrow.kernels.walks import pruned_product
 from borrow.models.base import Context
 from borrow.models.early_stopping import NdcgValidator
-from borrow.models.queries import Eligible, Lists, Queries
+from borrow.models.queries import Eligible, Lists, Queries, small_batches
 from borrow.models.settings import Search
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
 from borrow.papers.svae.behaviours import Behaviours, unit_rows
@@ -66,7 +66,7 @@ class Rotor(SampledModel[RotorSettings]):
 
     def top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
         lists = Lists.empty(len(queries), k)
-        for block in self._small_batches(queries):
+        for block in small_batches(len(queries), self.data.n_items):
             open_to = eligible[np.arange(block.start, block.stop, dtype=np.int32)]
             scores = self._shortlist_first(queries[block], open_to)
             best_eligible(scores, open_to.allowed, open_to.barred, lists.items[block], lists.scores[block])

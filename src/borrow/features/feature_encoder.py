@@ -1,4 +1,4 @@
-"""Attributes, links and reviews side by side, each as strong as it was found to be telling."""
+"""Attributes, links and reviews side by side, each weighed by what it says of the target."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from borrow.arrays import SparseRows, require
+from borrow.data.signals import Side, Signals
 from borrow.features.encoders import Block, Encoders
 from borrow.kernels.rows import union
 
@@ -22,7 +23,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Describer:
+class FeatureEncoder:
     """Gives new users or items the columns that the fitted ones have."""
 
     encoders: Encoders
@@ -54,6 +55,13 @@ class Describer:
             start += n_columns
         return union(matrices, n_rows)
 
-    def check(self) -> None:
-        self.encoders.check()
-        require(all(part.n_columns >= 0 for part in self.parts), "a description has no width")
+    def check(self, side: Side, data: Signals) -> None:
+        encoders = self.encoders
+        encoders.check()
+        require(encoders.side == side, "features are of the other side")
+        require(all(each.signal in data.interactions for each in encoders.reviews), "reviews are missing")
+        widths = {(each.signal, each.name): each.n_columns for each in encoders.attributes + encoders.reviews}
+        for signal, name, weight, n_columns in self.parts:
+            is_link = signal in data.links and data.links[signal].side == side
+            fits = 0 <= n_columns <= data.size(side) if is_link else n_columns == widths[signal, name]
+            require(fits and 0 <= weight <= 1, "a block of features has the wrong width or weight")

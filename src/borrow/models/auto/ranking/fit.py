@@ -1,0 +1,205 @@
+"""Weigh the signals and train the re-ranker on held-out rows, then fit the retrievers on all rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from borrow.arrays import Mask, SparseRows
+from borrow.data.codes import present
+from borrow.data.signals import Signals
+from borrow.kernels.rows import union
+from borrow.models.auto.ranking.candidates import CandidateGenerator
+from borrow.models.auto.ranking.model import Ranker, Ranking
+from borrow.models.auto.ranking.reranker import Reranker, fit_reranker
+from borrow.models.auto.ranking.retrievers.user_profile import UserProfile, user_profiles
+from borrow.models.auto.ranking.sample import Sample
+from borrow.models.auto.ranking.settings import Budget
+from borrow.models.auto.ranking.signal_weights import weigh_signals, weight_of
+from borrow.models.auto.ranking.sources import sources_in
+from borrow.models.auto.ranking.training_data import TrainingData
+from borrow.models.auto.ranking.training_set import Examples, rule_shares
+from borrow.models.auto.ranking.update import Update
+from borrow.models.base import Context
+from borrow.models.holdout import (
+    Holdout,
+    cut_instants,
+    hides_baskets,
+    hold_out_after,
+    hold_out_at_random,
+    hold_out_own_latest,
+    with_new_items,
+)
+from borrow.models.live import Change
+from borrow.models.queries import Exclude
+from borrow.models.sharding import Shard
+from borrow.models.validation import BaselineComparison
+from borrow.shards import Held, Shards
+
+_DRIFT = 1.0
+_FEWEST_DISCOVERIES = 300
+_QUERIES_PER_SITTING = 21
+_VALIDATION_USERS = 0.1
+"""For each example that is wanted."""
+_WORTH_TRAINING_ON = 0.2
+"""The share of all examples from which those of the validation users get a second training."""
+_REPEATS_FIRST = 30
+"""Enough to put a user's own items first, the most frequent first, and leave the re-ranker the near ties."""
+_SAMPLED_USERS = 10
+"""For each example that is wanted: a cut in time holds out only those who came back after it."""
+_STEPS = ("Weighing the signals", "Finding examples", "Training the re-ranker", "Fitting the retrievers")
+
+Profiles = tuple[SparseRows, ...]
+"""The part of a ranking that belongs to some users."""
+
+
+def fit_ranking(data: Signals, budget: Budget, context: Context) -> Ranking:
+    ranking, profiles = fit_over(Held([Shard(data, 0, context.executor)]), budget, context)
+    return with_profiles(ranking, profiles.map(tuple)[0])
+
+
+def fit_over(shards: Shards[Shard], budget: Budget, context: Context) -> tuple[Ranking, Shards[Profiles]]:
+    """A ranking that knows no users, and what each shard adds to it.
+
+    The first holdout, which is the latest if there are times, weighs the signals and validates the result.
+    """
+    context.progress(_STEPS[0], 0, len(_STEPS))
+    sample = Sample.of(shards, int(_SAMPLED_USERS * budget.examples), budget.sampled_rows)
+    sized = budget.for_size(sum(shards.map(_row_count)), sample.data.n_items)
+    whole = TrainingData.of(shards, sample, sources_in(sample.data), sized, context)
+    examples = Examples(sample.data, sized, context)
+    holdouts = _holdouts(sample, examples, sized, context)
+    train = whole.without(first := next(holdouts))
+    weigh_signals(train, first, context.random("signal weights"))
+    whole.sources, whole.columns = train.sources, train.columns
+    weights = {name: weight_of(name, train) for name in shards.map(_signal_names)[0]}
+    if left_out := [name for name, weight in weights.items() if not weight]:
+        # Afresh, so that the result is exactly that of never having been given them.
+        del first, train, holdouts
+        rest, profiles = fit_over(shards.derive(_without, left_out), budget, context)
+        return replace(rest, weights=weights | rest.weights), profiles
+
+    context.progress(_STEPS[1], 1, len(_STEPS))
+    generator = CandidateGenerator.fit(train)
+    del train
+    reranker, comparisons = _validated_reranker(whole, first, generator, holdouts, examples)
+    del first, generator, examples
+
+    context.progress(_STEPS[3], 3, len(_STEPS))
+    ranker = Ranker(CandidateGenerator.fit(whole), reranker, sized.candidates)
+    baselines = {str(rule): name for rule, each in comparisons.items() if (name := each.clear_winner())}
+    ranking = Ranking(ranker, baselines, weights, comparisons[context.exclude].validation())
+    profiles = whole.once(user_profiles).derive(_alone) if whole.columns["user"] else shards.derive(_nothing)
+    return with_profiles(ranking, (union([], 0),)), profiles
+
+
+def _validated_reranker(
+    whole: TrainingData,
+    first: Holdout,
+    generator: CandidateGenerator,
+    others: Iterator[Holdout],
+    examples: Examples,
+) -> tuple[Reranker, dict[Exclude, BaselineComparison]]:
+    budget, context = whole.budget, whole.context
+    validating = _validation_users(first, whole.data, budget, context)
+    examples.add(first, generator, ~validating)
+    for holdout in others:
+        examples.add(holdout, CandidateGenerator.fit(whole.without(holdout)), np.ones_like(validating))
+
+    def trained() -> Reranker:
+        names, rng = generator.feature_names, context.random("re-ranker")
+        reranker = fit_reranker(examples.parts, names, generator.priors, budget, rng)
+        if hides_baskets(whole.data):
+            return reranker.favouring(f"repeat: count of {whole.sources[0].name}, score", _REPEATS_FIRST)
+        return reranker
+
+    context.progress(_STEPS[2], 2, len(_STEPS))
+    ranker = Ranker(generator, trained(), budget.candidates)
+    judged = {rule: users[validating[users]] for rule, users in first.users.items()}
+    comparisons = {
+        rule: BaselineComparison.of("auto", ranker.top_k, first, rule, users)
+        for rule, users in judged.items()
+    }
+    if sum(map(len, judged.values())) <= _WORTH_TRAINING_ON * examples.asked:
+        return ranker.reranker, comparisons
+    examples.add(first, generator, validating)
+    return trained(), comparisons
+
+
+def with_profiles(ranking: Ranking, profiles: Profiles) -> Ranking:
+    generator = ranking.ranker.generator
+    retrievers = tuple(
+        replace(each, profiles=profiles[0]) if isinstance(each, UserProfile) else each
+        for each in generator.retrievers
+    )
+    return _with_generator(ranking, replace(generator, retrievers=retrievers))
+
+
+def updated_ranking(
+    ranking: Ranking, before: Signals, data: Signals, change: Change, budget: Budget, context: Context
+) -> Ranking:
+    """The signals' weights and the re-ranker stay, and every retriever takes in the new rows."""
+    generator = ranking.ranker.generator
+    sized = budget.for_size(sum(map(len, data.interactions.values())), data.n_items)
+    return _with_generator(
+        ranking, generator.updated(Update(generator.sources, before, data, change, sized, context))
+    )
+
+
+def _with_generator(ranking: Ranking, generator: CandidateGenerator) -> Ranking:
+    return replace(ranking, ranker=replace(ranking.ranker, generator=generator))
+
+
+def _holdouts(sample: Sample, examples: Examples, budget: Budget, context: Context) -> Iterator[Holdout]:
+    """One after another, until the examples that they gave are enough."""
+    data, rng = sample.data, context.random("holdouts")
+    windows = list(pairwise(cut_instants(data, budget.holdouts)))
+    described = any(table.side == "item" for table in (data.attributes | data.links).values())
+    for number in range(len(windows) or budget.holdouts):
+        if examples.asked >= budget.examples // 2:
+            break
+        if windows:
+            yield hold_out_after(data, windows[number][1], windows[number][0])
+        else:
+            holdout = hold_out_at_random(
+                data, rule_shares(context.exclude), budget.examples, sample.cold_share, rng, _DRIFT
+            )
+            yield with_new_items(holdout, data, rng) if described else holdout
+    if windows and data.target.rating is not None:
+        # People rate in sittings, from a backlog, and take up where they left off whenever they return.
+        yield hold_out_own_latest(data, examples.asked // _QUERIES_PER_SITTING + 1, rng)
+    # Few people buy what they never touched, so a small log's cuts teach little about discovery.
+    for _ in range(budget.holdouts // 2 if windows else 0):
+        if examples.discoveries < _FEWEST_DISCOVERIES:
+            yield hold_out_at_random(data, {"all": 1.0}, budget.examples, sample.cold_share, rng)
+
+
+def _validation_users(holdout: Holdout, data: Signals, budget: Budget, context: Context) -> Mask:
+    """Those whose held-out rows the re-ranker has not seen when it is compared with the baselines.
+
+    On a small log with times that is all of them, so that it trains on earlier periods alone.
+    """
+    users = context.random("validation").permutation(np.unique(np.concatenate(list(holdout.users.values()))))
+    most = len(users) if len(cut_instants(data, budget.holdouts)) > 2 else len(users) // 2
+    return present([users[: min(most, int(_VALIDATION_USERS * budget.examples))]], data.n_users)
+
+
+def _without(shard: Shard, signals: list[str]) -> Shard:
+    return replace(shard, data=shard.data.without(signals))
+
+
+def _row_count(shard: Shard) -> int:
+    return sum(map(len, shard.data.interactions.values()))
+
+
+def _signal_names(shard: Shard) -> list[str]:
+    return list(shard.data.kinds)
+
+
+def _alone(rows: SparseRows) -> Profiles:
+    return (rows,)
+
+
+def _nothing(shard: Shard) -> Profiles:
+    return ()

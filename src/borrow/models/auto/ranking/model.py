@@ -1,0 +1,75 @@
+"""The fitted ranking model: candidate generation, then re-ranking."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from borrow.arrays import NONE, Floats, Indices, SparseRows, require
+from borrow.data.signals import Side, Signals
+from borrow.execution import blocks
+from borrow.kernels.rows import union
+from borrow.models.auto.ranking.candidates import CandidateGenerator
+from borrow.models.auto.ranking.reranker import Network, Reranker
+from borrow.models.auto.ranking.retrievers import Candidates
+from borrow.models.base import Validation
+from borrow.models.queries import Eligible, Exclude, Lists, Queries
+from borrow.models.validation import BASELINES
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    generator: CandidateGenerator
+    reranker: Reranker
+    n_candidates: int
+
+    def top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
+        """Order the candidates. A longer list goes on with further rounds, so a shorter one is its start."""
+        lists = self._scored(self.generator.candidates(queries, eligible, self.n_candidates)).best(k)
+        while (listed := lists.items.shape[1]) < k:
+            barred = union([eligible.barred, SparseRows.of_lists(lists.items)], len(queries))
+            rest = Eligible(eligible.exclude, eligible.allowed, barred)
+            more = self._scored(self.generator.candidates(queries, rest, listed)).best(k - listed)
+            with np.errstate(invalid="ignore"):
+                excess = np.fmax(more.scores[:, :1] - lists.scores[:, -1:], 0)
+            lower = np.minimum(more.scores - excess, lists.scores[:, -1:])
+            lists = Lists(np.hstack([lists.items, more.items]), np.hstack([lists.scores, lower]))
+        return lists
+
+    def score_among(
+        self, queries: Queries, items: Indices, exclude: Exclude, undescribed: Side | None = None
+    ) -> Floats:
+        eligible = Eligible.among(items, exclude, queries)
+        found = self.generator.candidates(queries, eligible, len(items), items, undescribed)
+        return self._scored(found).scores_of(items)
+
+    def check(self, data: Signals) -> None:
+        require(self.n_candidates > 0, "there are no candidates")
+        self.generator.check(data)
+        self.reranker.check()
+
+    def _scored(self, candidates: Candidates) -> Lists:
+        items, features, _ = candidates
+        scores = np.empty(items.shape, np.float32)
+        for block in blocks(len(items), 32):
+            scores[block] = self._network.scores(features[block])
+        scores[items == NONE] = -np.inf
+        return Lists(items, scores)
+
+    @cached_property
+    def _network(self) -> Network:
+        return self.reranker.for_features(self.generator.feature_names)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    ranker: Ranker
+    baselines: dict[str, str]
+    """For a rule under which a baseline clearly won on validation rows, that one, which serves instead."""
+    weights: dict[str, float]
+    """Of each signal."""
+    validation: tuple[Validation, ...]
+
+    def check(self, data: Signals) -> None:
+        self.ranker.check(data)
+        require(set(self.baselines.values()) <= BASELINES.keys(), "a baseline is unknown")

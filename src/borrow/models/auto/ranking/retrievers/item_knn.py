@@ -1,0 +1,107 @@
+"""Item-kNN and its relatives, from the items that users have in common."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from borrow.arrays import NONE, SparseRows
+from borrow.kernels.matrices import transposed
+from borrow.models.auto.ranking.retrievers.base import Input, each_source, latest
+from borrow.models.auto.ranking.retrievers.sparse import SparseRetriever
+from borrow.models.auto.ranking.training_data import TrainingData
+from borrow.models.auto.ranking.update import Update
+
+_FIRST_HOPS = 24
+
+
+def knn_and_ease(train: TrainingData) -> tuple[SparseRows, SparseRows | None]:
+    """Both come from one count of co-occurrences."""
+    if train.budget.regressors:
+        return train.builder.knn_and_ease(train.pooled)
+    return train.builder.knn(train.pooled, train.pooled, zero_diagonal=True), None
+
+
+@dataclass(eq=False, kw_only=True)
+class ItemKnn(SparseRetriever):
+    """Among all that users touched, in any source."""
+
+    name = "item-knn"
+
+    @classmethod
+    def fit(cls, train: TrainingData) -> list[Self]:
+        return [cls(inputs=each_source(train) + latest(train), matrix=train.once(knn_and_ease)[0])]
+
+    def update(self, update: Update) -> Self:
+        pooled = update.history.weights("pooled")
+        # Sparse EASE reads co-occurrences off this matrix, so with it they are kept in units of users.
+        scale = 1 / update.patcher.gram_diagonal(pooled)[1] if update.budget.regressors else 1
+        return self.patched(
+            update.patcher.knn(self.matrix, pooled, pooled, update.stale, update.stale, True, scale)
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class SparseEase(SparseRetriever):
+    """A ridge regression of each item on its nearest neighbours, in place of EASE's on all items."""
+
+    name = "sparse-ease"
+    builds_on = (ItemKnn,)
+
+    @classmethod
+    def fit(cls, train: TrainingData) -> list[Self]:
+        _, ease = train.once(knn_and_ease)
+        return [] if ease is None else [cls(inputs=each_source(train), matrix=ease)]
+
+    def update(self, update: Update) -> Self:
+        knn, pooled = update.matrices[ItemKnn.name], update.history.weights("pooled")
+        return self.patched(update.patcher.ease(self.matrix, knn, pooled, update.stale))
+
+
+@dataclass(eq=False, kw_only=True)
+class TwoHopKnn(SparseRetriever):
+    """The neighbours of an item's nearest neighbours."""
+
+    name = "two-hop"
+    builds_on = (ItemKnn,)
+
+    @classmethod
+    def fit(cls, train: TrainingData) -> list[Self]:
+        if not train.budget.regressors:
+            return []
+        knn, _ = train.once(knn_and_ease)
+        matrix = train.builder.product(train.builder.pruned(knn, _FIRST_HOPS), knn, zero_diagonal=True)
+        return [cls(inputs=(Input("pooled", weight=0.5),), matrix=matrix)]
+
+    def update(self, update: Update) -> Self:
+        """Only a young item is worth finding the paths to, which takes the first hop from every item."""
+        knn, n_items = update.matrices[ItemKnn.name], update.data.n_items
+        items = np.arange(n_items, dtype=np.int32)
+        first = knn if update.young.any() else knn.take(np.where(update.stale, items, NONE))
+        by_hop = transposed(update.builder.pruned(first, _FIRST_HOPS), n_items)
+        return self.patched(
+            update.patcher.product(self.matrix, by_hop, knn, update.stale, update.young, True)
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class TargetKnn(SparseRetriever):
+    """From the items of one source to what their users took in the target."""
+
+    name = "target-knn"
+
+    @classmethod
+    def fit(cls, train: TrainingData) -> list[Self]:
+        return [
+            cls(
+                part=source.name,
+                inputs=(Input("count", at, source.weight),),
+                matrix=train.knn_to_target(source),
+            )
+            for at, source in enumerate(train.sources)
+        ]
+
+    def update(self, update: Update) -> Self:
+        at = self.inputs[0].source
+        taken, stale = (update.taken[at], update.taken[0]), (update.stale_in(at), update.stale_in(0))
+        return self.patched(update.patcher.knn(self.matrix, *taken, *stale, update.sources[at].in_catalogue))

@@ -1,0 +1,140 @@
+"""Matrices whose rows stay on their shards, and the sums over those rows that item-kNN and SVD need."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from borrow.arrays import Floats, SparseRows, drained
+from borrow.execution import Executor, blocks
+from borrow.kernels.columns import there_and_back, weighted_sums, weighted_transpose
+from borrow.kernels.lanes import LANES
+from borrow.kernels.matrices import column_sums, thinned
+from borrow.kernels.walks import pruned_product
+from borrow.shards import Held, Shards, local
+
+_ROWS_AT_ONCE = 512
+_STEPS_A_MERGE = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedMatrix:
+    """A row is a user, or whatever else groups items."""
+
+    parts: Shards[SparseRows]
+    n_columns: int
+    executors: Shards[Executor]
+
+    @classmethod
+    def of(cls, matrix: SparseRows, n_columns: int, executor: Executor) -> Self:
+        """A matrix that is all here."""
+        return cls(Held([matrix]), n_columns, Held([executor]))
+
+    @cached_property
+    def column_sums(self) -> Floats:
+        return total(self.parts.map(column_sums, self.n_columns))
+
+    def cooccurrence(
+        self, end: "ShardedMatrix", column_weight: Floats, keep: int, zero_diagonal: bool
+    ) -> SparseRows:
+        """How often each column shares a row with each of `end`'s, pruned as by `pruned_product`."""
+        products = self.parts.derive(
+            _PartialProduct.of, self.n_columns, local(end.parts), column_weight, keep, zero_diagonal
+        )
+        if len(products) == 1:
+            return products.map(_PartialProduct.whole, local(self.executors))[0]
+        merges = sum(products.map(_PartialProduct.steps)) // _STEPS_A_MERGE + 1
+        tasks = blocks(self.n_columns, -(-self.n_columns // merges))
+        return drained(products.merge(_PartialProduct.unpruned, _PartialProduct.pruned_sum, tasks))
+
+    def gram_diagonal(self) -> tuple[Floats, float]:
+        """The diagonal that `cooccurrence` with itself would have, and the mean weight of an entry in it."""
+        parts = self.parts.map(_gram_diagonal, self.n_columns)
+        weight, entries = np.sum([part[1:] for part in parts], axis=0)
+        return total([part[0] for part in parts]), float(weight / max(entries, 1)) + 1e-9
+
+    def gram_times(self, vectors: Floats, weigh_users: bool) -> Floats:
+        """`M.T @ M @ vectors`. If `weigh_users`, each row of M is first scaled by `user_weights`."""
+        return total(self.parts.map(_gram_times, vectors, weigh_users, local(self.executors)))
+
+
+@dataclass(frozen=True, eq=False)
+class _PartialProduct:
+    """One shard's share of a product."""
+
+    by_start: SparseRows
+    end: SparseRows
+    column_weight: Floats
+    keep: int
+    zero_diagonal: bool
+
+    @classmethod
+    def of(
+        cls,
+        start: SparseRows,
+        n_starts: int,
+        end: SparseRows,
+        column_weight: Floats,
+        keep: int,
+        zero_diagonal: bool,
+    ) -> Self:
+        weights = user_weights(start, end) * (np.diff(end.indptr) > 0)
+        return cls(
+            weighted_transpose(start, weights, n_starts), thinned(end), column_weight, keep, zero_diagonal
+        )
+
+    def steps(self) -> int:
+        return int(np.diff(self.end.indptr)[self.by_start.indices].sum())
+
+    def whole(self, executor: Executor) -> SparseRows:
+        rows = partial(
+            pruned_product, self.by_start, self.end, self.column_weight, self.keep, self.zero_diagonal
+        )
+        return by_blocks(rows, self.by_start.n_rows, len(self.column_weight), executor)
+
+    def unpruned(self, block: slice) -> SparseRows:
+        every = len(self.column_weight)
+        return pruned_product(
+            self.by_start, self.end, self.column_weight, every, self.zero_diagonal, block.start, block.stop
+        )
+
+    def pruned_sum(self, parts: list[SparseRows]) -> SparseRows:
+        n_rows = parts[0].n_rows
+        same_rows = np.arange(len(parts) * n_rows, dtype=np.int32).reshape(len(parts), n_rows).T.ravel()
+        adder = SparseRows(np.arange(n_rows + 1) * len(parts), same_rows, np.ones(len(same_rows), np.float32))
+        return pruned_product(adder, drained(parts), self.column_weight, self.keep, False, 0, n_rows)
+
+
+def by_blocks(rows: "partial[SparseRows]", n_rows: int, n_columns: int, executor: Executor) -> SparseRows:
+    # Each call sets up scratch space for the columns, so many of them get larger blocks.
+    tasks = blocks(n_rows, max(_ROWS_AT_ONCE, n_columns // 256))
+    return drained(list(executor.map(lambda block: rows(block.start, block.stop), tasks)))
+
+
+def total(parts: list[Floats]) -> Floats:
+    return sum(parts[1:], parts[0])
+
+
+def user_weights(start: SparseRows, end: SparseRows) -> Floats:
+    """A busy row counts for less."""
+    return np.asarray((np.diff(start.indptr) + np.diff(end.indptr) + 1) ** -0.5, np.float32)
+
+
+def _gram_diagonal(rows: SparseRows, n_columns: int) -> tuple[Floats, float, int]:
+    weights = user_weights(rows, rows)
+    diagonal = weighted_sums(rows._replace(values=rows.values**2), weights, n_columns)
+    return diagonal, float(np.dot(weights, np.diff(rows.indptr))), len(rows.values)
+
+
+def _gram_times(rows: SparseRows, vectors: Floats, weigh_users: bool, executor: Executor) -> Floats:
+    weights = user_weights(rows, rows) ** 2 if weigh_users else np.ones(rows.n_rows, np.float32)
+
+    def some_dimensions(block: slice) -> Floats:
+        width = block.stop - block.start
+        some, sums = np.zeros((2, len(vectors), LANES), np.float32)
+        some[:, :width] = vectors[:, block]
+        there_and_back(rows, weights, some, sums)
+        return np.asarray(sums[:, :width])
+
+    return np.hstack(list(executor.map(some_dimensions, blocks(vectors.shape[1], LANES))))

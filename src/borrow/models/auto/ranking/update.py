@@ -1,0 +1,84 @@
+"""What retrievers are updated from: the new data, and which items' neighbours are out of date.
+
+An item's neighbours are recomputed each time its count passes another step of a geometric series. So a new
+item is current at once, a best seller now and then, and the work follows the size of the change, without any
+record of when a row was last built.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from borrow.arrays import Mask, SparseRows
+from borrow.data.codes import present
+from borrow.data.signals import Signals
+from borrow.execution import Serial
+from borrow.models.auto.ranking.history import History
+from borrow.models.auto.ranking.knn import KnnBuilder
+from borrow.models.auto.ranking.knn_patches import KnnPatcher
+from borrow.models.auto.ranking.sample import Sample
+from borrow.models.auto.ranking.settings import Budget
+from borrow.models.auto.ranking.sources import Sources
+from borrow.models.auto.ranking.training_data import TrainingData
+from borrow.models.base import Context
+from borrow.models.live import Change
+from borrow.models.sharding import Shard
+from borrow.shards import Held
+
+_STEP = 1.2
+
+
+class Update:
+    def __init__(
+        self,
+        sources: Sources,
+        before: Signals,
+        data: Signals,
+        change: Change,
+        budget: Budget,
+        context: Context,
+    ) -> None:
+        self.sources, self.before, self.data, self.change = sources, before, data, change
+        self.budget, self.context = budget, context
+        self.builder = KnnBuilder(data.n_items, budget, Serial())  # retrievers are updated side by side
+        self.patcher = KnnPatcher(self.builder)
+        self.history = History.of_rows(sources, data.interactions, data.end)
+        self.taken = [rows.pairs.matrix() for rows in self.history.rows]
+        self.counts = {source.signal: self._counts(source.signal) for source in sources}
+        pooled = np.sum([self.counts[name] for name in self.counts if name in data.in_catalogue], axis=0)
+        self.stale: Mask = is_stale(pooled)
+        self.young: Mask = pooled[1] > 2 * pooled[0]
+        """The items that are new, or have more than twice the rows that they had."""
+        self.matrices: dict[str, SparseRows] = {}
+        """Of the sparse retrievers that are updated already, by label."""
+
+    def stale_in(self, source: int) -> Mask:
+        return is_stale(self.counts[self.sources[source].signal])
+
+    @cached_property
+    def redescribed(self) -> Mask:
+        """The items that are new, or whose attributes or links changed."""
+        items = self.change.redescribed_items
+        return (self.change.changed_items if items is None else items) | (
+            np.arange(self.data.n_items) >= self.before.n_items
+        )
+
+    @cached_property
+    def train(self) -> TrainingData:
+        """All rows, for a retriever that is fitted again."""
+        shards = Held([Shard(self.data, 0, Serial())])
+        sample = Sample.of(shards, self.data.n_users, np.iinfo(np.int64).max)
+        context = Context(effort=self.context.effort, seed=self.context.seed)
+        return TrainingData.of(shards, sample, self.sources, self.budget, context)
+
+    def _counts(self, signal: str) -> np.ndarray:
+        """Each item's rows before, its rows now, and those of its rows that are forgotten."""
+        before, rows = self.before.interactions[signal], self.data.interactions[signal]
+        forgotten = np.flatnonzero(~present([self.change.former_user], before.n_users)).astype(np.int32)
+        items = (before.item, rows.item, before.of_users(forgotten).item)
+        return np.array([np.bincount(each, minlength=rows.n_items) for each in items])
+
+
+def is_stale(counts: np.ndarray) -> Mask:
+    earlier, now = np.floor(np.log1p(counts[:2]) / np.log(_STEP))
+    return np.asarray((earlier != now) | (counts[2] > 0))
