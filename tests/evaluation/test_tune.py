@@ -92,5 +92,5 @@ def test_another_file_is_not_taken_for_a_study(rated, tmp_path):
 
 def test_the_missing_extra_is_named(rated, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
-    with pytest.raises(BorrowError, match=r"borrow\[tune\]"):
+    with pytest.raises(BorrowError, match=r"\.\[tune\]"):
         tune(rated, "biases")

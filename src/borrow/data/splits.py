@@ -185,6 +185,7 @@ def _times(data: Signals) -> Times:
     """The target's times, without those of misdated rows beyond the end of the data."""
     times = data.target.time
     assert times is not None
+    assert data.end is not None
     regular = times[times <= data.end]
     return regular if len(regular) else times
 
@@ -247,7 +248,7 @@ def _own_split(data: Signals, discovery: bool) -> Fold:
     target = data.target
     assert target.held_out is not None
     held = target.held_out & _named(data, target)
-    if target.time is None or not held.any():
+    if target.time is None or data.end is None or not held.any():
         fold = _fold(data, "test rows", held, discovery=discovery)
     elif (
         target.time[~target.held_out & (target.time <= data.end)] < (start := int(target.time[held].min()))
