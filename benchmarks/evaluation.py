@@ -15,12 +15,12 @@ from harness import best_time, print_table, read_data
 from irspack import Evaluator
 from scipy.sparse.linalg import svds
 
+from borrow._utils.execution import blas_threads, thread_count
 from borrow.data.dataset import Dataset
 from borrow.data.splits import Fold, Split
 from borrow.evaluation.bootstrap import interval
 from borrow.evaluation.ranking import ListTally, lists_of
 from borrow.evaluation.window import Window
-from borrow.execution import blas_threads, thread_count
 from borrow.models.base import Context, Model
 from borrow.models.queries import Queries
 from borrow.models.settings import Settings

@@ -23,7 +23,7 @@ from serving import server
 from shapes import SHAPES, SIZES
 
 import borrow
-from borrow.files import scratch_folder
+from borrow._utils.files import scratch_folder
 from borrow.serving import Service
 
 RATINGS = {"100K ratings": 10**5, "1M ratings": 10**6, "10M ratings": 10**7}

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import borrow
+from borrow._utils.execution import no_progress
 from borrow.data.signals import Interactions
-from borrow.execution import no_progress
 from borrow.models.base import Context
-from borrow.models.early_stopping import Schedule
+from borrow.models.training.early_stopping import Schedule
 from borrow.papers.common.training import Phase, session, train
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork
 from borrow.papers.crcrcf.models.graph_training import mean_loss

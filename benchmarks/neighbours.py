@@ -14,7 +14,7 @@ import polars as pl
 from harness import best_time, in_own_process, print_table, read_data
 
 import borrow
-from borrow.execution import thread_count
+from borrow._utils.execution import thread_count
 
 USUAL = ("ml-100k", "ml-latest-small", "generated")
 NEIGHBOURS = 40

@@ -20,10 +20,10 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 import borrow
+from borrow._utils.execution import blocks, thread_count
 from borrow.arrays import SparseRows
-from borrow.execution import blocks, thread_count
 from borrow.models.base import Context
-from borrow.models.ease import ease_weights
+from borrow.models.baselines.ease import ease_weights
 
 LIST_LENGTHS = {"taobao": 10, "rec15": 5}
 THREADS = thread_count(None)

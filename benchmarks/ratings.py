@@ -18,7 +18,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import borrow
-from borrow.execution import thread_count
+from borrow._utils.execution import thread_count
 
 THREADS = thread_count(None)
 RANK = 32

@@ -12,7 +12,7 @@ import polars as pl
 from harness import hit_rate, in_own_process, print_table, run_command
 from shapes import generated
 
-from borrow.files import scratch_folder
+from borrow._utils.files import scratch_folder
 
 
 def judged(lists, folder):

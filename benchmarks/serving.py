@@ -29,8 +29,8 @@ import psutil
 from harness import best_time, print_table, read_data
 
 import borrow
-from borrow.execution import blas_threads
-from borrow.files import replacing, scratch_folder
+from borrow._utils.execution import blas_threads
+from borrow._utils.files import replacing, scratch_folder
 from borrow.serving import Service, serve
 
 USERS = 2_000

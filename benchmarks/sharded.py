@@ -16,8 +16,8 @@ from harness import best_time, chosen, hit_rate, in_own_process, print_table, re
 from shapes import generated
 
 import borrow
+from borrow._utils.files import scratch_folder
 from borrow.cluster import connect
-from borrow.files import scratch_folder
 
 WORKERS = 4
 

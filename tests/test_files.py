@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from borrow import BorrowError
-from borrow.files import check_writable, locked, replacing, scratch_folder
+from borrow._utils.files import check_writable, locked, replacing, scratch_folder
 
 
 def write(path, text):

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from borrow import SettingError
-from borrow.memory import OVERRIDE, available_memory
+from borrow._utils.memory import OVERRIDE, available_memory
 from borrow.storage import write_model_file
 
 GIB = 2**30

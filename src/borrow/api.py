@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import IO, Any
 
+from borrow._utils.execution import Progress, no_progress
+from borrow._utils.files import PathLike
 from borrow.arrays import check_shape
 from borrow.data.dataset import Dataset
 from borrow.data.reading import Conventions
@@ -22,8 +24,6 @@ from borrow.data.tables import (
 )
 from borrow.errors import BorrowError, DataError, ModelFileError, SettingError, TooLargeError
 from borrow.evaluation import Evaluation, Tuning, evaluate, tune
-from borrow.execution import Progress, no_progress
-from borrow.files import PathLike
 from borrow.models.base import Context, Device, Effort, Model
 from borrow.models.queries import Exclude, Queries, QueryPairs
 from borrow.models.registry import register

@@ -1,4 +1,7 @@
-"""Array types, and the few operations on rows of uneven length that every layer needs."""
+"""Array types, and the few operations on rows of uneven length that every layer needs.
+
+Numba's cache names this module. Under another name, a cache left by an earlier release would fail to load.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self

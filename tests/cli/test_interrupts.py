@@ -9,8 +9,8 @@ import pytest
 
 # The real entry point, with a command that is deep in some endless work while it writes a file.
 STUCK = """
-import borrow.cli, borrow.cli.models
-from borrow.files import replacing
+import borrow.cli, borrow.cli.commands.models
+from borrow._utils.files import replacing
 {prepare}
 
 def command():
@@ -19,7 +19,7 @@ def command():
         print("busy", flush=True)
         {work}
 
-borrow.cli.models.command = command
+borrow.cli.commands.models.command = command
 borrow.cli.main()
 """
 KERNEL = """

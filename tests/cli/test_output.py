@@ -16,7 +16,7 @@ import borrow
 from borrow.cli import main
 from borrow.cli.console import progress_bars
 from borrow.cli.output import write_frames
-from borrow.data.questions import read_ids
+from borrow.data.parsing.requests import read_ids
 
 MARKUP = "[/b][red]"
 NASTY = f"{MARKUP}\x1b]0;x\x07\x9b\u202e\u2066"
@@ -93,7 +93,9 @@ def test_nor_does_a_step_of_a_progress_bar(terminal, capsys):
 
 @pytest.mark.filterwarnings("always")
 def test_a_warning_is_one_plain_line(monkeypatch, capsys):
-    monkeypatch.setattr("borrow.cli.models.command", lambda: warnings.warn("no \x07 reviews", stacklevel=1))
+    monkeypatch.setattr(
+        "borrow.cli.commands.models.command", lambda: warnings.warn("no \x07 reviews", stacklevel=1)
+    )
     with pytest.raises(SystemExit):
         main(["models"])
     assert capsys.readouterr().err == "Warning: no \\x07 reviews\n"
@@ -148,8 +150,8 @@ def in_own_process(words, output):
 
 
 PRINTS = """
-import borrow.cli.models, rich
-borrow.cli.models.command = lambda: rich.print("a table")
+import borrow.cli.commands.models, rich
+borrow.cli.commands.models.command = lambda: rich.print("a table")
 borrow.cli.main()
 """
 

@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 from data.contents import contents, random_log, rows_of
 
+from borrow._utils.shards import Held
 from borrow.data.aligning import aligned, joined, read_part
-from borrow.data.assembly import assemble
+from borrow.data.build.assembly import assemble
 from borrow.data.dataset import Dataset
-from borrow.data.sources import files_of
 from borrow.data.tables import Feedback, ItemAttributes, ItemLinks, UserAttributes, UserLinks
 from borrow.errors import DataError
-from borrow.shards import Held
+from borrow.io.sources import files_of
 
 TABLES = {
     "items": ItemAttributes(pl.DataFrame({"item": ["1", "2", "new", None], "price": [1, 2, 3, 4]})),

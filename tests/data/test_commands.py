@@ -9,7 +9,7 @@ import pytest
 
 from borrow.cli import main
 from borrow.cli.output import check_output, plain, write_frames
-from borrow.data.questions import read_ids
+from borrow.data.parsing.requests import read_ids
 from borrow.errors import BorrowError
 
 FILES = {

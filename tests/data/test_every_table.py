@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from borrow.cli.output import write_frames
 from borrow.data.dataset import Dataset
-from borrow.data.questions import read_ids, read_pairs
+from borrow.data.parsing.requests import read_ids, read_pairs
 from borrow.data.tables import Feedback, ItemAttributes, ItemLinks, UserAttributes, UserLinks
 from borrow.evaluation.given_lists import GivenLists
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from borrow.arrays import NONE
-from borrow.data.codes import Coded, factorised
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap
+from borrow.data.parsing.codes import Coded, factorised
 from borrow.data.tables import Events
 from borrow.errors import DataError
 

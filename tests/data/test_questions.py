@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from borrow.data.questions import read_ids, read_pairs
+from borrow.data.parsing.requests import read_ids, read_pairs
 from borrow.errors import DataError
 
 

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from borrow.data.dataset import Dataset
+from borrow.data.parsing.timestamps import seconds
+from borrow.data.parsing.values import numbers
 from borrow.data.reading import Conventions
 from borrow.data.tables import Events, ItemAttributes
-from borrow.data.times import seconds
-from borrow.data.values import numbers
 from borrow.errors import DataError, SettingError
 
 MOMENT = datetime(2023, 4, 17, 14, 5, tzinfo=UTC)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from borrow._utils.execution import blas_threads
 from borrow.evaluation.bootstrap import by_hand, interval, paired_test, ratio, resample
-from borrow.execution import blas_threads
 
 
 def mean_draws(user, values):

@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 from sklearn import metrics as sklearn
 
+from borrow._utils.execution import local_executor
 from borrow.data.dataset import Dataset
 from borrow.data.splits import Split
 from borrow.data.tables import Events, Ratings
 from borrow.datasets.shop import generate_shop
 from borrow.errors import BorrowError
 from borrow.evaluation import evaluate
-from borrow.execution import local_executor
 from borrow.recommender import Recommender
 
 

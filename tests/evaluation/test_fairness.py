@@ -9,7 +9,7 @@ from planted import GROUPS, group_of, tastes
 
 import borrow
 from borrow.evaluation import evaluate, tune
-from borrow.models.classic.floors import ItemScores, Trending, TrendSettings, sales
+from borrow.models.baselines.heuristics import ItemScores, Trending, TrendSettings, sales
 
 CUT = datetime(2025, 6, 1)
 

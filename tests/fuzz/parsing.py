@@ -30,7 +30,7 @@ def where(content):
 
 
 def duration(content):
-    from borrow.durations import seconds_in
+    from borrow._utils.durations import seconds_in
 
     assert 0 < seconds_in(content.decode(errors="replace")) < 2**62
 
@@ -42,20 +42,20 @@ def cells(content):
 
 
 def times(content):
-    from borrow.data.times import seconds
+    from borrow.data.parsing.timestamps import seconds
 
     assert seconds(cells(content), None, textual=True).abs().lt(2**48).all()
 
 
 def numbers(content):
-    from borrow.data.values import numbers
+    from borrow.data.parsing.values import numbers
 
     assert numbers(cells(content), None, point_is_likely=True).is_finite().all()
 
 
 def double_colons(content):
-    from borrow.data.delimited import read_delimited
-    from borrow.data.roles import Wanted
+    from borrow.io.delimited import read_delimited
+    from borrow.io.roles import Wanted
 
     read_delimited(content, ".dat", Wanted(("user", "item"), named={"user": "1", "item": "2"}), None)
 
@@ -111,8 +111,7 @@ def main():
     import atheris
 
     with atheris.instrument_imports(include=["borrow"]):
-        import borrow.data.dataset
-        import borrow.durations  # noqa: F401
+        pass
 
     seen = set()
 

@@ -5,9 +5,15 @@ import pytest
 from planted_ratings import World
 
 import borrow
-from borrow.execution import no_progress
+from borrow._utils.execution import no_progress
 from borrow.models.base import Context
-from borrow.models.early_stopping import RmseValidator, Schedule, Trained, fit_with_early_stopping, run_epochs
+from borrow.models.training.early_stopping import (
+    RmseValidator,
+    Schedule,
+    Trained,
+    fit_with_early_stopping,
+    run_epochs,
+)
 
 
 def run(errors, **schedule):

@@ -6,15 +6,15 @@ from planted import shop_of, starred, tastes
 import borrow
 from borrow.arrays import owners
 from borrow.datasets.shop import generate_shop
-from borrow.models import labelled
-from borrow.models.holdout import (
+from borrow.models.training import labelled
+from borrow.models.training.holdout import (
     cut_instants,
     default_exclude,
     hold_out_after,
     hold_out_at_random,
     with_new_items,
 )
-from borrow.models.validation import BaselineComparison
+from borrow.models.training.validation import BaselineComparison
 
 
 def held_pairs(holdout, rule):

@@ -14,7 +14,7 @@ from served import client_of
 
 import borrow
 from borrow.models import registry
-from borrow.models.ease import Ease
+from borrow.models.baselines.ease import Ease
 
 EXAMPLE = Path(borrow_als.__file__)
 ROWS = tastes(8)

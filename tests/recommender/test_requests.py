@@ -14,7 +14,7 @@ from planted import starred, tastes
 import borrow
 from borrow.data.ids import IdMap
 from borrow.data.lookup import Lookup
-from borrow.data.times import seconds, seconds_of
+from borrow.data.parsing.timestamps import seconds, seconds_of
 
 
 def test_requests_give_the_frames_lists_in_plain_values():

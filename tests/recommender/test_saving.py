@@ -96,7 +96,7 @@ def test_saving_does_not_undo_what_another_writer_saved_meanwhile():
 
 @pytest.mark.parametrize("first", ["fit", "update"])
 def test_a_fit_and_an_update_at_once_take_turns(folder, monkeypatch, first):
-    from borrow.cli import fit, update
+    from borrow.cli.commands import fit, update
     from borrow.cli.data_options import DataOptions, NewData
 
     fitted(tastes(2, prefix="old")).save(path := folder / "model")

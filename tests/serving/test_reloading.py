@@ -7,7 +7,7 @@ import pytest
 from served import client_of, eventually, items_in, metrics_of
 
 import borrow
-from borrow.files import locked
+from borrow._utils.files import locked
 from borrow.recommender.requests import Requests
 from borrow.serving import limits
 

@@ -39,7 +39,7 @@ def command_group(names: Iterable[str]) -> Any:
     """Only the commands that are needed: each costs an import and the reading of its options."""
     app = typer.Typer(callback=_borrow, pretty_exceptions_enable=False, rich_markup_mode=None)
     for name in names:
-        command = import_module(f"borrow.cli.{name}").command
+        command = import_module(f"borrow.cli.commands.{name}").command
         add_completions(name, command)
         app.command(name)(command)
     return typer.main.get_command(app)

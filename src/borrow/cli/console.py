@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from borrow.cli.interrupts import discard
 from borrow.cli.output import plain
-from borrow.data.passwords import without_passwords
+from borrow.io.passwords import without_passwords
 
 if TYPE_CHECKING:
-    from borrow.execution import Progress
+    from borrow._utils.execution import Progress
 
 
 def say(line: str = "") -> None:
@@ -23,7 +23,7 @@ def say(line: str = "") -> None:
 @contextmanager
 def progress_bars(shown: bool = True) -> Iterator["Progress"]:
     """A bar for the current step, on a terminal only; and a word of warning when kernels are compiled."""
-    from borrow.execution import no_progress
+    from borrow._utils.execution import no_progress
     from borrow.kernels import on_first_compile
 
     with on_first_compile(lambda: say("Compiling for this machine; later runs skip this.")):

@@ -38,7 +38,7 @@ def interrupted() -> bool:
 def end() -> NoReturn:
     """Leave at once, without waiting for threads that are still at work."""
     try:
-        from borrow.files import abandon_writes
+        from borrow._utils.files import abandon_writes
 
         abandon_writes()
     finally:

@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from borrow._utils.files import check_writable, locked, replacing
 from borrow.cli.interrupts import discard
 from borrow.errors import BorrowError
-from borrow.files import check_writable, locked, replacing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -81,7 +81,7 @@ def _write_file(frames: Iterable["pl.DataFrame"], path: Path, suffix: str) -> No
 def _write_csv(frames: Iterable["pl.DataFrame"], file: IO[bytes]) -> None:
     import polars as pl
 
-    from borrow.data.values import shielded
+    from borrow.data.parsing.values import shielded
 
     for number, frame in enumerate(frames):
         flat = frame.with_columns(pl.col(pl.List(pl.String)).list.join("|"))

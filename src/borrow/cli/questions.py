@@ -19,7 +19,7 @@ class Questions:
     """`--column` binds the history if there is one, and is then only a hint for the other tables."""
 
     def __init__(self, fitted: "recommender.Recommender", data: History) -> None:
-        from borrow.data.roles import named_roles
+        from borrow.io.roles import named_roles
 
         if data.where and not data.log:
             raise SettingError("--where filters the rows of --history; to filter items, use --item-where")
@@ -39,18 +39,18 @@ class Questions:
         return history
 
     def ids(self, source: str, role: "Side") -> "pl.Series":
-        from borrow.data.questions import read_ids
+        from borrow.data.parsing.requests import read_ids
 
         return read_ids(source, role, *self._how)
 
     def pairs(self, source: str) -> "pl.DataFrame":
-        from borrow.data.questions import read_pairs
+        from borrow.data.parsing.requests import read_pairs
 
         return read_pairs(source, *self._how)
 
     def with_lists_read(self, rules: "recommender.Rules") -> "recommender.Rules":
         from borrow.arrays import NONE
-        from borrow.data.questions import read_item_list
+        from borrow.data.parsing.requests import read_item_list
 
         tables = {name: read_item_list(source, *self._how) for name, source in rules.item_lists.items()}
         for name, table in tables.items():

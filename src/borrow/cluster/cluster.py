@@ -8,18 +8,26 @@ from typing import get_args
 
 from distributed import Client
 
+from borrow._utils.execution import (
+    Progress,
+    Result,
+    Task,
+    blas_threads,
+    local_executor,
+    no_progress,
+    thread_count,
+)
+from borrow._utils.files import Access, PathLike, locked
 from borrow.cluster.connection import SECONDS_TO_ANSWER, client_for
 from borrow.cluster.fitting import Fitted, fit_parts
 from borrow.cluster.listing import Listing
 from borrow.cluster.reading import Files
 from borrow.cluster.remote import WorkerLostError, on_workers
 from borrow.cluster.tasks import spread
-from borrow.data.access import access_to
+from borrow.data.build.access import access_to
 from borrow.data.dataset import Dataset
 from borrow.data.tables import Feedback, Table
 from borrow.errors import ClusterError, check_choice, check_seed
-from borrow.execution import Progress, Result, Task, blas_threads, local_executor, no_progress, thread_count
-from borrow.files import Access, PathLike, locked
 from borrow.models.auto.model import Auto, AutoSettings
 from borrow.models.base import Context, Effort
 from borrow.models.queries import Exclude

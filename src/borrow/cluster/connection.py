@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 import dask.config
 from distributed import Client, LocalCluster, Security, rpc
 
+from borrow._utils.execution import thread_count
+from borrow._utils.files import scratch_folder
 from borrow.errors import ClusterError
-from borrow.execution import thread_count
-from borrow.files import scratch_folder
 
 SECONDS_TO_ANSWER = 10
 

@@ -5,24 +5,24 @@ from pathlib import Path
 
 import numpy as np
 
+from borrow._utils.execution import Executor
+from borrow._utils.files import scratch_folder
+from borrow._utils.shards import Shards, each, local
 from borrow.cluster.totals import totals_of
 from borrow.data.dataset import Dataset
 from borrow.data.reading import Reading, counted
 from borrow.data.summary import misdated
 from borrow.data.totals import Totals
-from borrow.execution import Executor
-from borrow.files import scratch_folder
 from borrow.models.auto.model import Auto, AutoSettings
 from borrow.models.auto.parts import learn_over
 from borrow.models.base import Context
-from borrow.models.holdout import exclude_for, repeat_share
 from borrow.models.queries import Exclude
 from borrow.models.sharding import Shard
+from borrow.models.training.holdout import exclude_for, repeat_share
 from borrow.recommender import parts as saved_parts
 from borrow.recommender import saving
 from borrow.recommender.fitting import Fitting
 from borrow.recommender.tasks import TaskOption, tasks_for
-from borrow.shards import Shards, each, local
 
 
 @dataclass(frozen=True)

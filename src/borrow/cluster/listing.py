@@ -9,10 +9,10 @@ from typing import Self
 
 import polars as pl
 
+from borrow._utils.execution import Executor, Progress
+from borrow._utils.files import scratch_folder
 from borrow.data.reading import Reading
 from borrow.errors import BorrowError, ModelFileError
-from borrow.execution import Executor, Progress
-from borrow.files import scratch_folder
 from borrow.recommender import Recommender, Rules, saving
 from borrow.storage import open_model_file
 

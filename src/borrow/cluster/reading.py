@@ -7,16 +7,16 @@ from pathlib import Path
 
 import polars as pl
 
+from borrow._utils.execution import Executor
+from borrow._utils.shards import Shards, each
 from borrow.data.aligning import aligned, read_part
-from borrow.data.assembly import Part
+from borrow.data.build.assembly import Part
 from borrow.data.dataset import Dataset
 from borrow.data.ids import comparable
 from borrow.data.reading import counted
-from borrow.data.sources import files_of
 from borrow.data.tables import Feedback, Table
 from borrow.errors import DataError
-from borrow.execution import Executor
-from borrow.shards import Shards, each
+from borrow.io.sources import files_of
 
 _LOG = ""
 

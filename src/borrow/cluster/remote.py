@@ -18,8 +18,8 @@ from uuid import uuid4
 
 from distributed import Client, Future, KilledWorker
 
-from borrow.execution import Executor, blas_threads, local_executor
-from borrow.shards import Each, Part, Result, Shards, Task, Value
+from borrow._utils.execution import Executor, blas_threads, local_executor
+from borrow._utils.shards import Each, Part, Result, Shards, Task, Value
 
 _EXECUTOR = 0
 _SECONDS_BETWEEN_CHECKS = 0.5

@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from distributed import Client, Future, KilledWorker
 
+from borrow._utils.execution import Result, Task, blas_threads
 from borrow.errors import ClusterError
-from borrow.execution import Result, Task, blas_threads
 
 
 def spread(

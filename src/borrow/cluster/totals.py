@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from borrow._utils.shards import Shards
 from borrow.arrays import Floats, Indices, Times
 from borrow.data.activity import Activity, activities, discontinued_in
 from borrow.data.totals import Totals
 from borrow.models.sharding import Shard, end_over
 from borrow.models.trends import best_window, count_sales, sampled_sales, trend
-from borrow.shards import Shards
 
 
 def totals_of(shards: Shards[Shard]) -> Totals:

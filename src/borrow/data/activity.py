@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from borrow._utils.durations import DAY
 from borrow.arrays import Mask
 from borrow.data.signals import Signals
-from borrow.durations import DAY
 
 _LEAST_SILENT_DAYS = 28
 """A shorter silence may be a gap in stock."""

@@ -13,16 +13,16 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
+from borrow._utils.shards import Shards, each
 from borrow.arrays import Indices, Mask, SparseRows, offsets
-from borrow.data.assembly import Outline, Part, Plan
+from borrow.data.build.assembly import Outline, Part, Plan
+from borrow.data.build.order_ids import next_number, shifted
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids, in_one_type
-from borrow.data.order_ids import next_number, shifted
 from borrow.data.reading import Note, Reading, counted
 from borrow.data.signals import Attributes, Interactions, Links, Signals
 from borrow.data.tables import Feedback, Table, UserLinks
 from borrow.errors import DataError
-from borrow.shards import Shards, each
 
 _COUNTED_ROWS = re.compile(r"(?<= )(\d[\d,]*) (row|earlier row|return)s?\b")
 

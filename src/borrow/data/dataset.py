@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from borrow.arrays import Mask
-from borrow.data.assembly import assemble
+from borrow.data.build.assembly import assemble
+from borrow.data.build.orders import net_of_returns, once_per_order, returns_in
+from borrow.data.build.subsets import compacted
 from borrow.data.ids import Ids
-from borrow.data.orders import net_of_returns, once_per_order, returns_in
 from borrow.data.reading import Conventions, Note, Reading, counted
 from borrow.data.signals import Signals
-from borrow.data.subsets import compacted
 from borrow.data.summary import outline, summarise
 from borrow.data.tables import Feedback, Source, Table
 from borrow.errors import DataError, choices

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Indices, Mask
 from borrow.errors import DataError
-from borrow.execution import blocks
 
 _GOLDEN_RATIO = np.uint32(0x9E3779B1)
 _FEW_IDS = 1000

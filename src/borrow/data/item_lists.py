@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets
-from borrow.data.codes import present
 from borrow.data.ids import IdMap
+from borrow.data.parsing.codes import present
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ import polars as pl
 
 from borrow.arrays import NONE, Indices
 from borrow.data.ids import IdMap, comparable, tidy
-from borrow.data.roles import plain_name
 from borrow.data.signals import Signals
+from borrow.io.roles import plain_name
 
 Id = str | int
 

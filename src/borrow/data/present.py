@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from borrow._utils.durations import DAY
+from borrow._utils.execution import blocks
 from borrow.arrays import Times
-from borrow.durations import DAY
-from borrow.execution import blocks
 
 _MOST_STRAY = 0.05
 """The largest share of rows that may lie after the end."""

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from borrow.data.roles import plain_name
+from borrow._utils.files import PUBLIC, Access
 from borrow.errors import SettingError, choices
-from borrow.files import PUBLIC, Access
+from borrow.io.roles import plain_name
 
 _CHOICES = {
     "dates": ("day-first", "month-first"),

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from borrow._utils.execution import local_executor, thread_count
 from borrow.arrays import Indices, Offsets, offsets
-from borrow.execution import local_executor, thread_count
 
 BAND_ROWS = 1 << 16
 _MOST_BANDS = 256

@@ -8,10 +8,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from borrow._utils.durations import DAY, seconds_in
 from borrow.arrays import Mask, Times, found_in
 from borrow.data.dataset import Dataset
 from borrow.data.signals import Interactions, Signals
-from borrow.durations import DAY, seconds_in
 from borrow.errors import DataError, SettingError, check_choice
 
 SplitKind = Literal[

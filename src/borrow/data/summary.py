@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import Mask, found_in, owners
-from borrow.data.attributes import VECTOR
-from borrow.data.codes import present
+from borrow.data.build.naming import TARGET
 from borrow.data.ids import IdMap, Ids, spelling
-from borrow.data.naming import TARGET
+from borrow.data.parsing.attributes import VECTOR
+from borrow.data.parsing.codes import present
+from borrow.data.parsing.values import clean_names
 from borrow.data.reading import Note, Reading, counted
 from borrow.data.signals import Interactions, Side, Signals
-from borrow.data.values import clean_names
 
 _EXAMPLES = 3
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from borrow._utils.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.splits import Split, SplitKind
 from borrow.errors import SettingError
@@ -18,15 +19,14 @@ from borrow.evaluation.examples import examples as describe_examples
 from borrow.evaluation.experiment import MIN_USERS, Contender, Experiment, Outcome
 from borrow.evaluation.given_lists import GivenLists, ListTables, read_lists
 from borrow.evaluation.lineup import Audit, Entry, Lineup, contenders, tasks_of, without_leaks
+from borrow.evaluation.report.findings import findings, notes
+from borrow.evaluation.report.words import Record
 from borrow.evaluation.results import Evaluation
 from borrow.evaluation.summary import Outcomes, Pair, Summary
 from borrow.evaluation.window import EVERYONE, Window
-from borrow.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.models.base import Effort
 from borrow.recommender import Rules
 from borrow.recommender.tasks import TaskOption
-from borrow.report.findings import findings, notes
-from borrow.report.words import Record
 
 
 def evaluate(

@@ -17,9 +17,9 @@ from borrow.evaluation.ranking import RANK_METRICS, ListTally, lists_of
 from borrow.evaluation.rating import LIKE_METRICS, STAR_METRICS, RatingTally, has_likes, with_likes_as_one
 from borrow.evaluation.window import Slice, Window, slices
 from borrow.models.base import Effort, Model, Task
-from borrow.models.holdout import default_exclude
 from borrow.models.queries import Exclude
 from borrow.models.registry import model_type
+from borrow.models.training.holdout import default_exclude
 from borrow.recommender import Recommender, Rules
 
 Role = Literal["model", "floor", "lists", "target only"]

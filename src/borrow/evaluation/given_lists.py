@@ -7,16 +7,16 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Indices, Offsets, SparseRows, offsets, owners, stacked
-from borrow.data.columns import Columns, blamed_on
 from borrow.data.dataset import Dataset
-from borrow.data.roles import Wanted, named_roles, plain_name
-from borrow.data.sources import source_name
+from borrow.data.parsing.columns import Columns, blamed_on
 from borrow.data.tables import Source
 from borrow.errors import DataError
 from borrow.evaluation.ranking import ListTally
 from borrow.evaluation.window import Window, by_user
-from borrow.execution import blocks
+from borrow.io.roles import Wanted, named_roles, plain_name
+from borrow.io.sources import source_name
 from borrow.kernels.caps import take_within_caps
 from borrow.kernels.rows import union
 from borrow.models.queries import Eligible, Lists, Queries

@@ -10,7 +10,7 @@ from borrow.data.signals import Signals
 from borrow.errors import SettingError, check_choice
 from borrow.evaluation.experiment import Contender, Experiment, ModelLike
 from borrow.models.base import Task
-from borrow.models.content_knn import ContentKnn
+from borrow.models.baselines.content_knn import ContentKnn
 from borrow.models.registry import is_model, model_type
 from borrow.recommender import Recommender
 from borrow.recommender.tasks import TaskOption, tasks_for

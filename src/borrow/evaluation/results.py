@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from borrow.files import PathLike, replacing
-from borrow.report.words import task_of
+from borrow._utils.files import PathLike, replacing
+from borrow.evaluation.report.words import task_of
 
 _TEST = dict.fromkeys(("gain", "low", "high", "relative", "p"), pl.Float64) | {"verdict": pl.String}
 _SLICE = {"by": pl.String, "group": pl.String, "users": pl.Int64}
@@ -99,17 +99,17 @@ class Evaluation:
 
     def to_html(self, path: PathLike | None = None, title: str | None = None) -> str:
         """One page that needs no other file, no script and no network."""
-        from borrow.report.page import page
+        from borrow.evaluation.report.page import page
 
         return _written(page(self.result, title), path)
 
     def _repr_html_(self) -> str:
-        from borrow.report.page import notebook_view
+        from borrow.evaluation.report.page import notebook_view
 
         return notebook_view(self.result)
 
     def __repr__(self) -> str:
-        from borrow.report.terminal import as_text
+        from borrow.evaluation.report.terminal import as_text
 
         return as_text(self.result)
 

@@ -10,10 +10,10 @@ import numpy as np
 from borrow.evaluation.bootstrap import Draws, interval, paired_test, refit_allowance
 from borrow.evaluation.experiment import DESCRIPTIVE, Contender, Experiment, Outcome, metrics_of
 from borrow.evaluation.lineup import Lineup
+from borrow.evaluation.report.words import Record, task_of
 from borrow.evaluation.window import EVERYONE, Slice
 from borrow.metrics import LOWER_IS_BETTER
 from borrow.models.base import Task
-from borrow.report.words import Record, task_of
 
 Outcomes = dict[Contender, list[Outcome]]
 """One for each window, or none if there was too little to judge."""

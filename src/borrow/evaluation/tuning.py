@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import polars as pl
 
+from borrow._utils.durations import seconds_in
+from borrow._utils.execution import Executor, Progress, Serial, blas_threads, no_progress
+from borrow._utils.files import PathLike, check_writable
 from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.splits import Split, SplitKind
-from borrow.durations import seconds_in
 from borrow.errors import BorrowError, DataError, SettingError
 from borrow.evaluation.experiment import MIN_USERS, Contender, Experiment, ModelLike
 from borrow.evaluation.lineup import contenders, tasks_of
 from borrow.evaluation.window import EVERYONE
-from borrow.execution import Executor, Progress, Serial, blas_threads, no_progress
-from borrow.files import PathLike, check_writable
 from borrow.metrics import LOWER_IS_BETTER
 from borrow.models.auto.ranking.settings import RankingSettings
 from borrow.models.auto.rating.settings import RatingSettings

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Indices, check_shape, require
-from borrow.execution import blocks
 
 # Scripts that do not put a space after each word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"

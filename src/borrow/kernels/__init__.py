@@ -1,7 +1,7 @@
 """Compiled loops: arrays in, arrays out.
 
-Each is serial and releases the GIL; `borrow.execution` spreads blocks over threads. Numba's cache does not
-notice a changed callee in another file, so kernels that call one another share a file.
+Each is serial and releases the GIL; `borrow._utils.execution` spreads blocks over threads. Numba's cache
+does not notice a changed callee in another file, so kernels that call one another share a file.
 """
 
 from collections.abc import Callable, Iterator

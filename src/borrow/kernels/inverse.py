@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from borrow._utils.execution import Executor, Progress, blocks
 from borrow.arrays import Floats
-from borrow.execution import Executor, Progress, blocks
 
 _TILE = 512
 

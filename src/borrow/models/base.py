@@ -16,9 +16,9 @@ from typing import (
 
 import numpy as np
 
+from borrow._utils.execution import Executor, Progress, Serial, no_progress
 from borrow.arrays import Floats, Indices
 from borrow.data.signals import Kind, Signals
-from borrow.execution import Executor, Progress, Serial, no_progress
 from borrow.models.footprint import footprint
 from borrow.models.queries import Eligible, Exclude, Lists, Queries, QueryPairs, best_of, small_batches
 from borrow.models.settings import Settings

@@ -1,7 +1,7 @@
 """What a fit adds to the memory of its data. Estimates lean low, so that none that works is refused."""
 
+from borrow._utils.memory import require_memory
 from borrow.data.signals import Signals
-from borrow.memory import require_memory
 
 
 def footprint(data: Signals, per_row: float = 24, per_user: float = 16, per_item: float = 16) -> int:

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 # Models are imported on first use, so that no model's libraries slow down another's start.
 _BUILT_IN = {
     "auto": "borrow.models.auto.model:Auto",
-    "popular": "borrow.models.classic.floors:Popular",
-    "trending": "borrow.models.classic.floors:Trending",
-    "repeat": "borrow.models.classic.floors:Repeat",
-    "touched": "borrow.models.classic.floors:Touched",
-    "biases": "borrow.models.biases:Biases",
-    "ease": "borrow.models.ease:Ease",
+    "popular": "borrow.models.baselines.heuristics:Popular",
+    "trending": "borrow.models.baselines.heuristics:Trending",
+    "repeat": "borrow.models.baselines.heuristics:Repeat",
+    "touched": "borrow.models.baselines.heuristics:Touched",
+    "biases": "borrow.models.baselines.biases:Biases",
+    "ease": "borrow.models.baselines.ease:Ease",
 }
 _registered: "dict[str, type[Model[Any, Any]]]" = {}
 

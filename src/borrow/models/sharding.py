@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from borrow._utils.execution import Executor
+from borrow._utils.shards import Shards
 from borrow.data.present import last_regular_second, latest, rows_by_day
 from borrow.data.signals import Signals
-from borrow.execution import Executor
-from borrow.shards import Shards
 
 
 @dataclass(frozen=True, eq=False)

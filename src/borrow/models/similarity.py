@@ -12,8 +12,8 @@ from borrow.features.encoders import Block, Encoders, fitted_attributes, is_numb
 from borrow.features.feature_encoder import FeatureEncoder, Part
 from borrow.kernels.columns import rescale, weighted_sums, weighted_transpose
 from borrow.kernels.matrices import thinned, transposed
+from borrow.kernels.retrieval import retrieve
 from borrow.kernels.selection import fill_in_order
-from borrow.kernels.walks import retrieve
 from borrow.models.queries import Eligible, Lists, Relation
 from borrow.models.trends import sales
 

@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from borrow._utils.durations import DAY
 from borrow.arrays import Floats, Indices, Times
 from borrow.data.present import latest
 from borrow.data.signals import Interactions, Signals
-from borrow.durations import DAY
 
 _DAYS = (365, 90, 30, 14, 7, 3, 1)
 _LISTED = 20

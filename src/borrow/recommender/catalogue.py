@@ -9,15 +9,15 @@ import polars as pl
 
 from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets
 from borrow.data.activity import discontinued
-from borrow.data.attributes import VECTOR
 from borrow.data.dataset import Dataset
 from borrow.data.item_lists import ItemLists
 from borrow.data.lookup import Lookup, are_plain
-from borrow.data.questions import read_ids, read_item_list
-from borrow.data.roles import plain_name
+from borrow.data.parsing.attributes import VECTOR
+from borrow.data.parsing.requests import read_ids, read_item_list
 from borrow.data.signals import Signals
 from borrow.data.tables import Source
 from borrow.errors import DataError, SettingError, choices
+from borrow.io.roles import plain_name
 from borrow.recommender.conditions import meeting
 
 Value = TypeVar("Value")

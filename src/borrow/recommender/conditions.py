@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import Mask
-from borrow.data.sql import ConditionError, Operand, rows_meeting
+from borrow.data.parsing.sql import ConditionError, Operand, rows_meeting
 from borrow.errors import SettingError
 
 _LONGEST = 2_000

@@ -9,7 +9,7 @@ import polars as pl
 
 from borrow.arrays import NONE, Indices, SparseRows
 from borrow.data.dataset import Dataset
-from borrow.data.journal import Journal, spent_in
+from borrow.data.incremental.journal import Journal, spent_in
 from borrow.errors import SettingError, check_choice
 from borrow.models.base import Model, Task
 from borrow.models.live import Ability, abilities

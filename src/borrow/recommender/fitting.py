@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from borrow._utils.execution import Progress, blas_threads, local_executor, thread_count
 from borrow.data.signals import Signals
 from borrow.errors import check_choice, check_seed
-from borrow.execution import Progress, blas_threads, local_executor, thread_count
 from borrow.models.base import Context, Device, Effort, Model, Task, Validation
 from borrow.models.footprint import check_fit
-from borrow.models.holdout import default_exclude, repeat_share
 from borrow.models.queries import Exclude
 from borrow.models.registry import model_type
+from borrow.models.training.holdout import default_exclude, repeat_share
+from borrow.models.training.validation import validate_ranking
 from borrow.models.trends import validated_days
-from borrow.models.validation import validate_ranking
 from borrow.recommender.tasks import TaskOption, tasks_for
 
 

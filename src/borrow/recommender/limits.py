@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from borrow.arrays import NONE, Indices, Mask, SparseRows, owners
-from borrow.data.codes import present
 from borrow.data.dataset import Dataset
+from borrow.data.parsing.codes import present
 from borrow.data.signals import Signals
 from borrow.kernels.caps import take_within_caps
 from borrow.kernels.rows import union

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Indices, Mask, SparseRows
 from borrow.data.signals import Signals
 from borrow.errors import SettingError
-from borrow.execution import blocks
 from borrow.kernels.rows import union
 from borrow.models.base import Context, Model
-from borrow.models.classic.floors import Popular, Trending, TrendSettings
+from borrow.models.baselines.heuristics import Popular, Trending, TrendSettings
 from borrow.models.queries import Eligible, Lists, Queries, Relation
 from borrow.models.settings import Settings
 from borrow.recommender.limits import Limits

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Floats, Indices, Mask, Times
 from borrow.data.dataset import Dataset
 from borrow.errors import DataError
-from borrow.execution import blocks
 from borrow.models.base import GivesIntervals, Model
 from borrow.models.live import PredictsDomains
 from borrow.models.queries import QueryPairs

@@ -9,15 +9,15 @@ from typing import IO, Any, Self
 
 import polars as pl
 
+from borrow._utils.execution import Progress, no_progress
+from borrow._utils.files import PathLike, locked
 from borrow.arrays import Indices
-from borrow.data.batches import Batch, Tables
 from borrow.data.dataset import Dataset
-from borrow.data.journal import Journal
-from borrow.data.questions import read_pairs
+from borrow.data.incremental.batches import Batch, Tables
+from borrow.data.incremental.journal import Journal
+from borrow.data.parsing.requests import read_pairs
 from borrow.data.tables import Source
 from borrow.errors import BorrowError, SettingError
-from borrow.execution import Progress, no_progress
-from borrow.files import PathLike, locked
 from borrow.models.base import Device, Effort, Model
 from borrow.models.live import Ability
 from borrow.models.queries import Exclude, Lists, Relation

@@ -10,17 +10,17 @@ import polars as pl
 
 from borrow.arrays import NONE, Indices
 from borrow.data.ids import spelling
-from borrow.data.journal import items_of
+from borrow.data.incremental.journal import items_of
 from borrow.data.lookup import Id
-from borrow.data.values import clean_names
+from borrow.data.parsing.values import clean_names
 from borrow.models.queries import Lists, Relation
-from borrow.recommender import plain_rows
+from borrow.recommender import records as plain_rows
 from borrow.recommender.explaining import Reason
 from borrow.recommender.frames import SOURCES
 from borrow.recommender.histories import Fresh, People
 from borrow.recommender.limits import Limits
-from borrow.recommender.plain_rows import Row, checked_id, checked_ids, checked_rows
 from borrow.recommender.predicting import Asked, predicted
+from borrow.recommender.records import Row, checked_id, checked_ids, checked_rows
 from borrow.recommender.rules import Rules
 from borrow.recommender.spreading import list_blocks
 

@@ -3,7 +3,7 @@
 from dataclasses import field, make_dataclass, replace
 from typing import Any, Self
 
-from borrow.data.questions import read_item_list
+from borrow.data.parsing.requests import read_item_list
 from borrow.data.reading import Reading
 from borrow.errors import SettingError, choices
 from borrow.models.queries import Exclude

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from borrow._utils.files import PUBLIC, Access, PathLike
 from borrow.arrays import require
 from borrow.data.dataset import Dataset
 from borrow.data.ids import Ids
-from borrow.data.journal import Journal
+from borrow.data.incremental.journal import Journal
 from borrow.data.reading import Reading
 from borrow.data.signals import Signals
 from borrow.errors import ModelFileError, SettingError
-from borrow.files import PUBLIC, Access, PathLike
 from borrow.models.base import Model
 from borrow.models.registry import is_model, model_type
 from borrow.recommender.fitting import Fitting

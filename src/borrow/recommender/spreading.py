@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from borrow.execution import Result, Task, blas_threads, blocks, local_executor, thread_count
+from borrow._utils.execution import Result, Task, blas_threads, blocks, local_executor, thread_count
 
 _LISTS_AT_ONCE = 1_024
 _PLACES_AT_ONCE = 1 << 18

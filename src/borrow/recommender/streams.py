@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from borrow._utils.files import scratch_folder
 from borrow.errors import ModelFileError
-from borrow.files import scratch_folder
 
 
 @contextmanager

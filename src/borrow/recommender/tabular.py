@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import Progress
 from borrow.arrays import NONE
 from borrow.data.dataset import Dataset
-from borrow.data.journal import items_of
+from borrow.data.incremental.journal import items_of
 from borrow.data.lookup import are_plain
-from borrow.data.questions import read_ids
+from borrow.data.parsing.requests import read_ids
 from borrow.data.reading import counted
 from borrow.data.signals import Side
 from borrow.data.tables import Source
-from borrow.execution import Progress
 from borrow.models.queries import Relation
 from borrow.recommender import frames
 from borrow.recommender.engine import Engine

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import blas_threads, local_executor, thread_count
 from borrow.arrays import NONE
-from borrow.data.batches import Batch
 from borrow.data.dataset import Dataset
-from borrow.data.journal import Journal
+from borrow.data.incremental.batches import Batch
+from borrow.data.incremental.journal import Journal
 from borrow.data.reading import counted
 from borrow.errors import DataError, SettingError
-from borrow.execution import blas_threads, local_executor, thread_count
 from borrow.models.base import Context, Model
 from borrow.models.live import Change, Updates
 from borrow.recommender.fitting import Fitting
@@ -54,7 +54,7 @@ def updated(
     key: str | None,
     threads: int | None,
 ) -> tuple[Model[Any, Any], Dataset, Journal, Update]:
-    from borrow.data.joining import joined  # not on the way to a list
+    from borrow.data.incremental.joining import joined  # not on the way to a list
     from borrow.features.pruning import without_unused_terms
 
     threads, before = thread_count(threads), data.signals

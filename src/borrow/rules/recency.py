@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from borrow.durations import seconds_in
+from borrow._utils.durations import seconds_in
 from borrow.errors import SettingError
 from borrow.rules.base import Catalogue, Effect, rule
 from borrow.rules.values import Choice, Duration

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, Literal
 
-from borrow.durations import seconds_in
+from borrow._utils.durations import seconds_in
 from borrow.errors import SettingError, check_choice
 
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from borrow._utils.files import locked
 from borrow.errors import BorrowError
-from borrow.files import locked
 from borrow.recommender import Recommender, Update
 from borrow.serving.metrics import Metrics
 from borrow.serving.service import Service

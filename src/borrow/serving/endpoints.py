@@ -11,13 +11,13 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 from starlette.responses import PlainTextResponse
 
-from borrow.execution import Result
+from borrow._utils.execution import Result
 from borrow.recommender import Update
 from borrow.recommender.requests import Answer, Requests
 from borrow.serving import answers, limits, questions
 from borrow.serving.current import Current
-from borrow.serving.gathering import Gatherer
 from borrow.serving.metrics import Metrics
+from borrow.serving.micro_batching import Gatherer
 from borrow.serving.routes import KEY_HEADER
 
 _THREADS = 4

@@ -18,8 +18,8 @@ from typing import Any, NoReturn
 
 from prometheus_client.multiprocess import mark_process_dead
 
+from borrow._utils.files import scratch_folder
 from borrow.errors import BorrowError, SettingError
-from borrow.files import scratch_folder
 from borrow.serving.service import MAKE_A_TOKEN, SECONDS_TO_DRAIN, Service
 
 _SPAWN = get_context("spawn")  # thread pools do not survive a fork

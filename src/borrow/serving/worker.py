@@ -10,8 +10,8 @@ from multiprocessing.connection import Connection
 
 import uvicorn
 
+from borrow._utils.execution import blas_threads
 from borrow.errors import BorrowError
-from borrow.execution import blas_threads
 from borrow.kernels import on_first_compile
 from borrow.serving.app import create_app
 from borrow.serving.guard import BoundedRequests

@@ -14,8 +14,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from borrow._utils.execution import blocks
 from borrow.arrays import require
-from borrow.execution import blocks
 
 _METADATA = "__metadata__"
 _LONGEST_HEADER = 100_000_000

@@ -14,10 +14,10 @@ from typing import IO, Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
+from borrow._utils.files import PUBLIC, Access, PathLike, replacing
+from borrow._utils.memory import require_memory
 from borrow.arrays import require
 from borrow.errors import ModelFileError, TooLargeError
-from borrow.files import PUBLIC, Access, PathLike, replacing
-from borrow.memory import require_memory
 from borrow.storage import container
 from borrow.storage.container import Entry
 from borrow.storage.migrations import migrated_outline

@@ -11,10 +11,10 @@ from planted_ratings import World, as_stars, as_thumbs, fit, predict, rmse
 from polars.testing import assert_frame_equal
 
 import borrow
-from borrow.models.auto.rating.fitting import Run
+from borrow.models.auto.rating.fit import Run
 from borrow.models.auto.rating.parts import renumbered, with_raters
 from borrow.models.auto.rating.settings import BUDGETS
-from borrow.models.held_out_ratings import HeldOut
+from borrow.models.training.held_out_ratings import HeldOut
 
 OPINIONS = World().opinions(9_000)
 STARS = as_stars(OPINIONS)

@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array, random_array
 from scipy.stats import multivariate_normal, norm, truncnorm
 
+from borrow._utils.execution import Serial
+from borrow._utils.shards import Held
 from borrow.arrays import SparseRows, offsets
 from borrow.data.signals import Interactions, Signals
-from borrow.execution import Serial
 from borrow.kernels import drift, factors, ordinal
 from borrow.models.auto.rating.averaging import Average, Gram, truncation
 from borrow.models.auto.rating.feature_matrices import FeatureMatrices
@@ -22,7 +23,6 @@ from borrow.models.auto.rating.priors import Layout, Population, Prior, wishart
 from borrow.models.auto.rating.ridge import gram
 from borrow.models.auto.rating.time_effects import TimeEffect
 from borrow.models.sharding import Shard
-from borrow.shards import Held
 
 
 def floats(values):

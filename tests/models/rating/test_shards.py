@@ -9,10 +9,11 @@ import pytest
 from models.rating.worlds import EVERYONE, SHORT, TEST, USERS, fitted, of_users, rmse, signals
 from numpy.testing import assert_allclose, assert_array_equal
 
+from borrow._utils.execution import Serial
+from borrow._utils.shards import Each, Held
 from borrow.errors import SettingError
-from borrow.execution import Serial
 from borrow.models.auto.rating.feature_matrices import _thinned
-from borrow.models.auto.rating.fitting import learn_over
+from borrow.models.auto.rating.fit import learn_over
 from borrow.models.auto.rating.model import BayesianRatings
 from borrow.models.auto.rating.parts import RatingPart, joined
 from borrow.models.auto.rating.settings import BUDGETS
@@ -20,7 +21,6 @@ from borrow.models.auto.rating.side_features import history_rows
 from borrow.models.base import Context
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.sharding import Shard
-from borrow.shards import Each, Held
 from borrow.storage.packing import Unpacker, pack
 
 SIGNALS = ("blog", "books", "carts", "thumbs", "people", "goods", "alike")

@@ -8,9 +8,9 @@ from planted_ratings import World, fit, predict
 from torch import nn
 
 import borrow
-from borrow.execution import no_progress
+from borrow._utils.execution import no_progress
 from borrow.models.base import Context
-from borrow.models.early_stopping import Schedule
+from borrow.models.training.early_stopping import Schedule
 from borrow.papers.common.training import Phase, device_for, session, train
 
 
@@ -136,7 +136,7 @@ def test_everything_but_training_works_without_pytorch(tmp_path):
 import sys
 sys.modules["torch"] = None
 import borrow
-from borrow.cli.models import command
+from borrow.cli.commands.models import command
 command()
 print(borrow.load("model.borrow").predict("stars.csv")["prediction"][0])
 for name in ("gcmc", "crcrcf"):

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import borrow
+from borrow._utils.execution import Serial
 from borrow.arrays import SparseRows, offsets
-from borrow.execution import Serial
 from borrow.papers.common.observed import Observed, in_lanes
 from borrow.papers.common.sgd import MixedFactors, MixedRates, mixed_epoch
 from borrow.papers.crcrcf.baselines import csvd, dlscf, ekt, tmf

@@ -10,7 +10,7 @@ from planted_ratings import World, as_stars, as_thumbs, fit, predict, rmse
 
 import borrow
 from borrow.models.base import Context
-from borrow.models.held_out_ratings import HeldOut
+from borrow.models.training.held_out_ratings import HeldOut
 from borrow.papers.crcrcf.baselines.evidence import Evidence
 from borrow.papers.crcrcf.baselines.tmf import Tmf, TmfSettings
 

@@ -8,10 +8,10 @@ import torch
 from planted_ratings import World, as_thumbs, fit, predict, rmse
 
 from borrow import ModelFileError
+from borrow._utils.execution import local_executor, no_progress
 from borrow.data.signals import Interactions
-from borrow.execution import local_executor, no_progress
 from borrow.models.base import Context
-from borrow.models.early_stopping import Schedule
+from borrow.models.training.early_stopping import Schedule
 from borrow.papers.common.training import Phase, session, train
 from borrow.papers.crcrcf.models import operations
 from borrow.papers.crcrcf.models.embeddings import Embeddings

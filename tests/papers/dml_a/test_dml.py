@@ -13,7 +13,7 @@ from scipy.stats import ortho_group
 
 import borrow
 from borrow.models.base import Context
-from borrow.models.early_stopping import Schedule
+from borrow.models.training.early_stopping import Schedule
 from borrow.papers.common.training import session, train
 from borrow.papers.dml_a.models.map import Link
 from borrow.papers.dml_a.models.network import attended, recommend, weight_shapes

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 import borrow
+from borrow._utils.execution import Serial, local_executor
 from borrow.arrays import SparseRows
-from borrow.execution import Serial, local_executor
 from borrow.kernels.rows import union
 from borrow.models.base import Context
 from borrow.models.queries import Eligible, Queries

@@ -15,10 +15,10 @@ from borrow.models.auto.ranking.settings import RankingSettings, budget_for
 from borrow.models.auto.rating.model import BayesianRatings, RatingState
 from borrow.models.auto.rating.settings import RatingSettings
 from borrow.models.base import Context, Model, Validation
-from borrow.models.classic.floors import TrendSettings
+from borrow.models.baselines.heuristics import TrendSettings
 from borrow.models.live import Change
 from borrow.models.queries import Eligible, Exclude, Lists, Queries, QueryPairs
-from borrow.models.validation import BASELINES, TopK
+from borrow.models.training.validation import BASELINES, TopK
 
 
 class AutoSettings(RatingSettings, RankingSettings):

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from borrow._utils.shards import Shards, local
 from borrow.arrays import SparseRows, drained
 from borrow.data.signals import Signals
 from borrow.models.auto.model import AutoSettings, AutoState
 from borrow.models.auto.ranking import fit
 from borrow.models.auto.ranking.settings import budget_for
-from borrow.models.auto.rating import fitting, parts
+from borrow.models.auto.rating import fit as fitting
+from borrow.models.auto.rating import parts
 from borrow.models.base import Context
 from borrow.models.sharding import Shard
-from borrow.shards import Shards, local
 
 
 @dataclass(frozen=True, eq=False)

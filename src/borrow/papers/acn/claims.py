@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from borrow.evaluation.report.words import percent
 from borrow.papers.acn.results import ABLATIONS, FACTORISED, REVIEWED, Results, compared
 from borrow.papers.acn.splits import Group, Task
 from borrow.papers.common.findings import Claim
-from borrow.report.words import percent
 
 Test = dict[str, Any]
 

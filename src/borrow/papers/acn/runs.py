@@ -10,8 +10,8 @@ import numpy as np
 from borrow.arrays import Mask
 from borrow.data.signals import Interactions, Pairs, Side, Signals
 from borrow.models.base import Model
-from borrow.models.held_out_ratings import HeldOut
 from borrow.models.registry import model_type
+from borrow.models.training.held_out_ratings import HeldOut
 from borrow.papers.acn.models.acn import Acn, AcnNetwork
 from borrow.papers.acn.models.base import AspectModel
 from borrow.papers.acn.models.documents import Documents, item_documents, padded

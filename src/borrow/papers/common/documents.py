@@ -10,9 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from borrow._utils.execution import blocks
 from borrow.arrays import Indices, Offsets, gather, offsets, owners
 from borrow.data.signals import Interactions
-from borrow.execution import blocks
 from borrow.features.terms import words
 
 PADDING = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from borrow.report.words import figure
+from borrow.evaluation.report.words import figure
 
 
 @dataclass(frozen=True, eq=False)

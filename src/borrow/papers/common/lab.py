@@ -12,9 +12,9 @@ from typing import Literal, TypeVar, get_type_hints
 
 from pydantic_core import to_jsonable_python
 
+from borrow._utils.execution import Executor, Progress, Result
 from borrow.data.signals import Signals
 from borrow.errors import BorrowError, ModelFileError
-from borrow.execution import Executor, Progress, Result
 from borrow.models.base import Context, Device, Task
 from borrow.storage import open_model_file, write_model_file
 from borrow.storage.packing import Arrays, pack

@@ -9,9 +9,9 @@ from typing import Self
 
 import numpy as np
 
+from borrow._utils.execution import Executor, blocks
 from borrow.arrays import Floats, Indices, Offsets, SparseRows, owners
 from borrow.data.signals import Interactions
-from borrow.execution import Executor, blocks
 from borrow.features.svd import randomised_svd
 from borrow.kernels.factors import multiply, padded, pair_products
 

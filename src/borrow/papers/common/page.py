@@ -2,13 +2,13 @@
 
 from jinja2 import ChoiceLoader, PackageLoader
 
+from borrow.evaluation.report.charts import Row
+from borrow.evaluation.report.page import templates
 from borrow.papers.common.findings import Curves, Gains
-from borrow.report.charts import Row
-from borrow.report.page import templates
 
 
 def page(study: object) -> str:
-    loader = ChoiceLoader([PackageLoader("borrow.papers.common"), PackageLoader("borrow.report")])
+    loader = ChoiceLoader([PackageLoader("borrow.papers.common"), PackageLoader("borrow.evaluation.report")])
     return (
         templates()
         .overlay(loader=loader)

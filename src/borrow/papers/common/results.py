@@ -11,11 +11,11 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table as TextTable
 from rich.text import Text
 
-from borrow.data.values import shielded
-from borrow.files import PathLike, replacing
+from borrow._utils.files import PathLike, replacing
+from borrow.data.parsing.values import shielded
+from borrow.evaluation.report.terminal import inert_text
 from borrow.papers.common.findings import Claim, Findings, Table
 from borrow.papers.common.lab import make_folder
-from borrow.report.terminal import inert_text
 
 _STYLES = {True: "bold green", False: "bold red", None: "bold"}
 

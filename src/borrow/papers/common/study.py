@@ -7,10 +7,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Generic, Literal, get_args, get_origin
 
+from borrow._utils.execution import (
+    Executor,
+    Progress,
+    blas_threads,
+    local_executor,
+    no_progress,
+    thread_count,
+)
+from borrow._utils.files import PathLike, scratch_folder
 from borrow.data.dataset import Dataset, require_dataset
 from borrow.errors import SettingError, check_choice, check_seed, choices
-from borrow.execution import Executor, Progress, blas_threads, local_executor, no_progress, thread_count
-from borrow.files import PathLike, scratch_folder
 from borrow.models.base import Device, SettingsT
 from borrow.papers.common.findings import Findings
 from borrow.papers.common.lab import Bench, Lab, Protocol, digest_of

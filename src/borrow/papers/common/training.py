@@ -15,11 +15,11 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from borrow._utils.execution import Executor, Progress, Result, Task
 from borrow.arrays import Floats
 from borrow.errors import SettingError
-from borrow.execution import Executor, Progress, Result, Task
 from borrow.models.base import Context, Device
-from borrow.models.early_stopping import BestEpoch, Schedule, check_finite, run_epochs
+from borrow.models.training.early_stopping import BestEpoch, Schedule, check_finite, run_epochs
 
 _LOCK = Lock()
 _callers_threads: list[int] = []

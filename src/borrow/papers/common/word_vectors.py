@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import blocks
 from borrow.arrays import Floats
 from borrow.errors import DataError
-from borrow.execution import blocks
 from borrow.features.blocks import Block
 from borrow.features.topics import topics
 from borrow.papers.common.documents import Corpus, Texts, Vocabulary

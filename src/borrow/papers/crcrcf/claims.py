@@ -2,10 +2,10 @@
 
 import polars as pl
 
+from borrow.evaluation.report.words import figure, percent
 from borrow.papers.common.findings import Claim
 from borrow.papers.crcrcf.plan import StudyPlan
 from borrow.papers.crcrcf.search import DIRECT, FULL, SV
-from borrow.report.words import figure, percent
 
 
 def claims(plan: StudyPlan, means: pl.DataFrame, tests: pl.DataFrame) -> list[Claim]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from borrow.arrays import Floats, Mask
 from borrow.models.base import Context
-from borrow.models.early_stopping import RmseValidator, TrainingSet
 from borrow.models.registry import model_type
+from borrow.models.training.early_stopping import RmseValidator, TrainingSet
 from borrow.papers.common.lab import Bench, Lab
 from borrow.papers.common.scoring import Errors, fitted, predicted
 from borrow.papers.crcrcf.models.embeddings import SIDES, GraphState

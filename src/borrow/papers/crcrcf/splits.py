@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from borrow.arrays import Floats, Indices, Mask, offsets
 from borrow.data.signals import Interactions, Pairs, Signals
 from borrow.errors import DataError
-from borrow.models.held_out_ratings import HeldOut
+from borrow.models.training.held_out_ratings import HeldOut
 from borrow.papers.common.lab import Bench
 from borrow.papers.crcrcf.models.activity import busiest, counts
 from borrow.papers.crcrcf.models.embeddings import SIDES

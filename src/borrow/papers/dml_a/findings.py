@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from borrow.evaluation.report.words import figure, percent
 from borrow.metrics import Values
 from borrow.papers.common.findings import Claim, Curves, Findings, Gains, Table
 from borrow.papers.common.scoring import Errors, t_test
 from borrow.papers.dml_a.runs import Tested
 from borrow.papers.dml_a.splits import Scenario
-from borrow.report.words import figure, percent
 
 DML_A, DML = "DML-A", "DML"
 OFF, EQUAL = "phase 3 off", "phase 3 off, equal updates"

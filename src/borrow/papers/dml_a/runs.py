@@ -9,7 +9,7 @@ import numpy as np
 
 from borrow.data.signals import Pairs
 from borrow.metrics import Values
-from borrow.models.early_stopping import Schedule
+from borrow.models.training.early_stopping import Schedule
 from borrow.papers.common.extras import require_torch
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import Errors, errors_of, fitted, predicted

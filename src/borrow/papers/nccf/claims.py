@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import polars as pl
 
+from borrow.evaluation.report.words import percent
 from borrow.papers.common.findings import Claim
-from borrow.report.words import percent
 
 DYNAMIC = "dynamic"
 

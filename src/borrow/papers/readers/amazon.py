@@ -13,8 +13,8 @@ from pathlib import Path
 
 import polars as pl
 
+from borrow._utils.files import PathLike
 from borrow.errors import DataError
-from borrow.files import PathLike
 from borrow.papers.readers.originals import Schema, complete, reading, table
 
 _BYTES_AT_ONCE = 16 << 20

@@ -12,9 +12,9 @@ from urllib.error import URLError
 from urllib.request import urlopen
 from zipfile import BadZipFile, ZipFile
 
+from borrow._utils.execution import Progress
+from borrow._utils.files import PathLike, scratch_folder
 from borrow.errors import BorrowError, DataError, SettingError
-from borrow.execution import Progress
-from borrow.files import PathLike, scratch_folder
 
 _PATIENCE_SECONDS = 30
 _BYTES_AT_ONCE = 1 << 18

@@ -8,8 +8,8 @@ from typing import IO
 
 import polars as pl
 
+from borrow._utils.files import PathLike
 from borrow.errors import DataError
-from borrow.files import PathLike
 from borrow.papers.readers.films import RatedFilms
 from borrow.papers.readers.originals import (
     SEPARATOR,

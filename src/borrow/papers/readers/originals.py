@@ -8,8 +8,8 @@ from tarfile import TarError
 
 import polars as pl
 
+from borrow._utils.files import PathLike
 from borrow.errors import DataError
-from borrow.files import PathLike
 
 SEPARATOR = "\x1f"
 """Stands in for a separator that Polars cannot take. No title holds it."""
@@ -38,7 +38,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def text_of(path: Path) -> bytes:
     """In UTF-8, whether the file still has the Latin-1 of the older sets or was converted since."""
-    from borrow.data.delimited import utf8
+    from borrow.io.delimited import utf8
 
     return utf8(path.read_bytes(), None)[0]
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from borrow._utils.files import PathLike
 from borrow.errors import DataError, choices
-from borrow.files import PathLike
 from borrow.papers.readers.originals import complete, existing_folder, reading, table, text_of
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from borrow._utils.files import PathLike
 from borrow.errors import DataError, SettingError
-from borrow.files import PathLike
 from borrow.papers.readers.originals import Schema, complete, existing_folder, reading, table
 
 if TYPE_CHECKING:

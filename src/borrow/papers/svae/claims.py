@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from borrow.evaluation.report.words import figure, percent
 from borrow.papers.common.findings import Claim
 from borrow.papers.svae.search import PURCHASES_ALONE, SEQUENTIAL, SVAE, WITH_PURCHASES, with_latent
-from borrow.report.words import figure, percent
 
 _ABOUT_EQUAL = 0.02
 _FLAT_FROM = 100

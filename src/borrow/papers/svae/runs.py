@@ -11,10 +11,10 @@ from borrow.arrays import Indices, SparseRows, owners
 from borrow.evaluation.bootstrap import by_hand, paired_test, ratio, resample
 from borrow.metrics import Values
 from borrow.models.base import Model
-from borrow.models.early_stopping import NdcgValidator
-from borrow.models.labelled import at_end
 from borrow.models.queries import Eligible, Queries
 from borrow.models.registry import model_type
+from borrow.models.training.early_stopping import NdcgValidator
+from borrow.models.training.labelled import at_end
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import fitted
 from borrow.papers.svae.baselines.rotor import Rotor

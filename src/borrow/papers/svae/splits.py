@@ -9,8 +9,8 @@ from borrow.arrays import Indices, Mask, found_in
 from borrow.data.signals import Interactions, Signals
 from borrow.data.splits import Split
 from borrow.errors import DataError
-from borrow.models.holdout import Holdout, hold_out_after
-from borrow.models.labelled import at_end
+from borrow.models.training.holdout import Holdout, hold_out_after
+from borrow.models.training.labelled import at_end
 from borrow.papers.common.lab import Bench, Protocol
 from borrow.papers.svae.plan import StudyPlan
 

@@ -8,15 +8,15 @@ from pydantic import Field
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model, Validation
-from borrow.models.early_stopping import (
+from borrow.models.settings import Settings
+from borrow.models.training.early_stopping import (
     NdcgValidator,
     Stopping,
     Trained,
     TrainingSet,
     fit_with_early_stopping,
 )
-from borrow.models.settings import Settings
-from borrow.models.validation import TopK
+from borrow.models.training.validation import TopK
 
 _FEWEST_USERS = 20
 _EPOCHS_UNVALIDATED = 30

@@ -11,9 +11,9 @@ import numpy as np
 from borrow.arrays import NONE, Floats, Indices, Offsets, SparseRows, offsets, require
 from borrow.data.signals import Side, Signals
 from borrow.kernels.matrices import identity, row_range
+from borrow.kernels.retrieval import retrieve
 from borrow.kernels.rows import union
 from borrow.kernels.selection import fill_in_order
-from borrow.kernels.walks import retrieve
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.retrievers import RETRIEVERS, Candidates, Retriever, SparseRetriever
 from borrow.models.auto.ranking.retrievers.base import check_range

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from borrow._utils.shards import Held, Shards
 from borrow.arrays import Mask, SparseRows
-from borrow.data.codes import present
+from borrow.data.parsing.codes import present
 from borrow.data.signals import Signals
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.candidates import CandidateGenerator
@@ -22,7 +23,10 @@ from borrow.models.auto.ranking.training_data import TrainingData
 from borrow.models.auto.ranking.training_set import Examples, rule_shares
 from borrow.models.auto.ranking.update import Update
 from borrow.models.base import Context
-from borrow.models.holdout import (
+from borrow.models.live import Change
+from borrow.models.queries import Exclude
+from borrow.models.sharding import Shard
+from borrow.models.training.holdout import (
     Holdout,
     cut_instants,
     hides_baskets,
@@ -31,11 +35,7 @@ from borrow.models.holdout import (
     hold_out_own_latest,
     with_new_items,
 )
-from borrow.models.live import Change
-from borrow.models.queries import Exclude
-from borrow.models.sharding import Shard
-from borrow.models.validation import BaselineComparison
-from borrow.shards import Held, Shards
+from borrow.models.training.validation import BaselineComparison
 
 _DRIFT = 1.0
 _FEWEST_DISCOVERIES = 300

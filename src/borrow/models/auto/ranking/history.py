@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from borrow._utils.durations import DAY
 from borrow.arrays import Floats, Indices, Offsets, SparseRows, Times, offsets
 from borrow.data.signals import Interactions
-from borrow.durations import DAY
 from borrow.models.auto.ranking.sources import Sources, pool
 from borrow.models.queries import Queries
 

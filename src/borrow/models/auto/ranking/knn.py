@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from borrow._utils.execution import Executor
 from borrow.arrays import Floats, SparseRows
-from borrow.execution import Executor
 from borrow.features.svd import randomised_svd
 from borrow.kernels.columns import rescale
 from borrow.kernels.matrices import identity, transposed
-from borrow.kernels.walks import pruned_product, regress_on_neighbours
+from borrow.kernels.retrieval import pruned_product, regress_on_neighbours
 from borrow.models.auto.ranking.settings import Budget
 from borrow.models.auto.ranking.sharded_matrix import ShardedMatrix, by_blocks
 

@@ -8,8 +8,8 @@ from borrow.arrays import Floats, Mask, SparseRows, stacked
 from borrow.kernels.columns import rescale, weighted_transpose
 from borrow.kernels.matrices import column_sums, thinned, transposed
 from borrow.kernels.patches import Patch
+from borrow.kernels.retrieval import regress_on_neighbours
 from borrow.kernels.rows import union
-from borrow.kernels.walks import regress_on_neighbours
 from borrow.models.auto.ranking.knn import RIDGE_PENALTY, SHRINK, KnnBuilder
 from borrow.models.auto.ranking.sharded_matrix import ShardedMatrix, user_weights
 

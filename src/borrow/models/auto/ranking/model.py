@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Floats, Indices, SparseRows, require
 from borrow.data.signals import Side, Signals
-from borrow.execution import blocks
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.candidates import CandidateGenerator
 from borrow.models.auto.ranking.reranker import Network, Reranker
 from borrow.models.auto.ranking.retrievers import Candidates
 from borrow.models.base import Validation
 from borrow.models.queries import Eligible, Exclude, Lists, Queries
-from borrow.models.validation import BASELINES
+from borrow.models.training.validation import BASELINES
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Floats, Mask, check_shape
-from borrow.execution import blocks
 from borrow.models.auto.ranking.settings import Budget
 
 _FEWEST_EXAMPLES = 30

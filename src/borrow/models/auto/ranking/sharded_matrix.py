@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from borrow._utils.execution import Executor, blocks
+from borrow._utils.shards import Held, Shards, local
 from borrow.arrays import Floats, SparseRows, drained
-from borrow.execution import Executor, blocks
 from borrow.kernels.columns import there_and_back, weighted_sums, weighted_transpose
 from borrow.kernels.lanes import LANES
 from borrow.kernels.matrices import column_sums, thinned
-from borrow.kernels.walks import pruned_product
-from borrow.shards import Held, Shards, local
+from borrow.kernels.retrieval import pruned_product
 
 _ROWS_AT_ONCE = 512
 _STEPS_A_MERGE = 1 << 23

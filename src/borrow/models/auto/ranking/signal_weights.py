@@ -17,8 +17,8 @@ from borrow.features.feature_encoder import BlockName
 from borrow.kernels.matrices import identity, thinned, transposed
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.training_data import TrainingData
-from borrow.models.holdout import Holdout
 from borrow.models.queries import Queries
+from borrow.models.training.holdout import Holdout
 
 _MOST_PAIRS = 3_000
 _SURE = 2.5

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast, get_args
 
+from borrow._utils.shards import Held, Shards, each
 from borrow.arrays import SparseRows
 from borrow.data.signals import Side, Signals
 from borrow.features.blocks import link_blocks
@@ -19,9 +20,8 @@ from borrow.models.auto.ranking.shard_rows import ShardRows
 from borrow.models.auto.ranking.sharded_matrix import ShardedMatrix
 from borrow.models.auto.ranking.sources import Source, Sources
 from borrow.models.base import Context
-from borrow.models.holdout import Holdout
 from borrow.models.sharding import Shard
-from borrow.shards import Held, Shards, each
+from borrow.models.training.holdout import Holdout
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")

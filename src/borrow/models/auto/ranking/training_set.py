@@ -6,18 +6,18 @@ from typing import get_args
 
 import numpy as np
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Indices, Mask, owners
-from borrow.data.codes import present
+from borrow.data.parsing.codes import present
 from borrow.data.signals import Signals
-from borrow.execution import blocks
-from borrow.models import labelled
 from borrow.models.auto.ranking.candidates import CandidateGenerator
 from borrow.models.auto.ranking.reranker import TrainingSet
 from borrow.models.auto.ranking.settings import Budget
 from borrow.models.base import Context
-from borrow.models.holdout import Holdout
-from borrow.models.labelled import Labelled
 from borrow.models.queries import Exclude
+from borrow.models.training import labelled
+from borrow.models.training.holdout import Holdout
+from borrow.models.training.labelled import Labelled
 
 _QUERIES_AT_ONCE = 512
 _PLACES = 40

@@ -9,10 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
+from borrow._utils.execution import Serial
+from borrow._utils.shards import Held
 from borrow.arrays import Mask, SparseRows
-from borrow.data.codes import present
+from borrow.data.parsing.codes import present
 from borrow.data.signals import Signals
-from borrow.execution import Serial
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.knn import KnnBuilder
 from borrow.models.auto.ranking.knn_patches import KnnPatcher
@@ -23,7 +24,6 @@ from borrow.models.auto.ranking.training_data import TrainingData
 from borrow.models.base import Context
 from borrow.models.live import Change
 from borrow.models.sharding import Shard
-from borrow.shards import Held
 
 _STEP = 1.2
 

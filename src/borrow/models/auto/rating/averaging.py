@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from borrow._utils.shards import Held, Shards, local
 from borrow.arrays import Floats, Indices, Offsets, owners
 from borrow.models.auto.rating.gibbs import GibbsSampler
 from borrow.models.auto.rating.latent_scores import LatentScores
@@ -20,7 +21,6 @@ from borrow.models.auto.rating.ridge import gram
 from borrow.models.auto.rating.tasks import total
 from borrow.models.auto.rating.time_effects import TimeEffect
 from borrow.models.auto.rating.time_sampling import Paths
-from borrow.shards import Held, Shards, local
 
 Doubles = NDArray[np.float64]
 

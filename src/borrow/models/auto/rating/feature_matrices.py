@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from borrow._utils.shards import Shards, each, local
 from borrow.arrays import Indices, Mask, Offsets, offsets
 from borrow.data.signals import Interactions, Signals
 from borrow.features.blocks import Block, link_blocks
@@ -25,9 +26,8 @@ from borrow.models.auto.rating.side_features import (
     named,
     unit_rows,
 )
-from borrow.models.held_out_ratings import HeldOut
 from borrow.models.sharding import Shard
-from borrow.shards import Shards, each, local
+from borrow.models.training.held_out_ratings import HeldOut
 
 Matrices = dict[str, csr_array]
 

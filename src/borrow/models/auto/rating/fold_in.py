@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from borrow._utils.execution import Executor
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, Times, offsets, owners, stacked
 from borrow.data.signals import Interactions, Signals
-from borrow.execution import Executor
 from borrow.features.blocks import link_block, mutual
 from borrow.features.encoders import REVIEWS
 from borrow.features.samples import attributes_of

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from borrow._utils.execution import blocks
 from borrow.arrays import Floats, Offsets, check_shape, require
-from borrow.execution import blocks
 from borrow.kernels.ordinal import level_moments, slopes_between
 
 _FEW_LEVELS = 24

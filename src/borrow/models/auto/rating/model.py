@@ -6,15 +6,15 @@ from typing import Self
 
 import numpy as np
 
+from borrow._utils.execution import Serial
 from borrow.arrays import Floats, Indices, Mask
 from borrow.data.signals import Signals
-from borrow.execution import Serial
 from borrow.models.auto.rating.fold_in import UserFoldIn, needs_fold_in
 from borrow.models.auto.rating.posterior import Posterior, RatingState
 from borrow.models.auto.rating.settings import RatingSettings
 from borrow.models.auto.rating.updating import updated_state
 from borrow.models.base import Context, Model, Validation
-from borrow.models.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
+from borrow.models.baselines.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
 from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
 
@@ -31,7 +31,7 @@ class BayesianRatings(Model[RatingSettings, RatingState]):
 
     @classmethod
     def learn(cls, data: Signals, settings: RatingSettings, context: Context) -> RatingState:
-        from borrow.models.auto.rating.fitting import learn_ratings  # SciPy, which serving does without
+        from borrow.models.auto.rating.fit import learn_ratings  # SciPy, which serving does without
 
         return learn_ratings(data, settings, context)
 

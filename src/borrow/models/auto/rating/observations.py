@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from borrow._utils.shards import Shards
 from borrow.arrays import Floats, Indices, Mask, Offsets, Times, found_in, offsets, owners
 from borrow.data.signals import Interactions
 from borrow.kernels.factors import Incidence
 from borrow.kernels.ratings import count_by, sort_by
 from borrow.models.auto.rating.likelihood import Scale, Tally
 from borrow.models.sharding import Shard
-from borrow.shards import Shards
 
 IN_ORDER = np.empty(0, np.int32)
 """The `Incidence.observation` of observations that need no reordering."""

@@ -12,7 +12,7 @@ from borrow.data.signals import Signals
 from borrow.models.auto.rating.likelihood import Likelihood, Scale
 from borrow.models.auto.rating.side_features import SideFeatures, history_of, links_of
 from borrow.models.auto.rating.time_effects import TimeEffect
-from borrow.models.biases import BiasState
+from borrow.models.baselines.biases import BiasState
 
 Halves = NDArray[np.float16]
 

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
+from borrow._utils.execution import Executor
+from borrow._utils.shards import Shards, local
 from borrow.arrays import Floats, Indices, Offsets
-from borrow.execution import Executor
 from borrow.kernels.factors import padded
 from borrow.models.auto.rating.feature_matrices import Matrices
 from borrow.models.auto.rating.posterior import INTERCEPT
 from borrow.models.auto.rating.ridge import Features, Ridge
 from borrow.models.auto.rating.tasks import balanced, total
-from borrow.shards import Shards, local
 
 _FIRST_SPREAD = 0.1
 _WORK_IN_A_TASK = 100_000

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from borrow._utils.execution import Executor, blocks
+from borrow._utils.shards import Shards
 from borrow.arrays import Floats, Indices, Mask, SparseRows
-from borrow.execution import Executor, blocks
 from borrow.kernels.factors import multiply, padded
 from borrow.models.auto.rating.tasks import balanced, run, total
-from borrow.shards import Shards
 
 _STEPS = 3
 _LEADING = 48

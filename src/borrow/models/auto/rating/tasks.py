@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from borrow._utils.execution import Executor
 from borrow.arrays import Offsets
-from borrow.execution import Executor
 
 Summand = TypeVar("Summand")
 

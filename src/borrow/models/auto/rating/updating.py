@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from borrow._utils.execution import Executor
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, offsets
 from borrow.data.signals import Interactions, Signals
-from borrow.execution import Executor
 from borrow.features.blocks import link_block, mutual
 from borrow.features.encoders import REVIEWS
 from borrow.features.samples import attributes_of
@@ -23,7 +23,7 @@ from borrow.models.auto.rating.side_features import (
     rows_of,
     unit_rows,
 )
-from borrow.models.biases import BiasSettings, learn_offsets
+from borrow.models.baselines.biases import BiasSettings, learn_offsets
 from borrow.models.live import Change
 from borrow.models.queries import Queries
 

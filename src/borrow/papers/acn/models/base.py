@@ -9,21 +9,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import Executor, Serial, blocks
 from borrow.arrays import NONE, Floats, Indices, Offsets, check_shape, require
 from borrow.data.signals import Side, Signals
-from borrow.execution import Executor, Serial, blocks
 from borrow.models.base import Context, Model, Validation
-from borrow.models.early_stopping import (
+from borrow.models.footprint import footprint
+from borrow.models.live import Change
+from borrow.models.queries import Queries, QueryPairs
+from borrow.models.training.early_stopping import (
     Predict,
     RmseValidator,
     Trained,
     TrainingSet,
     fit_with_early_stopping,
 )
-from borrow.models.footprint import footprint
-from borrow.models.held_out_ratings import HeldOut, predict_pairs
-from borrow.models.live import Change
-from borrow.models.queries import Queries, QueryPairs
+from borrow.models.training.held_out_ratings import HeldOut, predict_pairs
 from borrow.papers.acn.models.documents import (
     Lenders,
     borrowed_reviews,

@@ -13,8 +13,8 @@ from torch.nn import functional
 from borrow.arrays import Floats, Offsets
 from borrow.data.signals import Side
 from borrow.models.base import Context
-from borrow.models.early_stopping import Schedule
-from borrow.models.held_out_ratings import HeldOut
+from borrow.models.training.early_stopping import Schedule
+from borrow.models.training.held_out_ratings import HeldOut
 from borrow.papers.acn.models.documents import padded
 from borrow.papers.acn.models.network import Flow, Maths
 from borrow.papers.acn.models.training_set import Examples, ReviewTrainingSet

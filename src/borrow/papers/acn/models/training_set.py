@@ -9,7 +9,7 @@ import numpy as np
 
 from borrow.arrays import Floats, Indices, Mask
 from borrow.data.signals import Interactions, Side, Signals
-from borrow.models.held_out_ratings import HeldOut
+from borrow.models.training.held_out_ratings import HeldOut
 from borrow.papers.acn.models.documents import (
     Documents,
     Lenders,

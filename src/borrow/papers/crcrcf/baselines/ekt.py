@@ -13,10 +13,10 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
+from borrow._utils.execution import blocks
 from borrow.arrays import Floats, SparseRows, stacked
 from borrow.data.signals import Signals
-from borrow.execution import blocks
-from borrow.kernels.walks import pruned_product
+from borrow.kernels.retrieval import pruned_product
 from borrow.models.base import Context
 from borrow.models.settings import Search
 from borrow.papers.common.observed import Observed

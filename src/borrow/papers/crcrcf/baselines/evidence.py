@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from borrow._utils.execution import Executor
 from borrow.arrays import Floats, Indices, Mask, Offsets, check_shape, require
 from borrow.data.signals import Signals
-from borrow.execution import Executor
 from borrow.papers.common.observed import Observed, in_lanes, products
 from borrow.papers.crcrcf.thumbs import thumbs
 

@@ -11,7 +11,9 @@ from pydantic import Field
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model, Validation
-from borrow.models.early_stopping import (
+from borrow.models.queries import Queries, QueryPairs
+from borrow.models.settings import Settings
+from borrow.models.training.early_stopping import (
     Predict,
     RmseValidator,
     Schedule,
@@ -21,8 +23,6 @@ from borrow.models.early_stopping import (
     fit_with_early_stopping,
     run_epochs,
 )
-from borrow.models.queries import Queries, QueryPairs
-from borrow.models.settings import Settings
 from borrow.papers.crcrcf.baselines.evidence import Evidence, Factors
 
 _FEWEST_TO_VALIDATE = 20

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context
-from borrow.models.early_stopping import (
+from borrow.models.training.early_stopping import (
     Predict,
     RmseValidator,
     Schedule,

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from borrow._utils.execution import Executor, blocks
 from borrow.arrays import SparseRows, offsets
-from borrow.execution import Executor, blocks
 from borrow.kernels.factors import multiply, padded, pair_products
 from borrow.papers.common.training import Session
 

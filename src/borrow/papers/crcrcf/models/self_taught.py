@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from borrow._utils.execution import Progress
 from borrow.arrays import Floats
-from borrow.execution import Progress
-from borrow.models.early_stopping import Schedule
+from borrow.models.training.early_stopping import Schedule
 from borrow.papers.common.training import Phase, Session, as_array, train
 
 _BATCH = 256

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from borrow.models.early_stopping import Stopping
 from borrow.models.settings import Search, Settings
+from borrow.models.training.early_stopping import Stopping
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]

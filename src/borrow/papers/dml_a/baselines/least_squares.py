@@ -11,9 +11,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from borrow._utils.execution import Executor, Serial, blocks
 from borrow.arrays import NONE, Floats, Indices, SparseRows, check_shape, offsets, owners, require
 from borrow.data.signals import Side, Signals
-from borrow.execution import Executor, Serial, blocks
 from borrow.kernels.factors import Incidence, Regressions, draw_rows
 from borrow.models.base import Context
 from borrow.models.footprint import footprint

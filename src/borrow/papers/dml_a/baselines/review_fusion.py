@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Floats, Indices, SparseRows, owners
 from borrow.data.signals import Side
-from borrow.execution import blocks
 from borrow.models.base import Context
-from borrow.models.early_stopping import Schedule
+from borrow.models.training.early_stopping import Schedule
 from borrow.papers.common.training import Phase, Session, as_array, session, train
 from borrow.papers.dml_a.baselines.emcdr import Factorised
 from borrow.papers.dml_a.baselines.least_squares import LeastSquares, Pull

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from borrow._utils.execution import blocks
 from borrow.arrays import Floats, Indices, Mask, check_shape, require
 from borrow.data.signals import Signals
-from borrow.execution import blocks
 from borrow.models.base import Validation
 from borrow.papers.dml_a.domains import Domain, catalogue_sizes
 from borrow.papers.dml_a.models.map import Link

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from borrow.models.early_stopping import Stopping
 from borrow.models.settings import Search, Settings
+from borrow.models.training.early_stopping import Stopping
 from borrow.papers.dml_a.models.map import MapMethod
 from borrow.papers.dml_a.models.network import Attention
 

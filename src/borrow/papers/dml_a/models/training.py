@@ -13,7 +13,7 @@ from borrow.arrays import Floats, Indices, Mask, SparseRows, owners
 from borrow.data.signals import Signals
 from borrow.errors import SettingError
 from borrow.models.base import Context
-from borrow.models.early_stopping import Schedule
+from borrow.models.training.early_stopping import Schedule
 from borrow.papers.common.training import Phase, Session, as_array, session, train
 from borrow.papers.dml_a.domains import Domain, catalogue_sizes, domains_of
 from borrow.papers.dml_a.models.map import Link, Numbers

@@ -8,8 +8,8 @@ from typing import Annotated
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context
-from borrow.models.early_stopping import NdcgValidator
 from borrow.models.settings import Search
+from borrow.models.training.early_stopping import NdcgValidator
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
 
 

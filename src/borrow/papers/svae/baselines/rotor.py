@@ -9,15 +9,15 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from borrow._utils.execution import Executor, blocks
 from borrow.arrays import NONE, Floats, SparseRows, owners, stacked
 from borrow.data.signals import Signals
-from borrow.execution import Executor, blocks
+from borrow.kernels.retrieval import pruned_product
 from borrow.kernels.selection import best_eligible
-from borrow.kernels.walks import pruned_product
 from borrow.models.base import Context
-from borrow.models.early_stopping import NdcgValidator
 from borrow.models.queries import Eligible, Lists, Queries, small_batches
 from borrow.models.settings import Search
+from borrow.models.training.early_stopping import NdcgValidator
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
 from borrow.papers.svae.behaviours import Behaviours, unit_rows
 

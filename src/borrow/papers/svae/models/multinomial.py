@@ -10,8 +10,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from borrow._utils.execution import blocks
 from borrow.arrays import Offsets
-from borrow.execution import blocks
 from borrow.papers.common.training import Session
 
 _USERS_A_BLOCK = 256

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from borrow._utils.execution import blocks
 from borrow.arrays import SparseRows, owners
-from borrow.execution import blocks
 from borrow.papers.common.training import Phase, Session, as_array
 from borrow.papers.svae.behaviours import unit_rows
 from borrow.papers.svae.models.autoencoder import Autoencoder, Encoder, VaeSettings

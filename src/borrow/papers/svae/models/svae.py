@@ -11,10 +11,10 @@ from typing import Self
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context
-from borrow.models.early_stopping import NdcgValidator
 from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.queries import Queries
+from borrow.models.training.early_stopping import NdcgValidator
 from borrow.papers.common.extras import require_torch
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models.autoencoder import (

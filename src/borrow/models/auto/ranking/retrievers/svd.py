@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from borrow._utils.shards import local
 from borrow.arrays import SparseRows
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.knn import svd_embeddings
@@ -15,7 +16,6 @@ from borrow.models.auto.ranking.shard_rows import ShardRows
 from borrow.models.auto.ranking.sources import Sources
 from borrow.models.auto.ranking.training_data import TrainingData
 from borrow.models.auto.ranking.update import Update
-from borrow.shards import local
 
 
 @dataclass(eq=False, kw_only=True)

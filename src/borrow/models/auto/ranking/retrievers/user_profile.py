@@ -5,6 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from borrow._utils.shards import Shards, local
 from borrow.arrays import Floats, SparseRows, require
 from borrow.data.signals import Signals
 from borrow.features.encoders import Block
@@ -17,7 +18,6 @@ from borrow.models.auto.ranking.sources import Sources
 from borrow.models.auto.ranking.training_data import TrainingData
 from borrow.models.auto.ranking.update import Update, is_stale
 from borrow.models.sharding import Shard
-from borrow.shards import Shards, local
 
 _INPUT = Input("profile", weight=0.5)
 _COLD_START = "user-profile: share for a user with no rows"

@@ -6,7 +6,7 @@ import numpy as np
 
 from borrow.arrays import Floats, Indices, Mask, SparseRows, check_shape, require
 from borrow.data.signals import Signals
-from borrow.kernels.walks import affinity
+from borrow.kernels.retrieval import affinity
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.retrievers.base import (
     Candidates,

@@ -1,0 +1,1 @@
+"""Threads, shards, files and memory: what every layer needs."""

@@ -1,0 +1,317 @@
+"""Reading every table of a data set: first each on its own, then into signals by a plan."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import polars as pl
+
+from borrow.arrays import NONE
+from borrow.data.build.access import access_to
+from borrow.data.parsing.columns import Columns, EmptyError, blamed_as, blamed_on
+from borrow.data.ids import Ids
+from borrow.data.build.indexing import Rows, index
+from borrow.data.build.logs import Label, Log, Tally
+from borrow.data.build.naming import TARGET, Census, Planned, of_signal
+from borrow.data.reading import Conventions, Note, Reading, TableReading, noted
+from borrow.io.roles import Wanted, named_roles, plain_name
+from borrow.data.build.side_tables import Described, Linked
+from borrow.data.signals import Signals
+from borrow.io.sources import source_name
+from borrow.data.tables import (
+    AttributeTable,
+    Feedback,
+    ItemAttributes,
+    LinkTable,
+    Source,
+    Table,
+    UserAttributes,
+)
+from borrow.data.parsing.values import clean_name
+from borrow.data.parsing.where import filtered
+from borrow.errors import DataError, choices
+
+if TYPE_CHECKING:
+    from borrow.data.dataset import Dataset
+
+MAIN = ""
+"""The key of the target's table, which has no name until the target is found in it."""
+
+_TYPES: dict[str, type[pl.DataType]] = {
+    "user": pl.Int32,
+    "item": pl.Int32,
+    "time": pl.Int64,
+    "order": pl.Int32,
+    "weight": pl.Float32,
+    "rating": pl.Float32,
+    "text": pl.String,
+    "held_out": pl.Boolean,
+}
+_BY_NAME = {"items": ItemAttributes, "users": UserAttributes}
+"""What a bare source holds."""
+_GAPS = {"order": NONE, "weight": 1, "text": "", "held_out": False}
+
+
+def assemble(
+    main: Feedback | None,
+    given: Mapping[str, Table | Source],
+    *,
+    is_log: bool,
+    target: str | None = None,
+    like: "Dataset | None" = None,
+    is_history: bool = False,
+) -> tuple[Signals, Ids, Reading]:
+    """Read and index the tables, with returns and repeated order lines still in them.
+
+    If `main` is a log, its behaviours and domains are signals, and `target` names one of them. Rows that
+    are to join the data set `like` may be few or none, and their signals are named as it names them.
+    """
+    others: dict[str, Any] = {
+        name: _BY_NAME[name](table) if name in _BY_NAME and not isinstance(table, Table) else table
+        for name, table in given.items()
+    }
+    if main is None and like is not None:
+        main = Feedback(pl.DataFrame())
+    part = Part.read(main, others, is_log=is_log, may_be_empty=like is not None, like=like)
+    if is_history:
+        part.logs = {name: log.as_history() for name, log in part.logs.items()}
+    outline = part.outline()
+    plan = outline.plan(target) if like is None else outline.plan_like(like, target)
+    signals, ids, reading = part.indexed(plan)
+    assert main is not None
+    return signals, ids, replace(reading, access=access_to([main, *others.values()]))
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The signals that each table of feedback becomes. The target's come first."""
+
+    signals: dict[str, dict[str, Planned]]
+    notes: dict[str, list[Note]]
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """What a part's tables of feedback hold, in brief. The outlines of parts add up."""
+
+    tables: dict[str, Census]
+    domains: dict[str, str | None]
+    """Of each table that is one signal, as given."""
+    side_tables: tuple[str, ...]
+
+    def __add__(self, other: "Outline") -> "Outline":
+        return replace(self, tables={name: own + other.tables[name] for name, own in self.tables.items()})
+
+    def plan(self, target: str | None) -> Plan:
+        signals = {}
+        for name, census in self.tables.items():
+            with blamed_as(census.source):
+                if name in self.domains:
+                    signals[name] = census.as_signal(name or TARGET, self.domains[name], name == MAIN)
+                else:
+                    signals[name] = census.as_log(target)
+        planned = {name: own for table in signals.values() for name, own in table.items()}
+        self._check_negative(planned, [name for name, own in planned.items() if own.negative])
+        return self._checked(signals)
+
+    def _check_negative(self, signals: Iterable[str], negative: Collection[str]) -> None:
+        """The caller's word on which signals are negative must have been followed."""
+        conventions, others = self.tables[MAIN].conventions, list(signals)[1:]
+        found = {plain_name(part) for name in negative for part in (name, *name.split("/"))}
+        for name in conventions.negative:
+            if plain_name(name) not in found:
+                fix = choices(name, others) if others else "leave it out"
+                raise DataError(
+                    f"--negative {name!r} is no signal besides the target that can be made so; {fix}"
+                )
+        for name in conventions.not_negative:
+            if plain_name(name) in found:
+                raise DataError(f"the model has {name!r} as a negative signal; fit it again to change that")
+
+    def plan_like(self, data: "Dataset", target: str | None) -> Plan:
+        known, home = data.signals, data.reading.domain
+        signals = {
+            name: census.as_in(
+                known, home, name or (known.target_name if name in self.domains else None), target
+            )
+            if name == MAIN or name in known.interactions
+            else census.as_signal(name, self.domains[name], is_target=False)
+            for name, census in self.tables.items()
+        }
+        # A log has nothing to say against a table that has the rows which it lacks.
+        given = {name for table, planned in signals.items() if table != MAIN for name in planned}
+        signals[MAIN] = {
+            name: plan for name, plan in signals[MAIN].items() if plan.groups or name not in given
+        }
+        if self.tables[MAIN].conventions != data.reading.conventions:
+            new = [name for table in signals.values() for name, own in table.items() if own.negative]
+            self._check_negative(known.interactions, [*known.negative, *new])
+        first = next(table for table, planned in signals.items() if known.target_name in planned)
+        return self._checked({first: signals[first]} | signals)
+
+    def _checked(self, signals: dict[str, dict[str, Planned]]) -> Plan:
+        names = [*self.side_tables, *(name for planned in signals.values() for name in planned)]
+        if clashes := {name for name in names if names.count(name) > 1}:
+            raise DataError(f"there is already a signal called {min(clashes)!r}; give this one another name")
+        return Plan(signals, {name: census.notes for name, census in self.tables.items()})
+
+
+@dataclass(eq=False)
+class Part:
+    """Tables as read: all of a data set's, or those of some of its users."""
+
+    conventions: Conventions
+    logs: dict[str, Log] = field(default_factory=dict)
+    described: dict[str, Described] = field(default_factory=dict)
+    linked: dict[str, Linked] = field(default_factory=dict)
+    readings: dict[str, TableReading] = field(default_factory=dict)
+    notes: dict[str, list[Note]] = field(default_factory=dict)
+    _domains: dict[str, str | None] = field(default_factory=dict)
+    _zeros: dict[str, str | None] = field(default_factory=dict)
+    _rules_only: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls,
+        main: Feedback | None,
+        others: Mapping[str, Table],
+        *,
+        is_log: bool,
+        may_be_empty: bool,
+        like: "Dataset | None" = None,
+    ) -> Self:
+        if not isinstance(main, Feedback):
+            fix = "wrap it as borrow.Events(...) or borrow.Ratings(...), or use Dataset.from_log"
+            raise DataError(f"the target cannot be a {type(main).__name__}; {fix}")
+        _check_kinds(others)
+        part = cls(main.conventions or (like.reading.conventions if like else Conventions()))
+        for name, table in {MAIN: main, **dict(sorted(others.items()))}.items():
+            if isinstance(table, Feedback):
+                part.logs[name], part._zeros[name] = Log(), None
+                if name != MAIN or not is_log:
+                    part._domains[name] = table.domain
+            with blamed_on(table.source):
+                try:
+                    part._add(name, table, _wanted(name, table, main, like), may_be_empty)
+                except EmptyError:
+                    if not (may_be_empty and (like or isinstance(table, Feedback))):
+                        raise
+                    part.readings[name], part.notes[name] = TableReading(source_name(table.source), {}), []
+        return part
+
+    def _add(self, name: str, table: Table, wanted: Wanted, may_be_empty: bool) -> None:
+        columns = Columns.read(table.source, wanted, table.conventions or self.conventions)
+        if not len(columns):
+            raise EmptyError("it has a header but no rows; give a table with at least one")
+        if not columns.sheet.headed:
+            columns.note("no-header", 1, "read without a header, so its first row is data")
+        if isinstance(table, Feedback):
+            columns = filtered(columns, table.where) if table.where else columns
+            if not (may_be_empty or len(columns)):
+                raise DataError(f"no row meets --where {table.where!r}; loosen the condition")
+            if name in self._domains:
+                _pool(columns, name)
+            self.logs[name], self._zeros[name] = Log.read(columns), columns.conventions.zero
+        elif isinstance(table, AttributeTable):
+            self.described[name] = Described.read(columns, table.side)
+            if isinstance(table, ItemAttributes):
+                self._rules_only[name] = _rules_only(table, self.described[name].table.columns)
+        elif isinstance(table, LinkTable):
+            self.linked[name] = Linked.read(columns, table.side)
+        self.readings[name], self.notes[name] = columns.reading(name in self.described), columns.notes
+
+    def outline(self) -> Outline:
+        tables = {}
+        for name, log in self.logs.items():
+            tallies = {group: Tally.of(rows) for group, rows in log.groups.items()}
+            read = self.readings[name]
+            tables[name] = Census(read.source, read.roles, self._zeros[name], tallies, self.conventions)
+        return Outline(tables, self._domains, (*self.described, *self.linked))
+
+    def indexed(self, plan: Plan) -> tuple[Signals, Ids, Reading]:
+        """Make the planned signals. The part gives up its rows, so that they are not held twice."""
+        target, first = next(pair for planned in plan.signals.values() for pair in planned.items())
+        notes = {name: [*found, *plan.notes.get(name, ())] for name, found in self.notes.items()}
+        logs = {}
+        for table, signals in plan.signals.items():
+            log, source = self.logs.pop(table), self.readings[table].source
+            # Negative signals first: the target may take their rows too, as returns.
+            for name, planned in sorted(signals.items(), key=lambda pair: not pair[1].negative):
+                domain = None if planned.domain == first.domain else planned.domain
+                logs[name] = Rows(_rows(log, name, planned, source, notes[table]), log.ids, domain)
+        logs = {name: logs.pop(name) for name in sorted(logs, key=lambda name: (name != target, name))}
+        indexed, ids = index(logs, self.described, self.linked)
+        for name, columns in self._rules_only.items():
+            indexed.attributes[name] = replace(indexed.attributes[name], rules_only=columns)
+        negative = (
+            name for signals in plan.signals.values() for name, own in signals.items() if own.negative
+        )
+        indexed = replace(indexed, negative=tuple(sorted(negative)))
+        readings = {name or target: reading for name, reading in self.readings.items()}
+        found = tuple(note for some in notes.values() for note in some)
+        return indexed, ids, Reading(readings, found, first.domain, self.conventions)
+
+
+def _wanted(name: str, table: Table, main: Feedback, like: "Dataset | None") -> Wanted:
+    """A table's columns. Those named for the target count here too where they fit, as do those of a fit."""
+    hints = (like.reading.roles if like else {}) | named_roles(main.columns)
+    if not isinstance(table, Feedback):
+        hints = {role: column for role, column in hints.items() if not column.isdecimal()}
+    fitted = like.reading.tables.get(name or like.signals.target_name) if like else None
+    hints, ignored = (hints | fitted.roles, fitted.unused) if fitted else (hints, ())
+    named = named_roles(table.columns)
+    return Wanted(table.required, table.optional, named, hints, name and f"{name}.", ignored=ignored)
+
+
+def _rules_only(table: ItemAttributes, known: list[str]) -> tuple[str, ...]:
+    given = [table.rules_only] if isinstance(table.rules_only, str) else table.rules_only
+    columns = tuple(column if column in known else clean_name(column) for column in given)
+    if unknown := [column for column in columns if column not in known]:
+        raise DataError(f"there is no column {unknown[0]!r} to keep for rules; {choices(unknown[0], known)}")
+    return columns
+
+
+def _check_kinds(others: Mapping[str, object]) -> None:
+    for name, other in others.items():
+        if name == MAIN:
+            raise DataError("a table has an empty name; give it one")
+        if not isinstance(other, Feedback | AttributeTable | LinkTable):
+            fix = "wrap it as a table, such as borrow.Events(...) or borrow.ItemAttributes(...)"
+            raise DataError(f"{name!r} is a {type(other).__name__}, which does not say what it holds; {fix}")
+
+
+def _pool(table: Columns, name: str) -> None:
+    """Disregard the behaviours and domains of a table that the caller says is one signal."""
+    for role in reversed(Label._fields):
+        if role in table and len(kinds := table.names(role).values.sort()) > 1:
+            found = f"column {table.roles[role]!r} has several values ({', '.join(kinds.head(3))})"
+            if name == MAIN:
+                fix = f"tell them apart with Dataset.from_log, or pool them with columns={{{role!r}: None}}"
+                raise DataError(f"{found}; {fix}")
+            table.note("pooled", len(kinds), f"{found}, and all of them count as {name!r}")
+        table.roles.pop(role, None)
+
+
+def _rows(log: Log, name: str, planned: Planned, source: str, notes: list[Note]) -> pl.DataFrame:
+    """Take a signal's usable rows out of a log, with the columns that say something and no gaps in them."""
+    filled = {"user", "item", *planned.tally.filled}
+    schema = {column: dtype for column, dtype in _TYPES.items() if column in filled}
+    take = log.groups.__getitem__ if planned.negative else log.groups.pop
+    found = [take(group) for group in planned.groups if group in log.groups]
+    rows = pl.concat([pl.DataFrame(schema=schema), *found], how="diagonal").select(*schema)
+
+    def note(kind: str, count: int, text: str) -> None:
+        notes.extend(noted(source, kind, count, text.replace("{rows}", "{rows}" + of_signal(name))))
+
+    unusable = [("no-item", pl.col("item") == NONE, "without an item")]
+    if "weight" in schema:
+        unusable.append(("zero-weight", pl.col("weight").eq_missing(0), "with a weight of 0"))
+    for kind, condition, why in unusable:
+        if count := rows.select(condition.sum()).item():
+            note(kind, count, f"left out {{rows}} {why}")
+            rows = rows.filter(~condition)
+    gaps = {column.name: column.null_count() for column in rows if column.has_nulls()}
+    note("no-weight", gaps.get("weight", 0), "{rows} without a weight got a weight of 1")
+    note("no-time", gaps.get("time", 0), "{rows} without a timestamp got the earliest one")
+    fillers = _GAPS | {"time": planned.tally.earliest}
+    return rows.with_columns(pl.col(column).fill_null(fillers[column]) for column in gaps)

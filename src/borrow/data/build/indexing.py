@@ -1,0 +1,140 @@
+"""From tables of ids to signals of indices, in an order that owes nothing to the order of rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from borrow.arrays import NONE, Indices, SparseRows, offsets
+from borrow.data.parsing.codes import Coded, present, renumbering, translated
+from borrow.data.ids import IdMap, Ids, in_one_type
+from borrow.data.build.order_ids import order_numbers
+from borrow.data.build.side_tables import Described, Linked
+from borrow.data.signals import Attributes, Interactions, Links, Signals
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One signal as read. The user, item and order of `frame` are positions in `ids`, or `NONE`."""
+
+    frame: pl.DataFrame
+    ids: dict[str, pl.Series]
+    domain: str | None = None
+
+
+class _Indexer:
+    """The id map of one role, over some signals and more ids. The signals of one table share the work."""
+
+    def __init__(self, role: str, logs: Iterable[Rows], more: Iterable[pl.Series] = ()) -> None:
+        tables: dict[int, tuple[pl.Series, list[Indices]]] = {}
+        for rows in logs:
+            if role in rows.frame.columns and role in rows.ids:
+                codes = tables.setdefault(id(rows.ids), (rows.ids[role], []))[1]
+                codes += (chunk.to_numpy() for chunk in rows.frame[role].get_chunks())
+        used = {table: present(codes, len(values)) for table, (values, codes) in tables.items()}
+        ids = [*(values.filter(used[table]) for table, (values, _) in tables.items()), *more]
+        self.role = role
+        self.map, indices = IdMap.indexing(in_one_type(ids or [pl.Series(dtype=pl.String)]))
+        self._tables = {table: np.full(len(kept), NONE, np.int32) for table, kept in used.items()}
+        for table, kept in used.items():
+            self._tables[table][kept], indices = np.split(indices, [kept.sum()])
+
+    def indices(self, rows: Rows) -> pl.Series:
+        table = self._tables.get(id(rows.ids), np.empty(0, np.int32))
+        return pl.Series(self.role, translated(rows.frame[self.role].to_numpy(), table))
+
+
+def index(
+    logs: dict[str, Rows], described: dict[str, Described], linked: dict[str, Linked]
+) -> tuple[Signals, Ids]:
+    """Index every table, emptying `logs` on the way. The target comes first, and its domain is `None`."""
+
+    def beside_logs(side: str) -> list[pl.Series]:
+        ends = [end for links in linked.values() if links.side == side for end in (links.start, links.end)]
+        return [table.ids for table in described.values() if table.side == side] + [
+            end.used() for end in ends
+        ]
+
+    domains = {name: rows.domain for name, rows in logs.items()}
+    users, orders = _Indexer("user", logs.values(), beside_logs("user")), _Indexer("order", logs.values())
+    items = {
+        domain: _Indexer(
+            "item",
+            (rows for rows in logs.values() if rows.domain == domain),
+            () if domain else beside_logs("item"),
+        )
+        for domain in (None, *sorted(set(filter(None, domains.values()))))
+    }
+    ids = Ids(users.map, items[None].map, {name: known.map for name, known in items.items() if name})
+    frames = {
+        name: _indexed(logs.pop(name), users, items[domain], orders) for name, domain in domains.items()
+    }
+    n_users = _number_guests(frames, len(ids.users), len(orders.map))
+    numbers = order_numbers(orders.map.ids)
+    for name in [name for name, frame in frames.items() if "order" in frame.columns]:
+        frames[name] = frames[name].with_columns(order=translated(frames[name]["order"].to_numpy(), numbers))
+    _number_gaps(frames, "order", 0)
+    sides = {"user": (ids.users, n_users), "item": (ids.items, len(ids.items))}
+    signals = Signals(
+        n_users,
+        n_users - len(ids.users),
+        next(iter(domains)),
+        {
+            name: Interactions.from_rows(frames.pop(name), n_users, len(items[domain].map), domain)
+            for name, domain in domains.items()
+        },
+        {name: _attributes(table, sides[table.side][0]) for name, table in sorted(described.items())},
+        {name: _links(links, *sides[links.side]) for name, links in sorted(linked.items())},
+    )
+    return signals, ids
+
+
+def _indexed(rows: Rows, *indexers: _Indexer) -> pl.DataFrame:
+    indexed = {each.role: each.indices(rows) for each in indexers if each.role in rows.frame.columns}
+    return pl.DataFrame([indexed.get(column.name, column) for column in rows.frame])
+
+
+def _indices(column: Coded, ids: IdMap) -> Indices:
+    return translated(column.codes, ids.index(column.values))
+
+
+def _number_guests(frames: dict[str, pl.DataFrame], n_known: int, n_orders: int) -> int:
+    """Make a user of each guest's order, then of each guest's row without one. Returns the count of users."""
+    with_orders = [name for name, frame in frames.items() if "order" in frame.columns]
+    theirs = present((frames[name].filter(user=NONE)["order"].to_numpy() for name in with_orders), n_orders)
+    guest_of_order = renumbering(theirs) + np.int32(n_known)
+    for name in with_orders if theirs.any() else ():
+        user, order = frames[name]["user"].to_numpy(), frames[name]["order"].to_numpy()
+        filled = np.where(user == NONE, translated(order, guest_of_order), user)
+        frames[name] = frames[name].with_columns(user=filled)
+    return _number_gaps(frames, "user", n_known + int(theirs.sum()))
+
+
+def _number_gaps(frames: dict[str, pl.DataFrame], role: str, start: int) -> int:
+    """Give each row that lacks `role` a number of its own, by its contents. Returns the next free number."""
+    for name, frame in frames.items():
+        if role in frame.columns and (lacking := frame[role] == NONE).any():
+            gaps = frame.filter(lacking).sort(frame.columns)
+            gaps = gaps.with_columns(pl.int_range(start, start + len(gaps), dtype=pl.Int32).alias(role))
+            frames[name] = pl.concat([frame.filter(~lacking), gaps])
+            start += len(gaps)
+    return start
+
+
+def _attributes(described: Described, ids: IdMap) -> Attributes:
+    indices = ids.index(described.ids)
+    order = np.argsort(indices)
+    return Attributes(
+        described.side, indices[order], described.table[order] if described.table.width else described.table
+    )
+
+
+def _links(linked: Linked, ids: IdMap, size: int) -> Links:
+    """Of a link that is given twice, the larger weight stands."""
+    rows = pl.DataFrame(
+        {"start": _indices(linked.start, ids), "end": _indices(linked.end, ids), "weight": linked.weight}
+    )
+    rows = rows.group_by("start", "end").max().sort("start", "end")
+    indptr = offsets(np.bincount(rows["start"].to_numpy(), minlength=size))
+    return Links(linked.side, SparseRows(indptr, np.array(rows["end"]), np.array(rows["weight"])))

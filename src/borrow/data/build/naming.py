@@ -1,0 +1,214 @@
+"""Which signals a log's groups of rows become, decided from their tallies alone."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from borrow.data.build.logs import Group, Label, Tally
+from borrow.data.reading import Conventions, Note, counted
+from borrow.data.signals import Signals
+from borrow.data.parsing.values import clean_name
+from borrow.errors import DataError, choices
+
+TARGET = "target"
+"""The target's name when no behaviour or domain gives it one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Planned:
+    """A signal to be made of some groups of one table."""
+
+    groups: tuple[Group, ...]
+    tally: Tally
+    domain: str | None
+    negative: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The groups of one table, or of all its parts, and notes on how they were named."""
+
+    source: str
+    roles: dict[str, str]
+    zero: str | None
+    tallies: dict[Group, Tally]
+    conventions: Conventions
+    notes: list[Note] = field(default_factory=list)
+
+    def __add__(self, other: "Census") -> "Census":
+        groups = self.tallies | other.tallies
+        tallies = {group: self._tally([group]) + other._tally([group]) for group in groups}
+        return replace(self if self.roles else other, tallies=tallies, notes=[])
+
+    @property
+    def labels(self) -> list[Label]:
+        return sorted({group.label for group in self.tallies})
+
+    def as_log(self, target: str | None) -> dict[str, Planned]:
+        """A signal for each behaviour and domain, the target first."""
+        kinds = [role for role in Label._fields if role in self.roles]
+        if not kinds:
+            if target is not None:
+                fix = "name the column that holds it with --column behaviour=NAME, or leave --target out"
+                raise DataError(f"there is no behaviour or domain column to find {target!r} in; {fix}")
+            return self.as_signal(TARGET, None, is_target=True)
+        if not (labels := self.labels):
+            raise DataError(f"it has no row with a {' and a '.join(kinds)}; give a table with at least one")
+        # A column that never varies adds nothing to the names.
+        varying = [role for role in kinds if len({getattr(label, role) for label in labels}) > 1]
+        names = {label: "/".join(getattr(label, role) for role in varying or kinds[-1:]) for label in labels}
+        chosen = self._target_of(names, target, kinds)
+        returns = self._returns({label: names[label] for label in labels if label != chosen}, chosen.domain)
+        signals = self._signals(names[chosen], [chosen, *returns], chosen.domain, is_target=True)
+        for label in labels:
+            if label != chosen and self.conventions.is_negative(names[label], label.behaviour):
+                signals[names[label]] = self._negative([label], label.domain)
+            elif label != chosen and label not in returns:
+                signals |= self._signals(names[label], [label], label.domain)
+        return signals
+
+    def as_signal(self, name: str, domain: str | None, is_target: bool) -> dict[str, Planned]:
+        """A table that the caller says is one signal."""
+        if not is_target and self.conventions.is_negative(name):
+            return {name: self._negative(self.labels, clean_name(domain or ""))}
+        return self._signals(name, self.labels, clean_name(domain or ""), is_target)
+
+    def as_in(
+        self, known: Signals, home: str | None, name: str | None, target: str | None
+    ) -> dict[str, Planned]:
+        """More rows for the `known` signals, under the names that those have. `name` is the whole table's."""
+        names = {label: name or _name_among(known, home or "", label) for label in self.labels}
+        if target is not None and known.target_name == TARGET and not name:
+            names |= {label: TARGET for label in names if label.is_called(clean_name(target))}
+        strange = {label: called for label, called in names.items() if called not in known.interactions}
+        negative = {
+            label: called
+            for label, called in names.items()
+            if called in known.negative
+            or (label in strange and self.conventions.is_negative(called, label.behaviour))
+        }
+        returns = self._returns({} if name else strange | negative, home or "")
+        names |= dict.fromkeys(returns, known.target_name)
+        signals: dict[str, Planned] = {}
+        for called in dict.fromkeys([name or known.target_name, *names.values()]):
+            labels, rows = (
+                [label for label in names if names[label] == called],
+                known.interactions.get(called),
+            )
+            if called in negative.values():
+                continue
+            if rows is None:
+                signals |= self._signals(called, labels, labels[0].domain if labels else home, is_known=True)
+            else:
+                rated = rows.rating is not None
+                signals |= self._signals(called, labels, rows.domain or home, is_known=True, rated=rated)
+        for called in dict.fromkeys(negative.values()):
+            labels = [label for label in negative if negative[label] == called]
+            domain = known.interactions[called].domain if called in known.negative else labels[0].domain
+            signals[called] = self._negative(labels, domain or home)
+        return signals
+
+    def _negative(self, labels: list[Label], domain: str | None) -> Planned:
+        """Only who, what and when count, whatever the rows' weights or ratings."""
+        groups = tuple(group for group in sorted(self.tallies) if group.label in labels)
+        tally = self._tally(groups)
+        return Planned(groups, replace(tally, filled=tally.filled & {"time"}), domain or None, negative=True)
+
+    def _signals(
+        self,
+        name: str,
+        labels: list[Label],
+        domain: str | None,
+        is_target: bool = False,
+        is_known: bool = False,
+        rated: bool = False,
+    ) -> dict[str, Planned]:
+        """The rows of `labels` under `name`. Beside ratings, those without one are events of their own."""
+
+        def planned(with_rating: bool) -> Planned:
+            wanted = (Group(label, with_rating) for label in labels)
+            groups = tuple(group for group in wanted if group in self.tallies)
+            return Planned(groups, self._tally(groups), domain or None)
+
+        ratings, events = planned(True), planned(False)
+        if self.zero is None and not is_known and _zero_stands_apart(ratings.tally):
+            found = "a rating of 0 is by far the commonest and lies apart from the rest"
+            fix = "say which with --zero unrated or --zero rating"
+            raise DataError(f'{found}, so it may mean "not rated"; {fix}')
+        if is_target and not ratings.tally.rows + events.tally.rows:
+            raise DataError("it has no usable rows; give a table with at least one user and item")
+        if not (rated or ratings.tally.rows):
+            if name == TARGET and "rating" in self.roles:
+                self._note("unrated", events.tally.rows, "no row has a rating, so the target is events")
+            return {name: replace(events, groups=events.groups + ratings.groups)}
+        ratings = replace(ratings, tally=ratings.tally + Tally(filled=frozenset({"rating"})))
+        if not events.tally.rows:
+            return {name: replace(ratings, groups=ratings.groups + events.groups)}
+        unrated = "unrated" if name == TARGET else f"{name}-unrated"
+        rows = counted(events.tally.rows, "row") + of_signal(name)
+        self._note("unrated", events.tally.rows, f"{rows} without a rating became the events {unrated!r}")
+        return {name: ratings, unrated: events}
+
+    def _returns(self, names: dict[Label, str], domain: str) -> list[Label]:
+        """The behaviours on the target's items that have only negative weights."""
+        found = []
+        for label, name in names.items():
+            tally = self._tally(Group(label, rated) for rated in (False, True))
+            if label.domain in ("", domain) and tally.rows and tally.only_returns:
+                self._note("return-behaviour", tally.rows, f"{name!r} holds the target's returns")
+                found.append(label)
+        return found
+
+    def _target_of(self, names: dict[Label, str], target: str | None, kinds: list[str]) -> Label:
+        known = sorted(names.values())
+        if target is None:
+            if len(names) == 1:
+                return next(iter(names))
+            columns = " and ".join(repr(self.roles[role]) for role in kinds)
+            fix = f"name the target with --target; {choices('', known)}"
+            raise DataError(f"there are several values in {columns}, so {fix}")
+        asked = clean_name(str(target))
+        matches = [label for label in names if label.is_called(asked)]
+        if len(matches) > 1:
+            fitting = sorted(names[label] for label in matches)
+            raise DataError(f"--target {target!r} fits several signals; {choices('', fitting)}")
+        if not matches:
+            raise DataError(f"no row has the target {target!r}; {choices(asked, known)}")
+        return matches[0]
+
+    def _tally(self, groups: Iterable[Group]) -> Tally:
+        return sum((self.tallies[group] for group in groups if group in self.tallies), Tally())
+
+    def _note(self, kind: str, count: int, text: str) -> None:
+        if count:
+            self.notes.append(Note(kind, count, f"{self.source}: {text}"))
+
+
+def of_signal(name: str) -> str:
+    """What follows a count of rows in a note."""
+    return "" if name == TARGET else f" of {name!r}"
+
+
+def _name_among(known: Signals, home: str, label: Label) -> str:
+    """What a label is called among the `known` signals, or would have been had they included it."""
+    domain, behaviour = label.domain or home, label.behaviour
+    siblings = [name for name, rows in known.interactions.items() if (rows.domain or home) == domain]
+    if not behaviour:
+        return siblings[0] if siblings else domain
+    if found := [name for name in (f"{domain}/{behaviour}", behaviour, domain) if name in siblings]:
+        return found[0]
+    is_plain = domain == home and not known.target_name.startswith(f"{home}/")
+    return behaviour if is_plain else f"{domain}/{behaviour}"
+
+
+def _zero_stands_apart(tally: Tally) -> bool:
+    if not tally.ratings:
+        return False
+    totals = pl.concat(tally.ratings).group_by("rating").sum().sort("rating")
+    scale, counts = totals["rating"].to_numpy(), totals["count"].to_numpy()
+    if len(scale) < 4 or scale[0] != 0 or counts[0] < max(10, 2 * counts[1:].max()):
+        return False
+    gap_above_zero = scale[1] > 1.5 * np.diff(scale[1:]).min()
+    return bool(gap_above_zero or 2 * counts[1] < counts[1:].max())

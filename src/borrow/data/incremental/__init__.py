@@ -1,0 +1,1 @@
+"""New rows onto stored ones, for histories and updates."""

@@ -1,0 +1,289 @@
+"""Putting new rows on top of a signal's stored rows. A request's history and an update both do it here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from borrow.arrays import NONE, Floats, Mask, Offsets, found_in, gather, offsets
+from borrow.data.build.order_ids import FIRST_HASH, next_number, shifted
+from borrow.data.build.orders import net_of_returns, once_per_order, returns_in
+from borrow.data.parsing.codes import present
+from borrow.data.present import end_of
+from borrow.data.signals import Interactions, Signals
+from borrow.errors import DataError
+
+Lines = dict[str, Any]
+"""Rows in any order, by column: `user`, and the fields of `Interactions` that have a value for each row."""
+
+_COLUMNS = ("item", "time", "order", "weight", "rating", "text", "held_out")
+
+
+def lines_of(rows: Interactions) -> Lines:
+    columns = {name: getattr(rows, name) for name in ("user", *_COLUMNS)}
+    return {name: values for name, values in columns.items() if values is not None}
+
+
+def lines_where(lines: Lines, kept: Mask) -> Lines:
+    chosen = np.flatnonzero(kept)
+    return {name: values[chosen] for name, values in lines.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """What new rows of one signal must look like."""
+
+    name: str
+    data: Signals
+
+    @property
+    def stored(self) -> Interactions:
+        return self.data.interactions[self.name]
+
+    @cached_property
+    def now(self) -> int:
+        """The time of a row that has none: just after the data."""
+        own = self.stored.time
+        if self.data.end is not None and self.stored.domain is None:
+            return self.data.end + 1
+        return 1 + max(self.data.end or 0, 0 if own is None else end_of([own]))
+
+    @cached_property
+    def _next_order(self) -> int:
+        return next_number(self.stored.order)
+
+    @cached_property
+    def _scale(self) -> tuple[float, float]:
+        ratings = self.stored.rating
+        assert ratings is not None
+        low, high = float(ratings.min(initial=np.inf)), float(ratings.max(initial=-np.inf))
+        if self.stored.two_levels or (ratings * 2 % 1 == 0).all():
+            return low, high
+        return float(np.floor(low)), float(np.ceil(high))  # a continuous scale need not reach its ends
+
+    def rows(self, lines: Lines, n_users: int, n_items: int) -> Interactions:
+        """`lines` in order, with the signal's columns. They keep their weights if any is a return."""
+        stored, count = self.stored, len(lines["item"])
+        kept = {"user": lines["user"], "item": lines["item"]}
+        if stored.time is not None:
+            kept["time"] = lines["time"] if "time" in lines else np.full(count, self.now, np.int64)
+        if stored.order is not None:
+            orders = lines["order"] if "order" in lines else np.arange(count, dtype=np.int32)
+            kept["order"] = shifted(orders, self._next_order)
+        if stored.weight is not None:
+            kept["weight"] = lines["weight"] if "weight" in lines else np.ones(count, np.float32)
+        elif self.data.kinds.get(self.name) == "negative":
+            pass  # such a row counts whatever its weight
+        elif stored.rating is None and "weight" in lines and (lines["weight"] < 0).any():
+            kept["weight"] = np.sign(lines["weight"])
+        if stored.rating is not None:
+            kept["rating"] = self._on_scale(lines.get("rating"), count)
+        if stored.text is not None:
+            kept["text"] = lines["text"] if "text" in lines else pl.Series("text", [""] * count, pl.String)
+        if stored.held_out is not None:
+            kept["held_out"] = np.zeros(count, np.bool_)
+        return in_order(kept, n_users, n_items, stored.domain)
+
+    def _on_scale(self, ratings: Floats | None, count: int) -> Floats:
+        if ratings is None or not count:
+            if count:
+                raise DataError(f"the rows of {self.name!r} have no rating; give each of them one")
+            return np.empty(0, np.float32)
+        low, high = self._scale
+        if low < high:
+            if self.stored.two_levels:
+                stray, scale = (ratings != low) & (ratings != high), f"{low:g} or {high:g}"
+            else:
+                # A few ratings may not have reached the ends of their scale.
+                slack = (high - low) * min(0.5, 5 / len(self.stored))
+                stray, scale = (ratings < low - slack) | (ratings > high + slack), f"{low:g} to {high:g}"
+            if stray.any():
+                raise DataError(
+                    f"the rating {ratings[stray][0]:g} is off the scale of {self.name!r}, which is {scale}; "
+                    "convert it, or fit again with it"
+                )
+        return ratings
+
+
+class Merged(NamedTuple):
+    rows: Interactions
+    taken: Interactions
+    """The new rows that counted, returns included."""
+    spent: Interactions
+    """Returns, and the rows that they cancelled."""
+
+
+def on_top(
+    stored: Interactions, new: Interactions, spent: Interactions | None = None, timed: bool = True
+) -> Merged:
+    """A row that is already in `stored` or `spent` counts once. A rating without a time replaces the stored.
+
+    All have the same users. `timed` is false if the times of `new` were filled in. Only the pairs that `new`
+    names are sorted again.
+    """
+    new, timed = by_the_order(new), timed and new.time is not None
+    if new.rating is not None and not timed:
+        new = _changed_ratings(new, stored.keep(_in_pairs(stored, new.pair_key)))
+    named = _in_pairs(stored, new.pair_key)
+    own = stored.keep(named)
+    if new.rating is not None and not timed:
+        own = own.keep(np.zeros(len(own), np.bool_))
+    elif timed or new.order is not None:
+        twin = already_held(new, own, timed)
+        new = _in_stored_orders(new, own, twin).keep(twin == NONE)
+        if spent is not None:
+            new = new.keep(already_held(new, spent, timed) == NONE)
+    if new.weight is not None and own.weight is None:
+        own = replace(own, weight=np.ones(len(own), np.float32))
+    lines = together(own, new)
+    net = net_of_returns(lines)
+    settled = once_per_order(net) if len(own) else net
+    if stored.weight is None:
+        settled = replace(settled, weight=None)
+    rows = settled if named.all() else _interleaved(stored.keep(~named), settled)
+    return Merged(rows, new, spent_lines(lines, net))
+
+
+def by_the_order(rows: Interactions) -> Interactions:
+    """Lines as they were read, with an item once an order. Returns stay lines of their own."""
+    if rows.order is None or (rows.pair_key[1:] != rows.pair_key[:-1]).all():
+        return rows
+    if rows.weight is None or not returns_in(rows):
+        return once_per_order(rows)
+    return together(once_per_order(rows.keep(rows.weight >= 0)), rows.keep(rows.weight < 0))
+
+
+def spent_lines(lines: Interactions, net: Interactions) -> Interactions:
+    """What tells apart each of `lines` that returns kept out of `net`: its time and its order, if any."""
+    if (lines.time is None and lines.order is None) or len(lines) == len(net):
+        nothing = np.zeros_like(lines.indptr), lines.item[:0], lines.n_items, lines.domain
+        return Interactions(*nothing, time=np.empty(0, np.int64), weight=np.empty(0, np.float32))
+    timed = lines.time is not None
+    bare = replace(lines, time=lines.time if timed else np.zeros(len(lines), np.int64), held_out=None)
+    keys = ([*_identities(rows, timed), rows.pair_key, order_hashes(rows)] for rows in (lines, net))
+    return bare.keep(twins(*keys) == NONE)
+
+
+def already_held(
+    new: Interactions, old: Interactions, timed: bool, pairs: tuple[NDArray[Any], NDArray[Any]] | None = None
+) -> Offsets:
+    """For each new row, the old row that it repeats, or `NONE`.
+
+    A row is known by its pair, time and order id, and needs one of the last two. Where either row lacks an
+    order id, the time decides. `pairs` stands in for the pair keys of both.
+    """
+    new_pairs, old_pairs = pairs or (new.pair_key, old.pair_key)
+    new_keys, old_keys = [*_identities(new, timed), new_pairs], [*_identities(old, timed), old_pairs]
+    new_orders, old_orders = order_hashes(new), order_hashes(old)
+    twin = twins([*new_keys, new_orders], [*old_keys, old_orders])
+    if not timed:
+        return np.where(new_orders == 0, NONE, twin)
+    for may_match, may_be_matched in ((new_orders == 0, old_orders != 0), (new_orders != 0, old_orders == 0)):
+        if may_match.any() and may_be_matched.any():
+            left = np.flatnonzero(may_match & (twin == NONE))
+            right = np.flatnonzero(may_be_matched & ~present([twin.astype(np.int32)], len(old)))
+            found = twins([key[left] for key in new_keys], [key[right] for key in old_keys])
+            twin[left] = np.append(right, NONE)[found]
+    return twin
+
+
+def order_hashes(rows: Interactions) -> NDArray[np.int32]:
+    """0 for a row that has no order id."""
+    return np.zeros(len(rows), np.int32) if rows.order is None else rows.order * (rows.order >= FIRST_HASH)
+
+
+def _identities(rows: Interactions, timed: bool) -> list[NDArray[Any]]:
+    """What two rows of a pair must share to be the same row. Not their weight, as returns change it."""
+    is_return = np.zeros(len(rows), np.bool_) if rows.weight is None else rows.weight < 0
+    kind = is_return if rows.rating is None else rows.rating
+    return [kind, rows.time] if timed and rows.time is not None else [kind]
+
+
+def _changed_ratings(new: Interactions, own: Interactions) -> Interactions:
+    """The new rows of the pairs whose ratings or reviews differ from the stored ones."""
+    new_keys, own_keys = (
+        [
+            *_identities(rows, False),
+            *([] if rows.text is None else [rows.text.hash().to_numpy()]),
+            rows.pair_key,
+        ]
+        for rows in (new, own)
+    )
+    changed = np.union1d(
+        new.pair_key[twins(new_keys, own_keys) == NONE], own.pair_key[twins(own_keys, new_keys) == NONE]
+    )
+    return new.keep(found_in(changed, new.pair_key))
+
+
+def twins(new: Sequence[NDArray[Any]], old: Sequence[NDArray[Any]]) -> Offsets:
+    """For each new row, an old row with the same keys, or `NONE`. An old row is the twin of just one."""
+    n_old, found = len(old[0]), np.full(len(new[0]), NONE, np.int64)
+    if not n_old or not len(found):
+        return found
+    keys = [np.concatenate(both) for both in zip(old, new, strict=True)]
+    order = np.lexsort(keys)  # stable, so a run of equal keys starts with its old rows
+    starts = np.append(True, np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0))
+    run = starts.cumsum() - 1
+    olds_in_run = np.bincount(run[order < n_old], minlength=run[-1] + 1)[run]
+    place = np.arange(len(order))
+    matched = (order >= n_old) & (place - np.flatnonzero(starts)[run] < 2 * olds_in_run)
+    found[order[matched] - n_old] = order[(place - olds_in_run)[matched]]
+    return found
+
+
+def together(left: Interactions, right: Interactions) -> Interactions:
+    """The rows of both, which have the same users and columns."""
+    if not len(left) or not len(right):
+        return left if len(left) else right
+    return in_order(_concatenated(left, right), left.n_users, left.n_items, left.domain)
+
+
+def _in_pairs(rows: Interactions, keys: Offsets) -> Mask:
+    """Searches for the few keys among the many rows, and not the other way round."""
+    first, last = (rows.pair_key.searchsorted(keys, side) for side in ("left", "right"))
+    ends = np.stack([first, last], axis=1).ravel()
+    named = np.zeros(len(rows), np.bool_)
+    named[gather(ends, 2 * np.flatnonzero(np.diff(keys, prepend=NONE)).astype(np.int32))[1]] = True
+    return named
+
+
+def _in_stored_orders(new: Interactions, own: Interactions, twin: Offsets) -> Interactions:
+    """An order that two exports share stays one order."""
+    if new.order is None or own.order is None or not (twin != NONE).any():
+        return new
+    given, first = np.unique(new.order[twin != NONE], return_index=True)
+    stored = own.order[twin[twin != NONE][first]]
+    place = np.minimum(np.searchsorted(given, new.order), len(given) - 1)
+    return replace(new, order=np.where(given[place] == new.order, stored[place], new.order))
+
+
+def _interleaved(left: Interactions, right: Interactions) -> Interactions:
+    """As `together` for rows that share no pair, in one pass."""
+    lines = _concatenated(left, right)
+    order = np.argsort(np.concatenate([left.pair_key, right.pair_key]), kind="stable")
+    return Interactions(
+        left.indptr + right.indptr, n_items=left.n_items, domain=left.domain, **_at(lines, order)
+    )
+
+
+def in_order(lines: Lines, n_users: int, n_items: int, domain: str | None) -> Interactions:
+    keys = [lines[name] for name in ("rating", "weight", "order", "time") if name in lines]
+    order = np.lexsort([*keys, lines["user"].astype(np.int64) * n_items + lines["item"]])
+    indptr = offsets(np.bincount(lines["user"], minlength=n_users))
+    return Interactions(indptr, n_items=n_items, domain=domain, **_at(lines, order))
+
+
+def _at(lines: Mapping[str, Any], rows: NDArray[np.integer]) -> Lines:
+    return {name: values[rows] for name, values in lines.items() if name != "user"}
+
+
+def _concatenated(left: Interactions, right: Interactions) -> Lines:
+    others = lines_of(right)
+    return {
+        name: pl.concat([values, others[name]]) if name == "text" else np.concatenate([values, others[name]])
+        for name, values in lines_of(left).items()
+    }

@@ -1,0 +1,1 @@
+"""Giving the cells and columns of a table their types."""

@@ -1,0 +1,83 @@
+"""Finding the header in a grid of cells, as a text file or a workbook holds them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from borrow.io.roles import Wanted
+
+HEADER_WITHIN_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table whose columns have names, but not yet roles."""
+
+    frame: pl.LazyFrame
+    textual: bool = False
+    """Whether the format has no types, so that every cell is text."""
+    headed: bool = True
+    """If not, the columns are named by their position, from 1."""
+    separator: str | None = None
+    guessed_encoding: str | None = None
+    title_rows: int = 0
+    """How many rows above the header hold something."""
+    skipped_files: tuple[str, ...] = ()
+    kept: pl.Series | None = None
+    """The rows that count, if not all do."""
+
+
+def top_rows(cells: pl.DataFrame) -> list[list[str]]:
+    return [[(cell or "").strip() for cell in row] for row in cells.head(HEADER_WITHIN_ROWS).iter_rows()]
+
+
+def header_row(rows: Sequence[Sequence[str]], wanted: Wanted) -> int | None:
+    """The first row that names the columns that are needed."""
+    if wanted.bare_list and all(len(row) <= 1 for row in rows):
+        # An id may spell a role, so a list's header counts only at the top, or after a title and a gap.
+        starts = [n for n, row in enumerate(rows) if any(row) and (n == 0 or not any(rows[n - 1]))]
+        return next((n for n in starts[:2] if wanted.heads_list(rows[n][0])), None)
+    return next((n for n, row in enumerate(rows) if wanted.is_header(row)), None)
+
+
+def sheet_of(cells: pl.DataFrame, wanted: Wanted) -> Sheet:
+    """The rows that hold data, under the names of their columns."""
+    rows = top_rows(cells)
+    at = header_row(rows, wanted)
+    if at is None and not wanted.needs_no_header(cells.width):
+        # The fullest row stands in, so that the error about a missing column can list the others.
+        at = max(range(len(rows)), key=lambda n: sum(map(bool, rows[n])))
+    header = [""] * cells.width if at is None else rows[at]
+    body = cells.rename(dict(zip(cells.columns, distinct_names(header), strict=True)))
+    if at is not None:
+        body = _without(body.slice(at + 1), cells.row(at))
+    body = _without(body, [None] * cells.width)
+    return Sheet(body.lazy(), textual=True, headed=at is not None, title_rows=sum(map(any, rows[: at or 0])))
+
+
+def _without(body: pl.DataFrame, row: Sequence[str | None]) -> pl.DataFrame:
+    """Drop every copy of a row: an empty one, or the header of files that were joined end to end."""
+    cells = [(cell or "").strip() for cell in row]
+    # Looking at every cell is slow, so the first column picks the suspects.
+    first = body.to_series()
+    starts_alike = first == row[0] if cells[0] else first < "!"
+    suspects = starts_alike.fill_null(not cells[0]).arg_true()
+    same = pl.all_horizontal(
+        pl.nth(n).str.strip_chars().fill_null("") == cell for n, cell in enumerate(cells)
+    )
+    copies = suspects.filter(body[suspects].select(same).to_series())
+    return (
+        body.filter(~pl.int_range(pl.len()).is_in(copies.cast(pl.Int64).implode())) if len(copies) else body
+    )
+
+
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """A column without a name is called by its position. A repeated name still spells the same role."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, start=1):
+        name = cell or str(position)
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)

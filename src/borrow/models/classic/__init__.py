@@ -1,1 +1,0 @@
-"""Small models with closed forms."""

@@ -1,0 +1,1 @@
+"""Holdouts, validation and early stopping, for any model."""
