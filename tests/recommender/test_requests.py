@@ -12,8 +12,7 @@ from live_shop import LOG, shop
 from planted import starred, tastes
 
 import borrow
-from borrow.data.ids import IdMap
-from borrow.data.lookup import Lookup
+from borrow.data.ids import IdMap, Lookup
 from borrow.data.parsing.timestamps import seconds, seconds_of
 
 

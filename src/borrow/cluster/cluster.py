@@ -24,7 +24,7 @@ from borrow.cluster.listing import Listing
 from borrow.cluster.reading import Files
 from borrow.cluster.remote import WorkerLostError, on_workers
 from borrow.cluster.tasks import spread
-from borrow.data.build.access import access_to
+from borrow.data.build.assembly import access_to
 from borrow.data.dataset import Dataset
 from borrow.data.tables import Feedback, Table
 from borrow.errors import ClusterError, check_choice, check_seed

@@ -11,8 +11,8 @@ from borrow._utils.shards import Shards, each, local
 from borrow.cluster.totals import totals_of
 from borrow.data.dataset import Dataset
 from borrow.data.reading import Reading, counted
+from borrow.data.signals import Totals
 from borrow.data.summary import misdated
-from borrow.data.totals import Totals
 from borrow.models.auto.model import Auto, AutoSettings
 from borrow.models.auto.parts import learn_over
 from borrow.models.base import Context

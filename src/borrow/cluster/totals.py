@@ -5,7 +5,7 @@ import numpy as np
 from borrow._utils.shards import Shards
 from borrow.arrays import Floats, Indices, Times
 from borrow.data.activity import Activity, activities, discontinued_in
-from borrow.data.totals import Totals
+from borrow.data.signals import Totals
 from borrow.models.sharding import Shard, end_over
 from borrow.models.trends import best_window, count_sales, sampled_sales, trend
 

@@ -16,7 +16,7 @@ import polars as pl
 from borrow._utils.shards import Shards, each
 from borrow.arrays import Indices, Mask, SparseRows, offsets
 from borrow.data.build.assembly import Outline, Part, Plan
-from borrow.data.build.order_ids import next_number, shifted
+from borrow.data.build.orders import next_number, shifted
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids, in_one_type
 from borrow.data.reading import Note, Reading, counted

@@ -1,5 +1,6 @@
 """The map between users' own ids and the integer indices that models see."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,10 @@ _HASHED_AT_ONCE = 1 << 16
 _NO_BREAK = "[\xa0\u202f]"
 _MAY_VARY = r"[^\x00-\x7f]|[ ,']"
 GROUPED_DIGITS = r"^[1-9][0-9]{0,2}([\p{Zs},'\x{2019}][0-9]{3})+$"
+
+Id = str | int
+
+_ONE_SPELLING = re.compile(r"[\w:/@+#=|-]*", re.ASCII)
 
 
 def spelling(ids: pl.Series) -> pl.Series:
@@ -178,3 +183,40 @@ class Ids:
     items: IdMap
     domains: dict[str, IdMap] = field(default_factory=dict)
     """The items of each other domain."""
+
+
+def are_plain(ids: object) -> bool:
+    """Whether `ids` is a list that a `Lookup` takes."""
+    return isinstance(ids, list | tuple) and all(type(each) in (str, int) for each in ids)
+
+
+class Lookup:
+    """`IdMap.index` for a few ids: it takes microseconds, where one call into Polars takes a hundred."""
+
+    def __init__(self, known: IdMap) -> None:
+        self._ids = (known.ids if known.ids.dtype.is_integer() else comparable(known.ids)).rechunk()
+        keys = np.fromiter(map(_key, map(str, self._ids)), np.uint32, len(known))
+        self._indices = np.argsort(keys).astype(np.int32)
+        self._keys = keys[self._indices]
+
+    def index(self, ids: Sequence[Id]) -> Indices:
+        texts = compared(ids)
+        keys = np.array(list(map(_key, texts)), np.uint32)
+        starts, ends = self._keys.searchsorted(keys).tolist(), self._keys.searchsorted(keys, "right").tolist()
+        return np.array(list(map(self._among, texts, starts, ends)), np.int32)
+
+    def _among(self, text: str, start: int, end: int) -> int:
+        for index in self._indices[start:end].tolist():
+            if str(self._ids.item(index)) == text:
+                return int(index)
+        return NONE
+
+
+def compared(ids: Sequence[Id]) -> list[str]:
+    """As `ids.comparable`, which only unusual spellings need."""
+    texts = list(map(str, ids))
+    return texts if _ONE_SPELLING.fullmatch("".join(texts)) else comparable(tidy(pl.Series(texts))).to_list()
+
+
+def _key(text: str) -> int:
+    return zlib.crc32(text.encode())

@@ -1,190 +1,30 @@
 """A data set as models see it: integer indices, in one canonical order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from borrow.arrays import (
     Floats,
     Indices,
     Mask,
-    Offsets,
     SparseRows,
     Times,
     check_indices,
-    check_offsets,
-    gather,
-    offsets,
-    owners,
+    check_shape,
     require,
 )
-from borrow.data.pairs import Pairs as Pairs
-from borrow.data.pairs import pair_keys
-from borrow.data.present import end_of
-from borrow.data.sorting import Arrays, sorted_rows
-from borrow.data.totals import Totals
+from borrow.data.end_time import end_of
+from borrow.data.interactions import Interactions as Interactions
+from borrow.data.interactions import Kind as Kind
+from borrow.data.interactions import Pairs as Pairs
+from borrow.io.roles import plain_name
 
 Side = Literal["user", "item"]
-Kind = Literal["events", "ratings", "domains", "attributes", "links", "negative"]
-"""What a model may say that it uses, besides the target."""
-
-_OPTIONAL_COLUMNS = ("time", "order", "weight", "rating", "text", "held_out")
-_TYPES = {"item": np.int32, "time": np.int64, "order": np.int32, "text": np.int64, "held_out": np.bool_}
-
-
-@dataclass(frozen=True, eq=False)
-class Interactions:
-    """The rows of one signal of events or ratings, sorted by user, then item, then time.
-
-    A pair may have several rows. `pairs` gives one row a pair, which is what most models want.
-    """
-
-    indptr: Offsets
-    """User `u` has rows `indptr[u]:indptr[u + 1]`."""
-    item: Indices
-    n_items: int
-    domain: str | None = None
-    """The other domain whose items these are; `None` for the target's catalogue."""
-    time: Times | None = None
-    order: Indices | None = None
-    """Rows of one user with the same value were bought together."""
-    weight: Floats | None = None
-    rating: Floats | None = None
-    text: pl.Series | None = None
-    held_out: Mask | None = None
-    """The test rows of a split that came with the table."""
-
-    @classmethod
-    def from_rows(
-        cls, rows: pl.DataFrame, n_users: int, n_items: int, domain: str | None = None
-    ) -> "Interactions":
-        """Sort a frame whose columns are `user` and any of this class's per-row fields."""
-        names = ["item", *(name for name in _OPTIONAL_COLUMNS if name in rows.columns)]
-        texts = None
-        if "text" in names:
-            # A text's rank sorts as the text does, and leads back to it.
-            texts = rows["text"].fill_null("").sort()
-            rows = rows.with_columns(pl.col("text").fill_null("").rank("min") - 1)
-        arrays: Arrays = {
-            name: np.asarray(rows[name].to_numpy(), _TYPES.get(name, np.float32)) for name in names
-        }
-        indptr, ordered = sorted_rows(rows["user"].to_numpy().astype(np.int32, copy=False), arrays, n_users)
-        columns: dict[str, Any] = (
-            ordered if texts is None else ordered | {"text": texts.gather(ordered["text"])}
-        )
-        return cls(indptr, n_items=n_items, domain=domain, **columns)
-
-    @classmethod
-    def stacked(cls, parts: Sequence["Interactions"]) -> "Interactions":
-        """The users of one part after another's. All have the same items and columns."""
-        columns: dict[str, Any] = {
-            name: (pl.concat if name == "text" else np.concatenate)([getattr(part, name) for part in parts])
-            for name in parts[0]._columns()
-        }
-        indptr = offsets(np.concatenate([np.diff(part.indptr) for part in parts]))
-        return replace(parts[0], indptr=indptr, **columns)
-
-    def __len__(self) -> int:
-        return len(self.item)
-
-    @property
-    def n_users(self) -> int:
-        return len(self.indptr) - 1
-
-    @property
-    def kind(self) -> Kind:
-        if self.domain is not None:
-            return "domains"
-        return "events" if self.rating is None else "ratings"
-
-    @cached_property
-    def user(self) -> Indices:
-        return owners(self.indptr)
-
-    @cached_property
-    def pair_key(self) -> Offsets:
-        """One ascending number for each row's (user, item), comparable between signals of a domain."""
-        return pair_keys(self.indptr, self.item, self.n_items)
-
-    @cached_property
-    def pairs(self) -> Pairs:
-        return Pairs.of(self.indptr, self.item, self.time, self.rating)
-
-    @cached_property
-    def high_rating(self) -> float | None:
-        """The least rating that counts as a like: the mean, so 4 stars of 5 on most sites."""
-        if self.pairs.rating is None or not len(self):
-            return None
-        return float(np.float32(self.pairs.rating.mean(dtype=np.float64)))
-
-    @cached_property
-    def two_levels(self) -> tuple[float, float] | None:
-        """The values of a dislike and of a like, if the ratings take just two."""
-        if self.rating is None or not len(self):
-            return None
-        low, high = float(self.rating.min()), float(self.rating.max())
-        return (low, high) if low < high and ((self.rating == low) | (self.rating == high)).all() else None
-
-    def last_times(self, end: int) -> Times:
-        """The time of each item's last row up to `end`; the least integer if it has none."""
-        assert self.time is not None
-        last, regular = np.full(self.n_items, np.iinfo(np.int64).min), self.time <= end
-        rows = slice(None) if regular.all() else regular
-        np.maximum.at(last, self.item[rows], self.time[rows])
-        return last
-
-    def liked(self, high_rating: float | None) -> "Interactions":
-        """Every event, or the ratings that stand and are at least `high_rating`."""
-        if self.pairs.rating is None or high_rating is None:
-            return self
-        return self._standing(self.pairs.rating >= high_rating)
-
-    def disliked(self, high_rating: float | None) -> "Interactions":
-        """The ratings that stand and are below `high_rating`."""
-        if self.pairs.rating is None or high_rating is None:
-            return self.keep(np.zeros(len(self), np.bool_))
-        return self._standing(self.pairs.rating < high_rating)
-
-    def _standing(self, pairs: Mask) -> "Interactions":
-        if len(pairs) == len(self):
-            return self.keep(pairs)
-        rows = np.zeros(len(self), np.bool_)
-        rows[self.pairs.last_row[pairs]] = True
-        return self.keep(rows)
-
-    def keep(self, rows: Mask) -> "Interactions":
-        """The chosen rows, with every index unchanged."""
-        chosen = np.flatnonzero(rows)
-        return self._take(np.searchsorted(chosen, self.indptr).astype(np.int64), chosen)
-
-    def of_users(self, users: Indices) -> "Interactions":
-        """The rows of `users`, who become users 0, 1, 2 and so on. `NONE` has no rows."""
-        return self._take(*gather(self.indptr, users))
-
-    def between(self, start: int, stop: int) -> "Interactions":
-        """The rows of a range of users, who become users 0, 1, 2 and so on. Nothing is copied."""
-        indptr = self.indptr[start : stop + 1]
-        return self._take(indptr - indptr[0], slice(int(indptr[0]), int(indptr[-1])))
-
-    def _take(self, indptr: Offsets, rows: NDArray[np.integer] | slice) -> "Interactions":
-        # Runs once a signal in every request, so it spares itself `replace`.
-        columns = (self.time, self.order, self.weight, self.rating, self.text, self.held_out)
-        taken: list[Any] = [None if values is None else values[rows] for values in columns]
-        return Interactions(indptr, self.item[rows], self.n_items, self.domain, *taken)
-
-    def _columns(self) -> dict[str, Any]:
-        named = {name: getattr(self, name) for name in ("item", *_OPTIONAL_COLUMNS)}
-        return {name: values for name, values in named.items() if values is not None}
-
-    def check(self, n_users: int) -> None:
-        check_offsets(self.indptr, n_users, len(self))
-        check_indices(self.item, self.n_items)
-        require(all(values.shape == (len(self),) for values in self._columns().values()), "columns differ")
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,6 +47,30 @@ class Links:
 
     side: Side
     neighbours: SparseRows
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """Statistics over all users, for a process that holds only some of them."""
+
+    end: int | None
+    rows: dict[str, int]
+    """Of each signal."""
+    high_ratings: dict[str, float | None]
+    trend: Floats
+    """Each item's score in the fallback."""
+    last_taken: Times | None
+    """The time of each item's last row in the target."""
+    recent_days: int | None = None
+    """The window of `trend`."""
+    discontinued: Mask | None = None
+
+    def check(self, signals: set[str], n_items: int) -> None:
+        require(self.rows.keys() == self.high_ratings.keys() >= signals, "a signal has no totals")
+        check_shape(self.trend, n_items)
+        for values in (self.last_taken, self.discontinued):
+            if values is not None:
+                check_shape(values, n_items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -353,3 +217,14 @@ class Signals:
             links.neighbours.check(self.size(links.side), self.size(links.side))
         if self.whole is not None:
             self.whole.check(set(self.interactions), self.n_items)
+
+
+def signal_named(given: str, data: Signals) -> str | None:
+    """The signal of events or ratings that a name, or its domain's, stands for, whatever its spelling."""
+    if given in data.interactions:
+        return given
+    plain, signals = plain_name(given), data.interactions.items()
+    found = [name for name, _ in signals if plain_name(name) == plain] or [
+        name for name, rows in signals if rows.domain and plain_name(rows.domain) == plain
+    ]
+    return found[0] if len(found) == 1 else None

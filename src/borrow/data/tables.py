@@ -1,29 +1,15 @@
 """The kinds of table that make up a data set. Nothing is read until a `Dataset` is built from them."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar, Protocol, TypeAlias
-
-import polars as pl
+from typing import ClassVar, TypeAlias
 
 from borrow.data.reading import Conventions
 from borrow.data.signals import Side
+from borrow.io.sources import Source as Source
 
 _Roles: TypeAlias = tuple[str, ...]
 _TELLING_APART = ("behaviour", "domain", "split")
-
-
-class ArrowStream(Protocol):
-    """Any frame that can hand over Arrow data, as pandas, PyArrow and DuckDB can."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
-
-
-Paths: TypeAlias = Sequence[str | os.PathLike[str]]
-Source: TypeAlias = str | os.PathLike[str] | Paths | pl.DataFrame | pl.LazyFrame | ArrowStream
-"""A file, folder or glob, or a list of them; `-` for standard input; a database's table or query, as in
-`shop.sqlite#orders`; or a pandas, Polars or Arrow frame."""
 
 
 @dataclass(frozen=True, eq=False)

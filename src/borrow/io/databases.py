@@ -1,10 +1,12 @@
 """A table or a query of a database, spelled `WHERE#WHAT`. Every connection is read-only."""
 
+import io
 import re
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import polars as pl
 
@@ -14,6 +16,7 @@ from borrow.io.limits import check_width
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+    from psycopg import Connection
 
 _SOURCE = re.compile(
     r"(?:(?P<server>postgres(?:ql)?(?:\+\w+)?://[^#]*)|(?P<file>.*?\.(?:sqlite3?|db3?|duckdb|ddb)))"
@@ -27,6 +30,10 @@ _NOT_IN_POLARS = re.compile(
     r"\b(UNION\(|(INTERVAL|VARIANT|BIT|BIGNUM|VARINT|GEOMETRY|TIME WITH TIME ZONE)\b)"
 )
 _BATCH_ROWS = 100_000
+
+_ADDRESS = re.compile(r"[^:]+://(?P<rest>([^@/?]*@)?[^@]*)")
+_SESSION = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3"
+_CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -61,11 +68,9 @@ class Database:
         table = ".".join('"' + part.strip('"').replace('"', '""') + '"' for part in self.what.split("."))
         query = self.what.rstrip("; \t\r\n") if _QUERY.match(self.what) else f"SELECT * FROM {table}"
         if self.is_server:
-            from borrow.io.postgres import read_postgres, unusable_address
-
             if self._is_cut_short:
-                raise unusable_address()
-            return read_postgres(self.where, query)
+                raise _unusable_address()
+            return _postgres(self.where, query)
         if not (path := Path(self.where).expanduser().absolute()).is_file():
             raise DataError(f"there is no file {self.where}; check the path")
         # Both engines' files are often called .db.
@@ -74,7 +79,7 @@ class Database:
         return _sqlite(path, query) if is_sqlite else _duckdb(path, query)
 
 
-def refusal(error: object) -> DataError:
+def _read_error(error: object) -> DataError:
     cause = str(error).strip().partition("\n")[0][:300]
     return DataError(f"it cannot be read ({cause}); check the database, and the table or query after the #")
 
@@ -95,7 +100,7 @@ def _duckdb(path: Path, query: str) -> pl.DataFrame:
     try:
         with offline_duckdb(path) as connection:
             if [each.type for each in connection.extract_statements(query)] != [duckdb.StatementType.SELECT]:
-                raise refusal("it is not one query")
+                raise _read_error("it is not one query")
             connection.execute("SET TimeZone = 'UTC'")
             result = connection.sql(query)
             check_width(len(result.columns))
@@ -105,7 +110,7 @@ def _duckdb(path: Path, query: str) -> pl.DataFrame:
             )
             return pl.DataFrame(result.select(*cells))
     except duckdb.Error as error:
-        raise refusal(error) from None
+        raise _read_error(error) from None
 
 
 def _readable(column: str, kind: str) -> str:
@@ -135,7 +140,7 @@ def _sqlite(path: Path, query: str) -> pl.DataFrame:
                     pl.DataFrame(dict(zip(names, map(_column, zip(*rows, strict=True)), strict=True)))
                 )
     except sqlite3.Error as error:
-        raise refusal(error) from None
+        raise _read_error(error) from None
     return pl.concat(batches, how="vertical_relaxed")
 
 
@@ -150,3 +155,104 @@ def _column(cells: tuple[object, ...]) -> pl.Series:
         cell.hex() if isinstance(cell, bytes) else cell if cell is None else str(cell) for cell in cells
     )
     return pl.Series(spelled, dtype=pl.String)
+
+
+def _unusable_address() -> DataError:
+    """Says nothing of the address, in which no one can tell where the password ends."""
+    form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE#TABLE"
+    return DataError(f"its address is not valid; percent-encode any of @ # / ? & % in the password of {form}")
+
+
+def _postgres(address: str, query: str) -> pl.DataFrame:
+    try:
+        import psycopg
+    except ImportError:
+        raise DataError('reading PostgreSQL needs psycopg; in the clone, run: pip install ".[db]"') from None
+    options = _options(address)
+    try:
+        with psycopg.connect(
+            **{"connect_timeout": _CONNECT_SECONDS, **options, "client_encoding": "UTF8"}
+        ) as server:
+            server.read_only = True
+            return _copied(server, query)
+    except (psycopg.Error, UnicodeError) as error:
+        cause = str(error)
+    # Raised out here, the error keeps no hold on the driver's, which knows the password.
+    raise _read_error(cause.replace(options["password"], "***") if options.get("password") else cause)
+
+
+def _options(address: str) -> dict[str, Any]:
+    from psycopg import Error
+    from psycopg.conninfo import conninfo_to_dict
+
+    with suppress(Error, UnicodeError):
+        if found := _ADDRESS.fullmatch(address):
+            options = conninfo_to_dict(f"postgresql://{found['rest']}")
+            # Without its @HOST, a password would be taken for a port, and quoted as a bad one.
+            if re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+                return options
+    raise _unusable_address()
+
+
+class _PostgresType(NamedTuple):
+    """How the server is to write a value, and how that text is read."""
+
+    written: str = "{}::text"
+    read: Callable[[pl.Series], pl.Series] = pl.Series.clone
+
+
+def _exact(text: pl.Series) -> pl.Series:
+    """Whole numbers keep every digit, since they may be ids."""
+    digits = text.replace("NaN", None).str.replace(r"\.0+$", "")
+    if not digits.str.contains(r"^-?\d+$").all():
+        return text.cast(pl.Float64)
+    whole = digits.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == digits.null_count() else digits
+
+
+def _instants(text: pl.Series) -> pl.Series:
+    return text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+
+
+_LIST = _PostgresType(
+    "to_json(ARRAY(SELECT unnest({})::text))", lambda text: text.str.json_decode(pl.List(pl.String))
+)
+_FLOATS = _LIST._replace(read=lambda text: _LIST.read(text).cast(pl.List(pl.Float64)))
+_POSTGRES_TYPES = {
+    **dict.fromkeys(("_float4", "_float8"), _FLOATS),
+    **dict.fromkeys(("int2", "int4", "int8"), _PostgresType("{}", lambda text: text.cast(pl.Int64))),
+    **dict.fromkeys(("numeric", "money"), _PostgresType("{}::numeric", _exact)),
+    **dict.fromkeys(("date", "timestamp", "timestamptz"), _PostgresType("{}::timestamp", _instants)),
+    "float4": _PostgresType("{}", lambda text: text.cast(pl.Float32)),
+    "float8": _PostgresType("{}", lambda text: text.cast(pl.Float64)),
+    "bool": _PostgresType("{}", lambda text: text == "t"),
+    "interval": _PostgresType("extract(epoch FROM {})", _exact),
+    "bytea": _PostgresType("encode({}, 'hex')"),
+}
+
+
+def _copied(server: "Connection[Any]", query: str) -> pl.DataFrame:
+    """Copy the rows out as CSV, which is far quicker than fetching them one by one."""
+    server.execute(_SESSION)
+    # A prepared statement is a single one, so the query cannot end the read-only transaction.
+    columns = (
+        server.execute(f"SELECT * FROM ({query}\n) AS q LIMIT 0".encode(), prepare=True).description or []
+    )
+    known = server.execute(
+        "SELECT oid, typname, typcategory = 'A' FROM pg_type WHERE oid = ANY(%s)",
+        [[column.type_code for column in columns]],
+    )
+    by_code = {
+        code: _POSTGRES_TYPES.get(name, _LIST if is_array else _PostgresType())
+        for code, name, is_array in known
+    }
+    types = {f"c{n}": by_code[column.type_code] for n, column in enumerate(columns)}
+    written = ", ".join(f"{kind.written.format(name)} AS {name}" for name, kind in types.items())
+    copying = (
+        f"COPY (SELECT {written} FROM ({query}\n) AS q({', '.join(types)})) TO STDOUT (FORMAT CSV, HEADER)"
+    )
+    with server.cursor().copy(copying.encode()) as rows, io.BytesIO() as text:
+        text.writelines(rows)
+        cells = pl.read_csv(text.getvalue(), infer_schema=False)
+    names = distinct_names([column.name for column in columns])
+    return pl.DataFrame({name: types[cell.name].read(cell) for name, cell in zip(names, cells, strict=True)})

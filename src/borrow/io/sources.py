@@ -3,16 +3,16 @@
 import glob
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
-from borrow.data.tables import Source
+from borrow._utils.files import PRIVATE, Access
 from borrow.errors import DataError
 from borrow.io.archives import tables_among
 from borrow.io.databases import Database
@@ -23,6 +23,18 @@ from borrow.io.roles import Wanted, plain_name
 
 STANDARD_INPUT = "-"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class ArrowStream(Protocol):
+    """Any frame that can hand over Arrow data, as pandas, PyArrow and DuckDB can."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Paths: TypeAlias = Sequence[str | os.PathLike[str]]
+Source: TypeAlias = str | os.PathLike[str] | Paths | pl.DataFrame | pl.LazyFrame | ArrowStream
+"""A file, folder or glob, or a list of them; `-` for standard input; a database's table or query, as in
+`shop.sqlite#orders`; or a pandas, Polars or Arrow frame."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,17 @@ def read_source(source: Source, wanted: Wanted, encoding: str | None) -> Sheet:
 def files_of(source: str | os.PathLike[str]) -> list[Path]:
     """The files of a folder or a glob, to be dealt into lists that are each a source."""
     return [file.path for file in _files(os.fspath(source), [])]
+
+
+def access_of(source: Source) -> Iterator[Access]:
+    """Who may read each file and folder. A database and standard input are private, and a frame is not."""
+    for name in _paths(source) or ():
+        if os.path.isdir(path := os.path.expanduser(name)):  # noqa: PTH111, PTH112  (a query may be long)
+            yield Access.of(path)
+        elif name == STANDARD_INPUT or Database.named_by(name):
+            yield PRIVATE
+            continue
+        yield from map(Access.of, files_of(name))
 
 
 def _paths(source: Source) -> list[str] | None:

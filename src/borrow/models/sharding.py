@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from borrow._utils.execution import Executor
 from borrow._utils.shards import Shards
-from borrow.data.present import last_regular_second, latest, rows_by_day
+from borrow.data.end_time import last_regular_second, latest, rows_by_day
 from borrow.data.signals import Signals
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from borrow._utils.durations import DAY
 from borrow.arrays import Floats, Indices, Times
-from borrow.data.present import latest
+from borrow.data.end_time import latest
 from borrow.data.signals import Interactions, Signals
 
 _DAYS = (365, 90, 30, 14, 7, 3, 1)

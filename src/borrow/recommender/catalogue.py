@@ -10,8 +10,8 @@ import polars as pl
 from borrow.arrays import NONE, Indices, Mask, SparseRows, offsets
 from borrow.data.activity import discontinued
 from borrow.data.dataset import Dataset
+from borrow.data.ids import Lookup, are_plain
 from borrow.data.item_lists import ItemLists
-from borrow.data.lookup import Lookup, are_plain
 from borrow.data.parsing.attributes import VECTOR
 from borrow.data.parsing.requests import read_ids, read_item_list
 from borrow.data.signals import Signals

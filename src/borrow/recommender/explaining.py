@@ -8,8 +8,8 @@ import numpy as np
 
 from borrow.arrays import NONE, Floats, Indices, Mask
 from borrow.data.build.naming import TARGET
+from borrow.data.ids import Id
 from borrow.data.incremental.journal import items_of
-from borrow.data.lookup import Id
 from borrow.data.signals import Side
 from borrow.models.live import Describes, Traces
 from borrow.models.queries import Exclude, Queries

@@ -10,12 +10,11 @@ import polars as pl
 from borrow.arrays import NONE, Indices, SparseRows, owners
 from borrow.data.build.logs import NO_TIME
 from borrow.data.dataset import Dataset
-from borrow.data.ids import IdMap
+from borrow.data.ids import IdMap, Lookup
 from borrow.data.incremental.batches import Batch, left_out
 from borrow.data.incremental.journal import items_of
 from borrow.data.incremental.merging import Form, Lines, lines_of, lines_where, on_top
 from borrow.data.incremental.revisions import revised, with_links
-from borrow.data.lookup import Lookup
 from borrow.data.parsing.codes import present
 from borrow.data.signals import Attributes, Interactions
 from borrow.features.blocks import mutual

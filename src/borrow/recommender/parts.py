@@ -9,8 +9,7 @@ from borrow.arrays import require
 from borrow.data.aligning import joined
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap
-from borrow.data.signals import Signals
-from borrow.data.totals import Totals
+from borrow.data.signals import Signals, Totals
 from borrow.features.samples import attributes_of
 from borrow.models.auto import parts
 from borrow.models.auto.model import AutoState

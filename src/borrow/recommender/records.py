@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, SparseRows, Times
-from borrow.data.build.order_ids import order_numbers
+from borrow.data.build.orders import order_numbers
 from borrow.data.dataset import Dataset
-from borrow.data.ids import tidy
+from borrow.data.ids import Id, Lookup, compared, tidy
 from borrow.data.incremental.merging import Form, Lines
-from borrow.data.lookup import Id, Lookup, compared, signal_named
 from borrow.data.parsing import timestamps as times
 from borrow.data.parsing.attributes import datetimes
-from borrow.data.signals import Attributes, Side, Signals
+from borrow.data.signals import Attributes, Side, Signals, signal_named
 from borrow.data.tables import Feedback, ItemAttributes, Table, UserAttributes
 from borrow.errors import DataError, choices
 from borrow.io.roles import plain_name

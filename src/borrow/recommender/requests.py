@@ -9,9 +9,8 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, Indices
-from borrow.data.ids import spelling
+from borrow.data.ids import Id, spelling
 from borrow.data.incremental.journal import items_of
-from borrow.data.lookup import Id
 from borrow.data.parsing.values import clean_names
 from borrow.models.queries import Lists, Relation
 from borrow.recommender import records as plain_rows

@@ -10,8 +10,8 @@ import polars as pl
 from borrow._utils.execution import Progress
 from borrow.arrays import NONE
 from borrow.data.dataset import Dataset
+from borrow.data.ids import are_plain
 from borrow.data.incremental.journal import items_of
-from borrow.data.lookup import are_plain
 from borrow.data.parsing.requests import read_ids
 from borrow.data.reading import counted
 from borrow.data.signals import Side

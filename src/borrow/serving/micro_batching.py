@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from borrow.data.lookup import Id
+from borrow.data.ids import Id
 from borrow.recommender.requests import Answer
 
 _USERS_AT_ONCE = 16

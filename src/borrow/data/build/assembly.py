@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from borrow.arrays import NONE
-from borrow.data.build.access import access_to
 from borrow.data.parsing.columns import Columns, EmptyError, blamed_as, blamed_on
 from borrow.data.ids import Ids
 from borrow.data.build.indexing import Rows, index
@@ -28,11 +27,13 @@ from borrow.data.tables import (
     UserAttributes,
 )
 from borrow.data.parsing.values import clean_name
-from borrow.data.parsing.where import filtered
+from borrow.data.parsing.sql import filtered
 from borrow.errors import DataError, choices
-
-if TYPE_CHECKING:
-    from borrow.data.dataset import Dataset
+from functools import reduce
+from operator import and_
+from typing import Protocol
+from borrow._utils.files import PUBLIC, Access
+from borrow.io.sources import access_of
 
 MAIN = ""
 """The key of the target's table, which has no name until the target is found in it."""
@@ -52,13 +53,20 @@ _BY_NAME = {"items": ItemAttributes, "users": UserAttributes}
 _GAPS = {"order": NONE, "weight": 1, "text": "", "held_out": False}
 
 
+class Stored(Protocol):
+    """The data set that new rows are to join."""
+
+    signals: Signals
+    reading: Reading
+
+
 def assemble(
     main: Feedback | None,
     given: Mapping[str, Table | Source],
     *,
     is_log: bool,
     target: str | None = None,
-    like: "Dataset | None" = None,
+    like: Stored | None = None,
     is_history: bool = False,
 ) -> tuple[Signals, Ids, Reading]:
     """Read and index the tables, with returns and repeated order lines still in them.
@@ -80,6 +88,11 @@ def assemble(
     signals, ids, reading = part.indexed(plan)
     assert main is not None
     return signals, ids, replace(reading, access=access_to([main, *others.values()]))
+
+
+def access_to(tables: Iterable[Table]) -> Access:
+    """Those who may read every table."""
+    return reduce(and_, (access for table in tables for access in access_of(table.source)), PUBLIC)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +141,7 @@ class Outline:
             if plain_name(name) in found:
                 raise DataError(f"the model has {name!r} as a negative signal; fit it again to change that")
 
-    def plan_like(self, data: "Dataset", target: str | None) -> Plan:
+    def plan_like(self, data: Stored, target: str | None) -> Plan:
         known, home = data.signals, data.reading.domain
         signals = {
             name: census.as_in(
@@ -178,7 +191,7 @@ class Part:
         *,
         is_log: bool,
         may_be_empty: bool,
-        like: "Dataset | None" = None,
+        like: Stored | None = None,
     ) -> Self:
         if not isinstance(main, Feedback):
             fix = "wrap it as borrow.Events(...) or borrow.Ratings(...), or use Dataset.from_log"
@@ -252,7 +265,7 @@ class Part:
         return indexed, ids, Reading(readings, found, first.domain, self.conventions)
 
 
-def _wanted(name: str, table: Table, main: Feedback, like: "Dataset | None") -> Wanted:
+def _wanted(name: str, table: Table, main: Feedback, like: Stored | None) -> Wanted:
     """A table's columns. Those named for the target count here too where they fit, as do those of a fit."""
     hints = (like.reading.roles if like else {}) | named_roles(main.columns)
     if not isinstance(table, Feedback):

@@ -15,9 +15,8 @@ from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids
 from borrow.data.incremental.journal import items_of, table_digests, tables_in
 from borrow.data.incremental.merging import Lines, lines_of, lines_where, order_hashes
-from borrow.data.lookup import signal_named
 from borrow.data.reading import Reading, counted
-from borrow.data.signals import Attributes, Interactions, Links, Side, Signals
+from borrow.data.signals import Attributes, Interactions, Links, Side, Signals, signal_named
 from borrow.data.tables import (
     AttributeTable,
     Feedback,

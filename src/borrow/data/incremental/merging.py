@@ -10,10 +10,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Floats, Mask, Offsets, found_in, gather, offsets
-from borrow.data.build.order_ids import FIRST_HASH, next_number, shifted
-from borrow.data.build.orders import net_of_returns, once_per_order, returns_in
+from borrow.data.build.orders import (
+    FIRST_HASH,
+    net_of_returns,
+    next_number,
+    once_per_order,
+    returns_in,
+    shifted,
+)
+from borrow.data.end_time import end_of
 from borrow.data.parsing.codes import present
-from borrow.data.present import end_of
 from borrow.data.signals import Interactions, Signals
 from borrow.errors import DataError
 

@@ -7,6 +7,8 @@ column with values is made here, by the column's type, and what is left is check
 import operator
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -14,8 +16,10 @@ import polars as pl
 
 from borrow.data.parsing import timestamps as times
 from borrow.data.parsing import values
-from borrow.data.parsing.attributes import VECTOR, datetimes
-from borrow.errors import DataError
+from borrow.data.parsing.attributes import VECTOR, datetimes, typed
+from borrow.data.parsing.columns import Columns
+from borrow.errors import DataError, choices
+from borrow.io.roles import plain_name
 
 _DAY = r"\d{4}-\d\d-\d\d"
 _TOKEN = re.compile(
@@ -126,7 +130,7 @@ def _compared(tokens: list[str], symbols: str, operands: Operands) -> pl.Series:
         pattern = given[0].lower() if is_name else given[0]
         test = pl.sql_expr(f"x {how} {pattern}")
     else:
-        x, known = pl.col("x"), _typed(given, name, column.dtype, how in ("eq", "ne", "in"))
+        x, known = pl.col("x"), _literals(given, name, column.dtype, how in ("eq", "ne", "in"))
         known = values.clean_names(known) if is_name else known
         if how in ("eq", "ne", "in"):
             test = (x if column.dtype == pl.List else x.cast(known.dtype)).is_in(known.implode())
@@ -147,25 +151,25 @@ def _may_be_date(token: str) -> bool:
     return _is_date(token) or (token.endswith("'") and not re.fullmatch(r"[\d.]+", _unquoted(token)))
 
 
-def _typed(given: list[str], name: str, dtype: pl.DataType, is_equality: bool) -> pl.Series:
+def _literals(given: list[str], name: str, dtype: pl.DataType, is_equality: bool) -> pl.Series:
     """The values in the type of the column that they are compared with."""
     text = pl.Series(list(map(_unquoted, given)))
     if dtype == pl.Datetime:
         return _instants(given, f"{name!r} holds dates, and ")
     if dtype == pl.Boolean:
-        typed, held = values.booleans(text.replace({"1": "true", "0": "false"})), "true or false"
+        parsed, held = values.booleans(text.replace({"1": "true", "0": "false"})), "true or false"
     elif dtype.is_numeric():
-        typed, held = text.cast(dtype, strict=False), "numbers"
-        typed = text.cast(pl.Float64, strict=False) if typed.has_nulls() else typed
+        parsed, held = text.cast(dtype, strict=False), "numbers"
+        parsed = text.cast(pl.Float64, strict=False) if parsed.has_nulls() else parsed
     else:
         # Text has an order, but it is not that of numbers or dates.
         fits = [is_equality or (each.endswith("'") and not _is_date(each)) for each in given]
-        typed, held = text.set(~pl.Series(fits), None), "text"
-    if typed.has_nulls():
+        parsed, held = text.set(~pl.Series(fits), None), "text"
+    if parsed.has_nulls():
         raise ConditionError(
-            f"{name!r} holds {held}, and cannot be compared with {given[typed.is_null().arg_true()[0]]}"
+            f"{name!r} holds {held}, and cannot be compared with {given[parsed.is_null().arg_true()[0]]}"
         )
-    return typed
+    return parsed
 
 
 def _instants(given: list[str], context: str = "") -> pl.Series:
@@ -185,3 +189,30 @@ def _check_dates(expression: pl.Expr, empty: pl.DataFrame) -> None:
             raise ConditionError("it compares a date with a number; write a date as '1997-12-31'")
     for each in inputs:
         _check_dates(each, empty)
+
+
+def filtered(table: Columns, where: str) -> Columns:
+    """The rows that meet a condition, in which a column goes by its name or its role."""
+    try:
+        # Notes on a column are made when the rows that are kept are read.
+        met = rows_meeting(where, partial(_operand, replace(table, notes=[])))
+    except ConditionError as cause:
+        fix = "write an SQL condition such as \"item != 'POST' AND weight < 100\""
+        raise DataError(f"--where {where!r} cannot be applied ({cause}); {fix}") from cause
+    table.note("where", len(met) - int(met.sum()), "left out {rows} by --where")
+    return replace(table, sheet=replace(table.sheet, kept=met))
+
+
+def _operand(table: Columns, asked: str, beside_dates: bool) -> Operand:
+    names = table.sheet.frame.collect_schema().names()
+    known = table.roles | {plain_name(name): name for name in names}
+    if (name := known.get(plain_name(asked))) is None:
+        raise DataError(f"--where names no column of the table in {asked!r}; {choices(asked, names)}")
+    role = next((role for role, column in table.roles.items() if column == name), None)
+    if role in ("user", "item", "order"):
+        return Operand(table.ids(role).decoded())
+    if role in ("behaviour", "domain"):
+        return Operand(table.names(role).decoded(), is_name=True)
+    if role == "timestamp" and beside_dates:
+        return Operand(datetimes(table.times()))
+    return Operand(typed(table.column(name), table))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from borrow._utils.durations import DAY
-from borrow.data.present import end_of, last_regular_second, latest, rows_by_day
+from borrow.data.end_time import end_of, last_regular_second, latest, rows_by_day
 
 START = 20_000 * DAY
 LOG = START + np.random.default_rng(0).integers(200 * DAY, size=60_000)
