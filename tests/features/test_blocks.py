@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from borrow.arrays import SparseRows
 from borrow.data.signals import Attributes, Interactions, Links, Signals
 from borrow.features import columns
-from borrow.features.blocks import Block, attribute_blocks, link_blocks, review_blocks
+from borrow.features.encoders import Block, fitted_attributes, fitted_reviews, link_blocks
 from borrow.features.terms import Vocabulary, count_words, words
 from borrow.features.topics import ReviewCounts, Topics, topics
 
@@ -19,7 +19,11 @@ HALF = 0.5**0.5
 
 
 def side_blocks(data, side):
-    blocks = attribute_blocks(data, side) + link_blocks(data, side) + review_blocks(data, side)
+    blocks = (
+        [block for _, block in fitted_attributes(data, side)]
+        + link_blocks(data, side)
+        + [block for _, block in fitted_reviews(data, side)]
+    )
     return sorted(blocks, key=lambda block: (block.signal, block.name))
 
 

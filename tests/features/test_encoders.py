@@ -8,13 +8,15 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from borrow._utils.execution import Serial
+from borrow._utils.shards import Held
 from borrow.arrays import NONE, SparseRows
 from borrow.data.signals import Attributes, Interactions, Signals
 from borrow.errors import ModelFileError
-from borrow.features.blocks import attribute_blocks, link_block, review_blocks
-from borrow.features.encoders import Encoders
-from borrow.features.samples import attributes_of, sample_users, user_encoders
+from borrow.features.encoders import Encoders, attributes_of, fitted_attributes, fitted_reviews, link_block
 from borrow.features.topics import ReviewCounts, Topics
+from borrow.models.auto.rating.sampler.feature_matrices import _sample_attributes, user_encoders
+from borrow.models.sharding import Shard
 from borrow.storage.packing import Unpacker, pack
 
 USERS = 60
@@ -69,7 +71,10 @@ def saved(value):
 
 @pytest.mark.parametrize("travel", [saved, lambda value: pickle.loads(pickle.dumps(value))])
 def test_a_row_alone_is_encoded_as_it_was_among_all(travel):
-    whole = dense(attribute_blocks(DATA, "user") + review_blocks(DATA, "user"))
+    whole = dense(
+        [block for _, block in fitted_attributes(DATA, "user")]
+        + [block for _, block in fitted_reviews(DATA, "user")]
+    )
     encoders = travel(Encoders.of(DATA, "user"))
     encoders.check()
     assert_array_equal(encoded(encoders, part([7, NONE, 3])), [whole[7], 0 * whole[0], whole[3]])
@@ -92,9 +97,10 @@ def test_what_is_unknown_or_missing_leaves_a_row_empty():
 
 
 def test_the_samples_of_shards_give_the_encoders_of_the_whole():
-    samples = [sample_users(part(users), USERS) for users in (EVERYONE[:25], [], EVERYONE[25:])]
-    assert_array_equal(encoded(user_encoders(samples), DATA), encoded(Encoders.of(DATA, "user"), DATA))
-    assert sample_users(DATA, 25).n_users == 20
+    shards = Held([Shard(part(users), 0, Serial()) for users in (EVERYONE[:25], [], EVERYONE[25:])])
+    whole = Encoders.of(DATA, "user", reviews=False)
+    assert_array_equal(encoded(user_encoders(shards, 3 * USERS), DATA), encoded(whole, DATA))
+    assert _sample_attributes(Shard(DATA, 0, Serial()), 25)[0] == 20
 
 
 def test_a_newcomers_links_weigh_as_a_members_do():

@@ -1,4 +1,4 @@
-"""Fitted encoders of attributes and reviews, which give new rows the columns that the training rows got."""
+"""Attributes, links and reviews as blocks of sparse features, and the fitted encoders for new rows."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,12 +10,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from borrow.arrays import Indices, SparseRows, offsets, require
-from borrow.data.signals import Attributes, Interactions, Side, Signals
+from borrow.arrays import NONE, Indices, SparseRows, offsets, owners, require
+from borrow.data.signals import Attributes, Interactions, Links, Side, Signals
 from borrow.features.columns import COLUMN_ENCODERS, ColumnEncoder, Text, encoder_for
 from borrow.features.terms import Entries, Vocabulary
 
 REVIEWS = "reviews"
+LINKS = "links"
 _STOCK = re.compile(r"(^|[ _-])((in)?stock|inventory|qty|quantity|availab[a-z]+|updated)($|[ _-])")
 
 
@@ -93,7 +94,7 @@ class Encoder:
 
 @dataclass(frozen=True, eq=False)
 class Encoders:
-    """Of users or of items. There is one for each block of `attribute_blocks` and of `review_blocks`."""
+    """The encoders of every attribute column and every signal's reviews, of users or of items."""
 
     side: Side
     attributes: tuple[Encoder, ...]
@@ -107,6 +108,12 @@ class Encoders:
             tuple(encoder for encoder, _ in fitted_attributes(data, side)),
             tuple(encoder for encoder, _ in of_reviews),
         )
+
+    def stored_blocks(self, data: Signals, rows: Indices | None = None) -> list[Block]:
+        """The attribute and link blocks of every user or item in `data`, or of `rows`."""
+        tables = data.attributes if rows is None else attributes_of(data.attributes, rows, self.side)
+        n_rows = data.size(self.side) if rows is None else len(rows)
+        return self.attribute_blocks(tables, n_rows) + link_blocks(data, self.side, rows)
 
     def attribute_blocks(self, tables: Mapping[str, Attributes], n_rows: int) -> list[Block]:
         """A block for each encoder. A table or a column that is missing gives empty rows."""
@@ -140,9 +147,8 @@ def fitted_attributes(data: Signals, side: Side) -> Iterator[tuple[Encoder, Bloc
         for name in sorted(attributes.table.columns) if attributes.side == side else ():
             owner, values = _present(attributes.index, attributes.table[name])
             if len(values) and not _is_for_rules(attributes, values):
-                encoder, block = Encoder.fit(
-                    signal, name, encoder_for(values), owner, values, data.size(side)
-                )
+                kind = encoder_for(values)
+                encoder, block = Encoder.fit(signal, name, kind, owner, values, data.size(side))
                 if encoder.n_columns:
                     yield encoder, block
 
@@ -171,3 +177,50 @@ def _present(owner: Indices, values: pl.Series) -> tuple[Indices, pl.Series]:
     if not values.null_count():
         return owner, values
     return owner[values.is_not_null().to_numpy()], values.drop_nulls()
+
+
+def link_blocks(data: Signals, side: Side, rows: Indices | None = None) -> list[Block]:
+    """Of every user or item, or of `rows`. Links need no encoder: a column is a user or an item."""
+    rows = np.arange(data.size(side), dtype=np.int32) if rows is None else rows
+    blocks = (
+        link_block(signal, mutual(links).take(rows), rows, data.size(side))
+        for signal, links in sorted(data.links.items())
+        if links.side == side
+    )
+    return [block for block in blocks if len(block.matrix.values)]
+
+
+def mutual(links: Links) -> SparseRows:
+    """Links count both ways."""
+    given = links.neighbours.to_scipy(links.neighbours.n_rows)
+    return SparseRows.from_scipy(given.maximum(given.T))
+
+
+def link_block(signal: str, neighbours: SparseRows, own: Indices, n_columns: int) -> Block:
+    """Rows that name their neighbours, and whose own indices are `own`, or `NONE` for a newcomer.
+
+    One's own column makes two neighbours alike even with no third in common. A newcomer has none, but it
+    counts towards the length of their row all the same.
+    """
+    row, weight = owners(neighbours.indptr), np.maximum(neighbours.values, 0).astype(np.float64)
+    strongest = np.zeros(len(own))
+    np.maximum.at(strongest, row, weight)
+    others = neighbours.indices != own[row]
+    entries = Entries(
+        np.concatenate([row[others], np.arange(len(own))]),
+        np.concatenate([neighbours.indices[others], np.where(own == NONE, n_columns, own)]),
+        np.concatenate([weight[others], strongest]),
+    )
+    matrix = Block.of_entries(signal, LINKS, entries, (len(own), n_columns + 1)).matrix
+    return Block(signal, LINKS, matrix.keep(matrix.indices < n_columns), n_columns)
+
+
+def attributes_of(tables: dict[str, Attributes], rows: Indices, side: Side = "user") -> dict[str, Attributes]:
+    """The attributes of some users or items, which become numbers 0, 1, 2 and so on. `NONE` has none."""
+    chosen = {}
+    for name, given in tables.items():
+        if given.side == side:
+            place = given.index.searchsorted(rows)
+            found = np.flatnonzero(given.index.searchsorted(rows, side="right") > place)
+            chosen[name] = Attributes(side, found.astype(np.int32), given.table[place[found]])
+    return chosen

@@ -9,7 +9,7 @@ import numpy as np
 from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, Times, offsets
 from borrow.data.signals import Attributes, Interactions, Signals
-from borrow.features.samples import attributes_of
+from borrow.features.encoders import attributes_of
 from borrow.kernels.rows import union
 from borrow.kernels.selection import best_eligible
 

@@ -7,8 +7,14 @@ import numpy as np
 
 from borrow.arrays import NONE, Indices, SparseRows, offsets, stacked
 from borrow.data.signals import Interactions, Signals
-from borrow.features.blocks import link_blocks, review_blocks
-from borrow.features.encoders import Block, Encoders, fitted_attributes, is_number
+from borrow.features.encoders import (
+    Block,
+    Encoders,
+    fitted_attributes,
+    fitted_reviews,
+    is_number,
+    link_blocks,
+)
 from borrow.features.feature_encoder import FeatureEncoder, Part
 from borrow.kernels.columns import rescale, weighted_sums, weighted_transpose
 from borrow.kernels.matrices import thinned, transposed
@@ -113,7 +119,8 @@ def _content(data: Signals) -> dict[Block, float]:
                 weights[block] = _WEIGHT_OF_A_NUMBER if encoder.kind == "quantity" else 1.0
         elif encoder.kind == "text" or least > _WEAK or most > _STRONG:
             weights[block] = 1.0
-    return weights | dict.fromkeys(link_blocks(data, "item") + review_blocks(data, "item"), 1.0)
+    reviews = [block for _, block in fitted_reviews(data, "item")]
+    return weights | dict.fromkeys(link_blocks(data, "item") + reviews, 1.0)
 
 
 def _taken_by_one_user(rows: Interactions) -> tuple[Indices, Indices]:

@@ -17,8 +17,7 @@ from borrow.data.incremental.merging import Form, Lines, lines_of, lines_where, 
 from borrow.data.incremental.revisions import revised, with_links
 from borrow.data.parsing.codes import present
 from borrow.data.signals import Attributes, Interactions
-from borrow.features.blocks import mutual
-from borrow.features.samples import attributes_of
+from borrow.features.encoders import attributes_of, mutual
 from borrow.kernels.rows import union
 from borrow.models.queries import Queries
 

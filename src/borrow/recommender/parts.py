@@ -10,7 +10,7 @@ from borrow.data.aligning import joined
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap
 from borrow.data.signals import Signals, Totals
-from borrow.features.samples import attributes_of
+from borrow.features.encoders import attributes_of
 from borrow.models.auto import parts
 from borrow.models.auto.model import AutoState
 from borrow.storage import ModelFile, check_data, write_model_file

@@ -22,7 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from borrow.arrays import NONE
 from borrow.data.signals import Attributes
-from borrow.features.samples import attributes_of
+from borrow.features.encoders import attributes_of
 from borrow.models.auto.rating.model import BayesianRatings
 from borrow.models.auto.rating.updating import _moved
 from borrow.models.base import Context

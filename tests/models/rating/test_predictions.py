@@ -12,8 +12,8 @@ from polars.testing import assert_frame_equal
 
 import borrow
 from borrow.models.auto.rating.fit import Run
-from borrow.models.auto.rating.parts import renumbered, with_raters
 from borrow.models.auto.rating.settings import BUDGETS
+from borrow.models.auto.rating.state.parts import renumbered, with_raters
 from borrow.models.training.held_out_ratings import HeldOut
 
 OPINIONS = World().opinions(9_000)
@@ -180,7 +180,11 @@ def test_sampling_stops_once_settled_or_when_told(tolerance, asked, sweeps, monk
 
 
 def test_threads_change_nothing_when_work_is_split(monkeypatch):
-    for size in ("latent_scores._ROWS_IN_A_TASK", "priors._WORK_IN_A_TASK", "ridge._ENTRIES_IN_A_TASK"):
+    for size in (
+        "sampler.latent_scores._ROWS_IN_A_TASK",
+        "sampler.priors._WORK_IN_A_TASK",
+        "sampler.ridge._ENTRIES_IN_A_TASK",
+    ):
         monkeypatch.setattr(f"borrow.models.auto.rating.{size}", 1_500)
     one, four = (fit(TRAIN, options={"threads": threads, "effort": "quick"}) for threads in (1, 4))
     assert_frame_equal(predict(one, TEST), predict(four, TEST), check_exact=True)

@@ -14,14 +14,14 @@ from borrow._utils.shards import Held
 from borrow.arrays import SparseRows, offsets
 from borrow.data.signals import Interactions, Signals
 from borrow.kernels import drift, factors, ordinal
-from borrow.models.auto.rating.averaging import Average, Gram, truncation
-from borrow.models.auto.rating.feature_matrices import FeatureMatrices
-from borrow.models.auto.rating.gibbs import GibbsSampler
-from borrow.models.auto.rating.likelihood import Scale, Tally
-from borrow.models.auto.rating.observations import Observations, Schema
-from borrow.models.auto.rating.priors import Layout, Population, Prior, wishart
-from borrow.models.auto.rating.ridge import gram
-from borrow.models.auto.rating.time_effects import TimeEffect
+from borrow.models.auto.rating.sampler.averaging import Average, Gram, truncation
+from borrow.models.auto.rating.sampler.feature_matrices import FeatureMatrices
+from borrow.models.auto.rating.sampler.gibbs import GibbsSampler
+from borrow.models.auto.rating.sampler.observations import Observations, Schema
+from borrow.models.auto.rating.sampler.priors import Layout, Population, Prior, wishart
+from borrow.models.auto.rating.sampler.ridge import gram
+from borrow.models.auto.rating.state.likelihood import Scale, Tally
+from borrow.models.auto.rating.state.time_effects import TimeEffect
 from borrow.models.sharding import Shard
 
 
@@ -180,7 +180,7 @@ def test_a_chain_on_two_shards_finds_the_exact_posterior_of_offsets(monkeypatch)
         FeatureMatrices(Held([{}] * len(parts)), {None: {}}, None),
     )
     monkeypatch.setattr(Prior, "draw", lambda *_: None)
-    monkeypatch.setattr("borrow.models.auto.rating.latent_scores.USER_PRECISION_SHAPE", 1e12)
+    monkeypatch.setattr("borrow.models.auto.rating.sampler.latent_scores.USER_PRECISION_SHAPE", 1e12)
     monkeypatch.setattr(Scale, "two_valued", True)  # which holds the noise still
     chain = GibbsSampler(shards.derive(Observations, schema), schema, described, 0, Serial(), random)
     chain.observe(None)

@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from borrow._utils.execution import Serial
 from borrow._utils.shards import Each, Held
 from borrow.errors import SettingError
-from borrow.models.auto.rating.feature_matrices import _thinned
 from borrow.models.auto.rating.fit import learn_over
 from borrow.models.auto.rating.model import BayesianRatings
-from borrow.models.auto.rating.parts import RatingPart, joined
+from borrow.models.auto.rating.sampler.feature_matrices import _thinned
 from borrow.models.auto.rating.settings import BUDGETS
-from borrow.models.auto.rating.side_features import history_rows
+from borrow.models.auto.rating.state.parts import RatingPart, joined
+from borrow.models.auto.rating.state.side_features import history_rows
 from borrow.models.base import Context
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.sharding import Shard
@@ -131,12 +131,12 @@ def test_large_data_is_sampled_and_its_chain_shortened(monkeypatch):
     for name, size in {
         "settings._MOST_FOR_FULL_LENGTH": 100,
         "settings._FEWEST_FOR_SHORT_BURN_IN": 1,
-        "feature_matrices._MOST_FOR_WHOLE_HISTORIES": 100,
-        "feature_matrices._HISTORY_LIMIT": 12,
-        "feature_matrices._MOST_RATERS": 2_000,
-        "feature_matrices._MOST_REVIEWS": 500,
-        "feature_matrices._MOST_WORD_COUNTS": 500,
-        "gibbs._SUMS_IN_A_TRIP": 5_000,
+        "sampler.feature_matrices._MOST_FOR_WHOLE_HISTORIES": 100,
+        "sampler.feature_matrices._HISTORY_LIMIT": 12,
+        "sampler.feature_matrices._MOST_RATERS": 2_000,
+        "sampler.feature_matrices._MOST_REVIEWS": 500,
+        "sampler.feature_matrices._MOST_WORD_COUNTS": 500,
+        "sampler.gibbs._SUMS_IN_A_TRIP": 5_000,
     }.items():
         monkeypatch.setattr(f"borrow.models.auto.rating.{name}", size)
     short = fitted(data, unset)

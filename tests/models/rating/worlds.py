@@ -9,7 +9,7 @@ from planted_ratings import KINDS, World, as_stars, as_thumbs
 
 from borrow.arrays import SparseRows, offsets
 from borrow.data.signals import Attributes, Interactions, Links, Signals
-from borrow.features.samples import attributes_of
+from borrow.features.encoders import attributes_of
 from borrow.models.auto.rating.model import BayesianRatings
 from borrow.models.auto.rating.settings import RatingSettings
 from borrow.models.base import Context

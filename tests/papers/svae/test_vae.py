@@ -12,10 +12,10 @@ from scipy.sparse import csr_array
 import borrow
 from borrow._utils.execution import local_executor
 from borrow.arrays import SparseRows, owners
-from borrow.kernels.products import Product
 from borrow.models.base import Context
 from borrow.models.queries import Eligible, Queries
 from borrow.models.training.early_stopping import Schedule
+from borrow.papers.common.products import Product
 from borrow.papers.common.training import session, train
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models import multinomial

@@ -12,7 +12,7 @@ from borrow.models.auto.model import AutoSettings, AutoState
 from borrow.models.auto.ranking import fit
 from borrow.models.auto.ranking.settings import budget_for
 from borrow.models.auto.rating import fit as fitting
-from borrow.models.auto.rating import parts
+from borrow.models.auto.rating.state import parts
 from borrow.models.base import Context
 from borrow.models.sharding import Shard
 

@@ -7,8 +7,7 @@ from scipy import sparse
 
 from borrow.arrays import Floats, SparseRows
 from borrow.data.signals import Signals
-from borrow.features.blocks import attribute_blocks, link_blocks
-from borrow.features.encoders import Block
+from borrow.features.encoders import Block, fitted_attributes, link_blocks
 from borrow.models.base import Context, Model
 from borrow.models.queries import Queries
 from borrow.models.settings import Settings
@@ -34,7 +33,8 @@ class ContentKnn(Model[Settings, ItemFeatures]):
 
     @classmethod
     def learn(cls, data: Signals, settings: Settings, context: Context) -> ItemFeatures:
-        blocks = [block.to_scipy() for block in attribute_blocks(data, "item") + link_blocks(data, "item")]
+        blocks = [block.to_scipy() for _, block in fitted_attributes(data, "item")]
+        blocks += [block.to_scipy() for block in link_blocks(data, "item")]
         joined = Block.of("", "", sparse.hstack(blocks or [sparse.csr_array((data.n_items, 1))]))
         return ItemFeatures(joined.matrix, joined.n_columns)
 

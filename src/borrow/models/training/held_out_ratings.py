@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from borrow.arrays import Floats, Indices, Mask, Offsets, Times
 from borrow.data.signals import Signals
-from borrow.models.base import Context, Model
-from borrow.models.baselines.biases import REACH_OF_80_PERCENT, Biases, BiasSettings
-from borrow.models.queries import Queries, QueryPairs
+from borrow.models.baselines.biases import REACH_OF_80_PERCENT
 
 _SHARE = 0.1
 _MOST = 20_000
@@ -66,10 +64,6 @@ class HeldOut:
         """These pairs as `Interactions.pair_key` has them, for hiding them from other signals."""
         return data.target.pairs.key(data.n_items)[self.pairs]
 
-    def by_baseline(self, train: Signals, context: Context) -> Floats:
-        """What `biases` predicts for these pairs, from data that does not hold them."""
-        return predict_pairs(Biases.fit(train, BiasSettings(), context), self.user, self.item)
-
     def rmse(self, predicted: Floats) -> float:
         return float(np.sqrt(np.mean(self._errors(predicted) ** 2)))
 
@@ -97,9 +91,3 @@ class HeldOut:
 
     def _errors(self, predicted: Floats) -> NDArray[np.float64]:
         return predicted.astype(np.float64) - self.rating
-
-
-def predict_pairs(model: Model[Any, Any], user: Indices, item: Indices) -> Floats:
-    """Ratings by users of the model's own data."""
-    users, query = np.unique(user, return_inverse=True)
-    return model.score_pairs(Queries.of(model.data, users), QueryPairs(query.astype(np.int32), item))

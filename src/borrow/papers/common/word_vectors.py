@@ -8,7 +8,7 @@ import polars as pl
 from borrow._utils.execution import blocks
 from borrow.arrays import Floats
 from borrow.errors import DataError
-from borrow.features.blocks import Block
+from borrow.features.encoders import Block
 from borrow.features.topics import topics
 from borrow.papers.common.documents import Corpus, Texts, Vocabulary
 

@@ -9,14 +9,9 @@ from pydantic import Field
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model, Validation
 from borrow.models.settings import Settings
-from borrow.models.training.early_stopping import (
-    NdcgValidator,
-    Stopping,
-    Trained,
-    TrainingSet,
-    fit_with_early_stopping,
-)
+from borrow.models.training.early_stopping import Stopping, Trained, TrainingSet, fit_with_early_stopping
 from borrow.models.training.validation import TopK
+from borrow.papers.common.validators import NdcgValidator
 
 _FEWEST_USERS = 20
 _EPOCHS_UNVALIDATED = 30

@@ -52,7 +52,7 @@ def _renamed(outline: Any) -> Any:
 def _with_side_features(rating: Any, data: Signals) -> Any:
     """Format 1 stored no encoders. Its topics cannot be rebuilt, so its fold-ins leave reviews unread."""
     from borrow.features.encoders import Encoders
-    from borrow.models.auto.rating.side_features import SideFeatures
+    from borrow.models.auto.rating.state.side_features import SideFeatures
 
     users, items = Encoders.of(data, "user", reviews=False), Encoders.of(data, "item", reviews=False)
     features = SideFeatures(users=users, items=items, user_topics=None, item_topics={}, history_limit=None)

@@ -82,8 +82,7 @@ def ranking_outline(ranking: Outline, arrays: Arrays) -> Outline:
 
 def with_item_encoder(ranking: Any, data: Signals) -> Any:
     """Format 1 stored none. Each column gets the weight of its signal."""
-    from borrow.features.blocks import link_blocks
-    from borrow.features.encoders import Encoders
+    from borrow.features.encoders import Encoders, link_blocks
     from borrow.features.feature_encoder import FeatureEncoder
 
     encoders = Encoders.of(data, "item")

@@ -9,7 +9,7 @@ import polars as pl
 from borrow._utils.shards import Held, Shards, each
 from borrow.arrays import Indices, Mask, Offsets, SparseRows, gather, stacked
 from borrow.data.signals import Interactions, Signals
-from borrow.features.samples import attributes_of
+from borrow.features.encoders import attributes_of
 from borrow.models.sharding import Shard, end_over
 from borrow.models.training.holdout import Holdout, count_cold, rows_before
 

@@ -6,10 +6,8 @@ import numpy as np
 
 from borrow.arrays import NONE, Indices, SparseRows, offsets, owners, stacked
 from borrow.data.signals import Signals
-from borrow.features.blocks import LINKS, link_block, link_blocks, mutual
-from borrow.features.encoders import Block
+from borrow.features.encoders import LINKS, Block, attributes_of, link_block, link_blocks, mutual
 from borrow.features.feature_encoder import FeatureEncoder
-from borrow.features.samples import attributes_of
 from borrow.kernels.rows import union
 from borrow.models.live import Change
 from borrow.models.queries import Queries

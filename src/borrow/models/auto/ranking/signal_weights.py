@@ -12,7 +12,7 @@ import numpy as np
 
 from borrow.arrays import Floats, Indices, SparseRows, owners
 from borrow.data.signals import Side
-from borrow.features.blocks import Block
+from borrow.features.encoders import Block
 from borrow.features.feature_encoder import BlockName
 from borrow.kernels.matrices import identity, thinned, transposed
 from borrow.models.auto.ranking.history import History

@@ -8,8 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast, get_args
 from borrow._utils.shards import Held, Shards, each
 from borrow.arrays import SparseRows
 from borrow.data.signals import Side, Signals
-from borrow.features.blocks import link_blocks
-from borrow.features.encoders import Block, Encoder, Encoders, fitted_attributes, fitted_reviews
+from borrow.features.encoders import Block, Encoder, Encoders, fitted_attributes, fitted_reviews, link_blocks
 from borrow.features.feature_encoder import BlockName, FeatureEncoder
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.item_counts import ItemCounts, added

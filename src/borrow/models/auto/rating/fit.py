@@ -15,14 +15,14 @@ from borrow.arrays import Floats, offsets
 from borrow.data.signals import Signals
 from borrow.errors import SettingError
 from borrow.kernels.factors import padded
-from borrow.models.auto.rating.averaging import Average
-from borrow.models.auto.rating.feature_matrices import FeatureMatrices
-from borrow.models.auto.rating.gibbs import GibbsSampler
-from borrow.models.auto.rating.observations import Observations, Schema
-from borrow.models.auto.rating.parts import Raters, RatingPart, among, joined, with_raters
-from borrow.models.auto.rating.posterior import Posterior, RatingState, Users
+from borrow.models.auto.rating.sampler.averaging import Average
+from borrow.models.auto.rating.sampler.feature_matrices import FeatureMatrices
+from borrow.models.auto.rating.sampler.gibbs import GibbsSampler
+from borrow.models.auto.rating.sampler.observations import Observations, Schema
+from borrow.models.auto.rating.sampler.tasks import streams
 from borrow.models.auto.rating.settings import BUDGETS, RatingSettings
-from borrow.models.auto.rating.tasks import streams
+from borrow.models.auto.rating.state.parts import Raters, RatingPart, among, joined, with_raters
+from borrow.models.auto.rating.state.posterior import Posterior, RatingState, Users
 from borrow.models.base import Context
 from borrow.models.baselines.biases import BiasSettings, BiasState, Rated, offsets_over
 from borrow.models.sharding import Shard

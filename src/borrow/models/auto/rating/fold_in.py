@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 from borrow._utils.execution import Executor
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, Times, offsets, owners, stacked
 from borrow.data.signals import Interactions, Signals
-from borrow.features.blocks import link_block, mutual
-from borrow.features.encoders import REVIEWS
-from borrow.features.samples import attributes_of
+from borrow.features.encoders import REVIEWS, attributes_of, link_block, mutual
 from borrow.features.topics import ReviewCounts
 from borrow.kernels.drift import refit_paths, sum_by
 from borrow.kernels.factors import Incidence, Regressions, draw_rows, multiply, padded, pair_products
-from borrow.models.auto.rating.likelihood import Likelihood
-from borrow.models.auto.rating.observations import Ratings, ratings_in
-from borrow.models.auto.rating.posterior import (
+from borrow.models.auto.rating.sampler.observations import Ratings, ratings_in
+from borrow.models.auto.rating.sampler.tasks import balanced
+from borrow.models.auto.rating.state.likelihood import Likelihood
+from borrow.models.auto.rating.state.posterior import (
     INTERCEPT,
     USER_PRECISION_SHAPE,
     Factors,
@@ -32,15 +31,14 @@ from borrow.models.auto.rating.posterior import (
     Users,
     root,
 )
-from borrow.models.auto.rating.side_features import (
+from borrow.models.auto.rating.state.side_features import (
     SideFeatures,
     dense_rows,
     history_of,
     history_rows,
     rows_of,
 )
-from borrow.models.auto.rating.tasks import balanced
-from borrow.models.auto.rating.time_effects import TimeEffect, correlations
+from borrow.models.auto.rating.state.time_effects import TimeEffect, correlations
 from borrow.models.queries import Queries
 
 _ROUNDS = 2

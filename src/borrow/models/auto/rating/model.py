@@ -10,8 +10,8 @@ from borrow._utils.execution import Serial
 from borrow.arrays import Floats, Indices, Mask
 from borrow.data.signals import Signals
 from borrow.models.auto.rating.fold_in import UserFoldIn, needs_fold_in
-from borrow.models.auto.rating.posterior import Posterior, RatingState
 from borrow.models.auto.rating.settings import RatingSettings
+from borrow.models.auto.rating.state.posterior import Posterior, RatingState
 from borrow.models.auto.rating.updating import updated_state
 from borrow.models.base import Context, Model, Validation
 from borrow.models.baselines.biases import REACH_OF_80_PERCENT, Biases, BiasSettings

@@ -7,15 +7,13 @@ import numpy as np
 from borrow._utils.execution import Executor
 from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, offsets
 from borrow.data.signals import Interactions, Signals
-from borrow.features.blocks import link_block, mutual
 from borrow.features.encoders import REVIEWS
-from borrow.features.samples import attributes_of
 from borrow.features.topics import ReviewCounts
 from borrow.models.auto.rating.fold_in import RowSolver, UserFoldIn, evidence_in, typical_pairs
-from borrow.models.auto.rating.observations import ratings_in
-from borrow.models.auto.rating.parts import renumbered, with_raters
-from borrow.models.auto.rating.posterior import Posterior, RatingState
-from borrow.models.auto.rating.side_features import (
+from borrow.models.auto.rating.sampler.observations import ratings_in
+from borrow.models.auto.rating.state.parts import renumbered, with_raters
+from borrow.models.auto.rating.state.posterior import Posterior, RatingState
+from borrow.models.auto.rating.state.side_features import (
     CATALOGUE,
     SideFeatures,
     dense_rows,
@@ -153,10 +151,4 @@ def _item_features(
         )
     if (topics := encoders.item_topics.get(domain or CATALOGUE)) is not None:
         features[REVIEWS] = dense_rows(topics.encode(ReviewCounts.of(about, "item", topics.standards)))
-    if domain is not None:
-        return features
-    blocks = encoders.items.attribute_blocks(attributes_of(data.attributes, items, "item"), len(items))
-    for signal, links in data.links.items():
-        if links.side == "item":
-            blocks.append(link_block(signal, mutual(links).take(items), items, data.n_items))
-    return features | rows_of(blocks)
+    return features | rows_of(encoders.items.stored_blocks(data, items) if domain is None else ())

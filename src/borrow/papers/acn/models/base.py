@@ -16,14 +16,8 @@ from borrow.models.base import Context, Model, Validation
 from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
-from borrow.models.training.early_stopping import (
-    Predict,
-    RmseValidator,
-    Trained,
-    TrainingSet,
-    fit_with_early_stopping,
-)
-from borrow.models.training.held_out_ratings import HeldOut, predict_pairs
+from borrow.models.training.early_stopping import Trained, TrainingSet, fit_with_early_stopping
+from borrow.models.training.held_out_ratings import HeldOut
 from borrow.papers.acn.models.documents import (
     Lenders,
     borrowed_reviews,
@@ -42,6 +36,7 @@ from borrow.papers.acn.models.training_set import (
 )
 from borrow.papers.common.documents import Texts, Vocabulary
 from borrow.papers.common.extras import require_torch
+from borrow.papers.common.validators import Predict, RmseValidator, predict_pairs
 
 _HELD_USERS = 0.15
 _MOST_HELD_USERS = 5_000

@@ -14,8 +14,6 @@ from borrow.models.base import Context, Model, Validation
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Settings
 from borrow.models.training.early_stopping import (
-    Predict,
-    RmseValidator,
     Schedule,
     Trained,
     TrainingSet,
@@ -23,6 +21,7 @@ from borrow.models.training.early_stopping import (
     fit_with_early_stopping,
     run_epochs,
 )
+from borrow.papers.common.validators import Predict, RmseValidator
 from borrow.papers.crcrcf.baselines.evidence import Evidence, Factors
 
 _FEWEST_TO_VALIDATE = 20

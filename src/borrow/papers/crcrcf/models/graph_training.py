@@ -9,8 +9,6 @@ from torch import Tensor
 from borrow.data.signals import Signals
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import (
-    Predict,
-    RmseValidator,
     Schedule,
     Stopping,
     Trained,
@@ -18,6 +16,7 @@ from borrow.models.training.early_stopping import (
     fit_with_early_stopping,
 )
 from borrow.papers.common.training import Phase, session, train
+from borrow.papers.common.validators import Predict, RmseValidator
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings, GraphState
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork
 from borrow.papers.crcrcf.models.settings import GcmcSettings

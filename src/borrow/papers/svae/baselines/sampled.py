@@ -16,19 +16,15 @@ from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Floats, Indices, SparseRows, check_shape, require
 from borrow.data.signals import Signals
 from borrow.kernels.factors import padded
-from borrow.kernels.products import Product
 from borrow.kernels.rows import union
 from borrow.models.base import Context
 from borrow.models.footprint import footprint
 from borrow.models.queries import Queries
 from borrow.models.settings import Search
-from borrow.models.training.early_stopping import (
-    NdcgValidator,
-    Schedule,
-    check_finite,
-    run_epochs,
-)
+from borrow.models.training.early_stopping import Schedule, check_finite, run_epochs
+from borrow.papers.common.products import Product
 from borrow.papers.common.sgd import SampledFactors, draw_samples, sampled_steps
+from borrow.papers.common.validators import NdcgValidator
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.stopping import Epochs, Stopped, StoppingSettings, StopsEarly
 

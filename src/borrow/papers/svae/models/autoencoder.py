@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from borrow.arrays import Floats, SparseRows, check_shape, require
-from borrow.kernels.products import Product
 from borrow.models.settings import Search
+from borrow.papers.common.products import Product
 from borrow.papers.svae.behaviours import unit_rows
 from borrow.papers.svae.stopping import Epochs, StoppingSettings
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from borrow.arrays import Floats, Indices, Mask, Offsets, SparseRows, offsets
 from borrow.data.signals import Pairs
-from borrow.features.blocks import LINKS, Block
-from borrow.features.encoders import Encoders
+from borrow.features.encoders import LINKS, Block, Encoders
 from borrow.features.topics import Topics
 
 CATALOGUE = ""
@@ -34,12 +33,12 @@ class SideFeatures:
                 part.check()
 
 
-def named(blocks: Iterable[Block]) -> dict[str, Block]:
-    return {f"{block.signal}/{block.name}": block for block in blocks}
+def name_of(block: Block) -> str:
+    return f"{block.signal}/{block.name}"
 
 
 def rows_of(blocks: Iterable[Block]) -> dict[str, SparseRows]:
-    return {name: block.matrix for name, block in named(blocks).items()}
+    return {name_of(block): block.matrix for block in blocks}
 
 
 def history_of(signal: str) -> str:

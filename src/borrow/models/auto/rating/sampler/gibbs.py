@@ -8,12 +8,12 @@ from borrow._utils.execution import Executor, blocks
 from borrow._utils.shards import Held, Shards, each, local
 from borrow.arrays import Floats, Indices, Mask
 from borrow.kernels.factors import Regressions, draw_rows, draw_summed, n_sums, sum_rows
-from borrow.models.auto.rating.feature_matrices import FeatureMatrices
-from borrow.models.auto.rating.latent_scores import Counts, LatentScores, Link
-from borrow.models.auto.rating.observations import Observations, Schema
-from borrow.models.auto.rating.priors import Layout, Population, Prior, row_tasks
-from borrow.models.auto.rating.tasks import run, streams, total
-from borrow.models.auto.rating.time_sampling import PathSampler, path_samplers
+from borrow.models.auto.rating.sampler.feature_matrices import FeatureMatrices
+from borrow.models.auto.rating.sampler.latent_scores import Counts, LatentScores, Link
+from borrow.models.auto.rating.sampler.observations import Observations, Schema
+from borrow.models.auto.rating.sampler.priors import Layout, Population, Prior, row_tasks
+from borrow.models.auto.rating.sampler.tasks import run, streams, total
+from borrow.models.auto.rating.sampler.time_sampling import PathSampler, path_samplers
 
 _TYPICAL_PAIRS = 2000
 _SUMS_IN_A_TRIP = 6_000_000

@@ -13,7 +13,7 @@ from borrow._utils.execution import Executor, blocks
 from borrow._utils.shards import Shards
 from borrow.arrays import Floats, Indices, Mask, SparseRows
 from borrow.kernels.factors import multiply, padded
-from borrow.models.auto.rating.tasks import balanced, run, total
+from borrow.models.auto.rating.sampler.tasks import balanced, run, total
 
 _STEPS = 3
 _LEADING = 48

@@ -12,9 +12,9 @@ from borrow.kernels.drift import sum_at_knots
 from borrow.kernels.factors import pair_products
 from borrow.kernels.ordinal import draw_between
 from borrow.kernels.ratings import count_by, sum_squares
-from borrow.models.auto.rating.observations import Observations
-from borrow.models.auto.rating.posterior import USER_PRECISION_SHAPE
-from borrow.models.auto.rating.tasks import balanced, run
+from borrow.models.auto.rating.sampler.observations import Observations
+from borrow.models.auto.rating.sampler.tasks import balanced, run
+from borrow.models.auto.rating.state.posterior import USER_PRECISION_SHAPE
 
 _ROWS_IN_A_TASK = 1 << 16
 

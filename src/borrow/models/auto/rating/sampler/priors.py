@@ -11,10 +11,10 @@ from borrow._utils.execution import Executor
 from borrow._utils.shards import Shards, local
 from borrow.arrays import Floats, Indices, Offsets
 from borrow.kernels.factors import padded
-from borrow.models.auto.rating.feature_matrices import Matrices
-from borrow.models.auto.rating.posterior import INTERCEPT
-from borrow.models.auto.rating.ridge import Features, Ridge
-from borrow.models.auto.rating.tasks import balanced, total
+from borrow.models.auto.rating.sampler.feature_matrices import Matrices
+from borrow.models.auto.rating.sampler.ridge import Features, Ridge
+from borrow.models.auto.rating.sampler.tasks import balanced, total
+from borrow.models.auto.rating.state.posterior import INTERCEPT
 
 _FIRST_SPREAD = 0.1
 _WORK_IN_A_TASK = 100_000

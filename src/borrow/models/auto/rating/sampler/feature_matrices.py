@@ -8,22 +8,21 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 
 from borrow._utils.shards import Shards, each, local
 from borrow.arrays import Indices, Mask, Offsets, offsets
-from borrow.data.signals import Interactions, Signals
-from borrow.features.blocks import Block, link_blocks
-from borrow.features.encoders import REVIEWS, Encoders, fitted_attributes
-from borrow.features.samples import MOST_USERS, sample_users, user_encoders
+from borrow.data.signals import Attributes, Interactions, Signals
+from borrow.features.encoders import REVIEWS, Block, Encoders, attributes_of, fitted_attributes, link_blocks
 from borrow.features.topics import ReviewCounts, Topics
 from borrow.kernels.ratings import count_by, first_few
-from borrow.models.auto.rating.side_features import (
+from borrow.models.auto.rating.state.side_features import (
     CATALOGUE,
     SideFeatures,
     history_of,
     history_rows,
-    named,
+    name_of,
     unit_rows,
 )
 from borrow.models.sharding import Shard
@@ -36,6 +35,7 @@ _ITEM_TOPICS = 16
 _MOST_FOR_WHOLE_HISTORIES = 25_000_000
 _HISTORY_LIMIT = 64
 # These bound what travels: of each signal, or for the topics, from all shards together.
+_MOST_USERS_FOR_ENCODERS = 200_000
 _MOST_RATERS = 2_000_000
 _MOST_REVIEWS = 300_000
 _MOST_WORD_COUNTS = 12_000_000
@@ -51,22 +51,20 @@ class FeatureMatrices:
     @classmethod
     def of(cls, shards: Shards[Shard], held: Shards[HeldOut], domains: Iterable[str | None]) -> Self:
         """Without the held-out ratings and their reviews, and only for the items of these `domains`."""
-        sizes, found = shards.map(_count_pairs), shards.map(_item_attributes, each(range(len(shards))))
-        assert found[0] is not None
-        item_encoders, given = found[0]
+        sizes, found = shards.map(_count_pairs), shards.map(_item_attributes, each(range(len(shards))))[0]
+        assert found is not None
+        item_encoders, given = found
         items: dict[str | None, Matrices] = {domain: {} for domain in domains} | {None: given}
-        encoders = user_encoders(shards.map(_sample, MOST_USERS // len(shards)))
+        encoders = user_encoders(shards, _MOST_USERS_FOR_ENCODERS)
         users = shards.derive(_user_attributes, encoders)
         user_topics, item_topics = _add_topics(shards.derive(_reviewed, local(held)), users, items)
-        history_limit = (
-            _HISTORY_LIMIT if sum(sum(own.values()) for own in sizes) > _MOST_FOR_WHOLE_HISTORIES else None
-        )
+        n_pairs = sum(sum(own.values()) for own in sizes)
         side_features = SideFeatures(
             users=encoders,
             items=item_encoders,
             user_topics=user_topics,
             item_topics=item_topics,
-            history_limit=history_limit,
+            history_limit=_HISTORY_LIMIT if n_pairs > _MOST_FOR_WHOLE_HISTORIES else None,
         )
         matrices = cls(users, items, side_features)
         for signal in sizes[0]:
@@ -85,11 +83,9 @@ class FeatureMatrices:
         share = _MOST_RATERS / max(sum(own[signal] for own in shards.map(_count_pairs)), 1)
         n_users, user, item = zip(*shards.map(_raters, signal, share, hidden), strict=True)
         starts = offsets(np.array(n_users))
-        cells = (
-            np.concatenate(item),
-            np.concatenate([own + at for own, at in zip(user, starts, strict=False)]),
-        )
-        raters = csr_array((np.ones(len(cells[0]), np.bool_), cells), (n_items, starts[-1]))
+        rater = np.concatenate([own + at for own, at in zip(user, starts, strict=False)])
+        cells = (np.concatenate(item), rater)
+        raters = csr_array((np.ones(len(rater), np.bool_), cells), (n_items, starts[-1]))
         history = {history_of(signal): unit_rows(raters.indptr, raters.indices).to_scipy(starts[-1])}
         return replace(self, users=users, items=self.items | {domain: self.items[domain] | history})
 
@@ -102,12 +98,26 @@ def _catalogue_of(shard: Shard, signal: str) -> tuple[str | None, int]:
     return shard.data.interactions[signal].domain, shard.data.interactions[signal].n_items
 
 
-def _sample(shard: Shard, most: int) -> Signals:
-    return sample_users(shard.data, most, reviews=False)
+def user_encoders(shards: Shards[Shard], most: int) -> Encoders:
+    """Fitted on the attributes of at most so many users."""
+    sizes, samples = zip(*shards.map(_sample_attributes, most // len(shards)), strict=True)
+    starts, tables = offsets(np.array(sizes)).tolist(), {}
+    for name in samples[0]:
+        index = np.concatenate([own[name].index + at for own, at in zip(samples, starts, strict=False)])
+        table = pl.concat([own[name].table for own in samples], how="diagonal_relaxed")
+        tables[name] = Attributes("user", index, table)
+    fitted = fitted_attributes(Signals(starts[-1], 0, "", {}, tables), "user")
+    return Encoders("user", tuple(encoder for encoder, _ in fitted), ())
+
+
+def _sample_attributes(shard: Shard, most: int) -> tuple[int, dict[str, Attributes]]:
+    """Of evenly spaced users, whose order is that of a hash."""
+    users = np.arange(0, shard.data.n_users, max(1, -(-shard.data.n_users // most)), dtype=np.int32)
+    return len(users), attributes_of(shard.data.attributes, users)
 
 
 def _matrices(blocks: Iterable[Block]) -> Matrices:
-    return {name: block.to_scipy() for name, block in named(blocks).items()}
+    return {name_of(block): block.to_scipy() for block in blocks}
 
 
 def _item_attributes(shard: Shard, place: int) -> tuple[Encoders, Matrices] | None:
@@ -120,8 +130,7 @@ def _item_attributes(shard: Shard, place: int) -> tuple[Encoders, Matrices] | No
 
 
 def _user_attributes(shard: Shard, encoders: Encoders) -> Matrices:
-    data = shard.data
-    return _matrices(encoders.attribute_blocks(data.attributes, data.n_users) + link_blocks(data, "user"))
+    return _matrices(encoders.stored_blocks(shard.data))
 
 
 def _hidden(shard: Shard, signal: str, held: HeldOut | None) -> Mask | None:

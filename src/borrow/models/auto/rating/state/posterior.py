@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Floats, Indices, Times, check_indices, check_shape, require
 from borrow.data.signals import Signals
-from borrow.models.auto.rating.likelihood import Likelihood, Scale
-from borrow.models.auto.rating.side_features import SideFeatures, history_of, links_of
-from borrow.models.auto.rating.time_effects import TimeEffect
+from borrow.models.auto.rating.state.likelihood import Likelihood, Scale
+from borrow.models.auto.rating.state.side_features import SideFeatures, history_of, links_of
+from borrow.models.auto.rating.state.time_effects import TimeEffect
 from borrow.models.baselines.biases import BiasState
 
 Halves = NDArray[np.float16]

@@ -10,9 +10,9 @@ from borrow._utils.execution import blocks
 from borrow._utils.shards import Held, Shards, each, local
 from borrow.arrays import Floats, Offsets
 from borrow.kernels.drift import filter_paths, smooth_paths
-from borrow.models.auto.rating.latent_scores import LatentScores
-from borrow.models.auto.rating.tasks import balanced, total
-from borrow.models.auto.rating.time_effects import TimeEffect, correlations
+from borrow.models.auto.rating.sampler.latent_scores import LatentScores
+from borrow.models.auto.rating.sampler.tasks import balanced, total
+from borrow.models.auto.rating.state.time_effects import TimeEffect, correlations
 
 _TIMESCALES = [(True, 120), (True, DAY), (True, 180 * DAY), (False, 180 * DAY)]
 """Whether the effect is the users', and the seconds over which its correlation falls to 1/e."""

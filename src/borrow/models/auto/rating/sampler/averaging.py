@@ -12,15 +12,23 @@ from numpy.typing import NDArray
 
 from borrow._utils.shards import Held, Shards, local
 from borrow.arrays import Floats, Indices, Offsets, owners
-from borrow.models.auto.rating.gibbs import GibbsSampler
-from borrow.models.auto.rating.latent_scores import LatentScores
-from borrow.models.auto.rating.likelihood import Likelihood
-from borrow.models.auto.rating.posterior import Factors, Imputation, Posterior, Rows, Users, Weights, root
-from borrow.models.auto.rating.priors import Population, Prior
-from borrow.models.auto.rating.ridge import gram
-from borrow.models.auto.rating.tasks import total
-from borrow.models.auto.rating.time_effects import TimeEffect
-from borrow.models.auto.rating.time_sampling import Paths
+from borrow.models.auto.rating.sampler.gibbs import GibbsSampler
+from borrow.models.auto.rating.sampler.latent_scores import LatentScores
+from borrow.models.auto.rating.sampler.priors import Population, Prior
+from borrow.models.auto.rating.sampler.ridge import gram
+from borrow.models.auto.rating.sampler.tasks import total
+from borrow.models.auto.rating.sampler.time_sampling import Paths
+from borrow.models.auto.rating.state.likelihood import Likelihood
+from borrow.models.auto.rating.state.posterior import (
+    Factors,
+    Imputation,
+    Posterior,
+    Rows,
+    Users,
+    Weights,
+    root,
+)
+from borrow.models.auto.rating.state.time_effects import TimeEffect
 
 Doubles = NDArray[np.float64]
 

@@ -12,7 +12,7 @@ from borrow.arrays import Floats, Indices, Mask, Offsets, Times, found_in, offse
 from borrow.data.signals import Interactions
 from borrow.kernels.factors import Incidence
 from borrow.kernels.ratings import count_by, sort_by
-from borrow.models.auto.rating.likelihood import Scale, Tally
+from borrow.models.auto.rating.state.likelihood import Scale, Tally
 from borrow.models.sharding import Shard
 
 IN_ORDER = np.empty(0, np.int32)

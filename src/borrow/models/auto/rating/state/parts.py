@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from borrow.arrays import Indices, Offsets, offsets
-from borrow.models.auto.rating.posterior import Posterior, RatingState, Users, Weights
+from borrow.models.auto.rating.state.posterior import Posterior, RatingState, Users, Weights
 
 Raters = dict[str, Weights]
 """The weights of the items' history blocks, whose columns are users."""

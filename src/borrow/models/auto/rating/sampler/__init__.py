@@ -1,0 +1,1 @@
+"""The Gibbs sampler that fits the rating model. `gibbs.py` has one sweep; start there."""
