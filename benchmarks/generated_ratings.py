@@ -1,4 +1,4 @@
-"""Generate ratings of the Netflix Prize's shape, from planted tastes, offsets and drift.
+"""Generate ratings of the Netflix Prize's shape, from planted factors, offsets and drift.
 
     python benchmarks/generated_ratings.py FOLDER [--ratings N] [--users N] [--items N] [--shards N]
 
@@ -55,8 +55,8 @@ class Catalogue:
         # Drawing from this urn is quicker than searching the cumulative shares.
         self.urn = np.repeat(np.arange(shape.items), -(-popularity // max(1, shape.ratings // 10_000_000)))
         strengths = np.arange(1, RANK + 1) ** -0.5
-        self.tastes = random.normal(0, 0.5 * strengths / np.linalg.norm(strengths), (shape.items, RANK))
-        self.tastes = self.tastes.astype(np.float32)
+        self.factors = random.normal(0, 0.5 * strengths / np.linalg.norm(strengths), (shape.items, RANK))
+        self.factors = self.factors.astype(np.float32)
         self.offset, self.trend = random.normal(0, [[0.38], [0.15]], (2, shape.items))
 
     def pairs(self, counts, hit, random):
@@ -75,7 +75,7 @@ class Catalogue:
         return np.divmod(keys, self.size)
 
 
-def opinions(catalogue, counts, hit, random):
+def latent_scores(catalogue, counts, hit, random):
     """Of a block of users, who rate in visits: most on their first, and each in its own mood."""
     user, item = catalogue.pairs(counts, hit, random)
     visits = np.ceil(counts**0.7).astype(np.int64)
@@ -85,14 +85,14 @@ def opinions(catalogue, counts, hit, random):
     joined = np.repeat(DAYS * random.random(len(counts)) ** 0.4, visits)
     day = (joined + (DAYS - joined) * random.random(len(joined))).astype(np.int32)[visit]
     offset, trend = random.normal(0, [[0.38], [0.3]], (2, len(counts)))
-    tastes = random.standard_normal((len(counts), RANK), np.float32)
+    factors = random.standard_normal((len(counts), RANK), np.float32)
     noise = (
         0.72 * random.lognormal(0, 0.17, len(counts))[user] * random.standard_normal(len(user), np.float32)
     )
     mood = random.normal(0, 0.18, len(joined))[visit]
     drift = (trend[user] + catalogue.trend[item]) * np.sin(day / 400)
-    taste = np.einsum("ij,ij->i", tastes.take(user, axis=0), catalogue.tastes.take(item, axis=0))
-    return user, item, day, offset[user] + catalogue.offset[item] + taste + drift + mood + noise
+    affinity = np.einsum("ij,ij->i", factors.take(user, axis=0), catalogue.factors.take(item, axis=0))
+    return user, item, day, offset[user] + catalogue.offset[item] + affinity + drift + mood + noise
 
 
 def generate(folder, shape, shards=1, seed=0):
@@ -106,13 +106,13 @@ def generate(folder, shape, shards=1, seed=0):
     for shard, users in enumerate(np.array_split(np.arange(shape.users), shards)):
         parts = []
         for block in np.array_split(users, counts[users].sum() // RATINGS_AT_ONCE + 1):
-            user, item, day, opinion = opinions(catalogue, counts[block], shape.hit, random)
-            cuts = np.quantile(opinion, np.cumsum(STAR_SHARES[:-1])) if cuts is None else cuts
+            user, item, day, latent = latent_scores(catalogue, counts[block], shape.hit, random)
+            cuts = np.quantile(latent, np.cumsum(STAR_SHARES[:-1])) if cuts is None else cuts
             rows = pl.DataFrame(
                 {
                     "user": pl.Series(block[user], dtype=pl.Int32),
                     "item": pl.Series(item, dtype=pl.Int32),
-                    "rating": pl.Series(1 + cuts.searchsorted(opinion), dtype=pl.Int8),
+                    "rating": pl.Series(1 + cuts.searchsorted(latent), dtype=pl.Int8),
                     "timestamp": pl.Series(FIRST_DAY + day).cast(pl.Date),
                 }
             )

@@ -57,9 +57,9 @@ def results(n_rows):
         path = Path(folder, "log.csv")
         for kind in ("integers", "text"):
             write_log(path, n_rows, text_ids=kind == "text")
-            floor, ours = (best_time(partial(timed, read, path), REPEATS) for read in (bare, dataset))
-            ratios = ours.seconds / floor.seconds, ours.cpu_seconds / floor.cpu_seconds
-            yield kind, f"{floor.seconds:.2f}", f"{ours.seconds:.2f}", *(f"{ratio:.2f}" for ratio in ratios)
+            polars, ours = (best_time(partial(timed, read, path), REPEATS) for read in (bare, dataset))
+            ratios = ours.seconds / polars.seconds, ours.cpu_seconds / polars.cpu_seconds
+            yield kind, f"{polars.seconds:.2f}", f"{ours.seconds:.2f}", *(f"{ratio:.2f}" for ratio in ratios)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from borrow.data.signals import Pairs, Signals
 from borrow.models.base import Context, Model
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.settings import Search, Settings
-from borrow.papers.nccf.neighbours import Blend, Crowd, Doubles, compare, shifts
+from borrow.papers.nccf.neighbours import Crowd, Doubles, Similarity, compare, shifts
 
 
 class CcfSettings(Settings):
@@ -69,7 +69,7 @@ class UserNeighbours(Model[SettingsT, StateT]):
     tasks = frozenset({"rate"})
 
     @abstractmethod
-    def _blend(self, history: SparseRows) -> Blend:
+    def _similarity(self, history: SparseRows) -> Similarity:
         """The similarity, for queries with these ratings."""
 
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
@@ -79,14 +79,14 @@ class UserNeighbours(Model[SettingsT, StateT]):
         """A column of predictions for each number of neighbours, and which pairs have no neighbour."""
         state, rated = self.state, queries.target.pairs
         history = rated.matrix(rated.rating)
-        blend = self._blend(history)
+        measure = self._similarity(history)
         distinct, column = np.unique([min(count, self.data.n_users) for count in counts], return_inverse=True)
         known = np.flatnonzero(pairs.item != NONE)
         known = known[np.argsort(pairs.query[known], kind="stable")]
         shift = np.full((len(pairs), len(distinct)), np.nan)
         shift[known] = shifts(
             state.crowd,
-            blend,
+            measure,
             history,
             np.array(queries.user, np.int32),
             offsets(np.bincount(pairs.query[known], minlength=len(queries))),
@@ -101,9 +101,11 @@ class UserNeighbours(Model[SettingsT, StateT]):
     def similarities(self, queries: Queries) -> Floats:
         """Queries by stored users, from -1 to 1. Callers keep the batch small."""
         history = queries.target.pairs.matrix(queries.target.pairs.rating)
-        crowd, blend = self.state.crowd, self._blend(history)
+        crowd, measure = self.state.crowd, self._similarity(history)
         everyone: Indices = np.arange(self.data.n_users, dtype=np.int32)
-        return np.array([compare(crowd, blend, history, n, everyone, everyone) for n in range(len(queries))])
+        return np.array(
+            [compare(crowd, measure, history, n, everyone, everyone) for n in range(len(queries))]
+        )
 
 
 class Ccf(UserNeighbours[CcfSettings, CcfState]):
@@ -118,6 +120,6 @@ class Ccf(UserNeighbours[CcfSettings, CcfState]):
     def learn(cls, data: Signals, settings: CcfSettings, context: Context) -> CcfState:
         return remember(data)
 
-    def _blend(self, history: SparseRows) -> Blend:
+    def _similarity(self, history: SparseRows) -> Similarity:
         unused = no_entries(history.n_rows)
-        return Blend(float(self.settings.shrinkage), 1.0, 0.0, 0, unused, unused)
+        return Similarity(float(self.settings.shrinkage), 1.0, 0.0, 0, unused, unused)

@@ -13,7 +13,7 @@ from borrow.errors import SettingError, choices
 from borrow.models.base import Context
 from borrow.models.settings import Search
 from borrow.papers.nccf.ccf import CcfSettings, CcfState, UserNeighbours, no_entries, remember
-from borrow.papers.nccf.neighbours import DYNAMIC, Blend, profiles
+from borrow.papers.nccf.neighbours import DYNAMIC, Similarity, profiles
 
 _NO_TERM = "(no genres listed)"
 
@@ -59,12 +59,12 @@ class Nccf(UserNeighbours[NccfSettings, NccfState]):
         user_profiles = profiles(pairs.matrix(pairs.rating), terms, n_terms)
         return NccfState(**vars(remember(data)), terms=terms, n_terms=n_terms, profiles=user_profiles)
 
-    def _blend(self, history: SparseRows) -> Blend:
+    def _similarity(self, history: SparseRows) -> Similarity:
         settings, state = self.settings, self.state
         weight = 1 if not state.n_terms else DYNAMIC if settings.weight is None else settings.weight
         asking = profiles(history, state.terms, state.n_terms)
         shrinkage, steepness = float(settings.shrinkage), float(settings.steepness)
-        return Blend(shrinkage, float(weight), steepness, state.n_terms, state.profiles, asking)
+        return Similarity(shrinkage, float(weight), steepness, state.n_terms, state.profiles, asking)
 
 
 class Attribute(NamedTuple):

@@ -31,7 +31,7 @@ class Crowd(NamedTuple):
     """How many items each rated."""
 
 
-class Blend(NamedTuple):
+class Similarity(NamedTuple):
     """How the correlation of two users' ratings is mixed with that of their profiles."""
 
     shrinkage: float
@@ -76,7 +76,7 @@ def profiles(ratings: SparseRows, terms: SparseRows, n_terms: int) -> SparseRows
 
 @kernel
 def compare(
-    crowd: Crowd, blend: Blend, history: SparseRows, query: int, users: Indices, slot: Indices
+    crowd: Crowd, measure: Similarity, history: SparseRows, query: int, users: Indices, slot: Indices
 ) -> Floats:
     """The query's similarity with each of `users`. `slot` is everyone's place among them, or `NONE`."""
     starts, rater, rating = crowd.raters
@@ -95,12 +95,12 @@ def compare(
                 sums[place, _Y] += y
                 sums[place, _YY] += y * y
                 sums[place, _XY] += x * y
-    profile = np.zeros((blend.n_terms, 2))  # the query's score for each term, and whether it has one
-    for own in range(blend.asking.indptr[query], blend.asking.indptr[query + 1]):
-        profile[blend.asking.indices[own], 0] = blend.asking.values[own]
-        profile[blend.asking.indices[own], 1] = 1
+    profile = np.zeros((measure.n_terms, 2))  # the query's score for each term, and whether it has one
+    for own in range(measure.asking.indptr[query], measure.asking.indptr[query + 1]):
+        profile[measure.asking.indices[own], 0] = measure.asking.values[own]
+        profile[measure.asking.indices[own], 1] = 1
 
-    term_starts, terms, scores = blend.stored
+    term_starts, terms, scores = measure.stored
     # Single precision makes ties of values that differ by rounding alone.
     similarity = np.empty(len(users), np.float32)
     for place in range(len(users)):
@@ -110,10 +110,10 @@ def compare(
         right = n * sums[place, _YY] - sums[place, _Y] ** 2
         if left > _ROUNDING * n * sums[place, _XX] and right > _ROUNDING * n * sums[place, _YY]:
             together = n * sums[place, _XY] - sums[place, _X] * sums[place, _Y]
-            by_ratings = together * n / (np.sqrt(left * right) * (n + blend.shrinkage))
-        weight = 0.5 if blend.weight == DYNAMIC else blend.weight
-        if blend.weight == DYNAMIC and n:
-            weight = 1 / (1 + np.exp(-blend.steepness * n / (end - first + crowd.size[user] - n)))
+            by_ratings = together * n / (np.sqrt(left * right) * (n + measure.shrinkage))
+        weight = 0.5 if measure.weight == DYNAMIC else measure.weight
+        if measure.weight == DYNAMIC and n:
+            weight = 1 / (1 + np.exp(-measure.steepness * n / (end - first + crowd.size[user] - n)))
         if weight < 1 and len(users) < len(slot):
             # Among many users, waiting for a profile to arrive from memory would take most of the time.
             prefetch(term_starts, users[min(place + 2 * _AHEAD, len(users) - 1)])
@@ -138,7 +138,7 @@ def compare(
 @kernel
 def shifts(
     crowd: Crowd,
-    blend: Blend,
+    measure: Similarity,
     history: SparseRows,
     itself: Indices,
     wanted: Offsets,
@@ -166,7 +166,7 @@ def shifts(
             users, slot = everyone, everyone
         else:
             users, slot = _raters_of(crowd, asked, needed, slots), slots
-        similarity = compare(crowd, blend, history, query, users, slot)
+        similarity = compare(crowd, measure, history, query, users, slot)
         if itself[query] != NONE and slot[itself[query]] != NONE:
             similarity[slot[itself[query]]] = 0
         bits = similarity.view(np.int32)

@@ -83,8 +83,8 @@ class CatnNetwork(Network[CatnSettings]):
         context = self._context(flow, words) * maths.numbers(words != PADDING)[..., None]
         again = maths.convolve(context, weights[f"{flow}_borrowed"], self.settings.window // 2)
         theirs = self._aspects(flow, maths.relu(again + weights[f"{flow}_borrowed_bias"]), words, queries)
-        trust = maths.sigmoid(self._dense(f"{flow}_trust", maths.joined([theirs - own, theirs * own])))
-        return maths.tanh(self._dense(f"{flow}_blend", maths.joined([trust * theirs, own])))
+        gate = maths.sigmoid(self._dense(f"{flow}_trust", maths.joined([theirs - own, theirs * own])))
+        return maths.tanh(self._dense(f"{flow}_blend", maths.joined([gate * theirs, own])))
 
 
 class Catn(AspectModel[CatnSettings]):
