@@ -2,21 +2,24 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from functools import reduce
+from operator import and_
+from typing import Any, Protocol, Self
 
 import polars as pl
 
+from borrow._utils.files import PUBLIC, Access
 from borrow.arrays import NONE
-from borrow.data.parsing.columns import Columns, EmptyError, blamed_as, blamed_on
-from borrow.data.ids import Ids
 from borrow.data.build.indexing import Rows, index
 from borrow.data.build.logs import Label, Log, Tally
 from borrow.data.build.naming import TARGET, Census, Planned, of_signal
-from borrow.data.reading import Conventions, Note, Reading, TableReading, noted
-from borrow.io.roles import Wanted, named_roles, plain_name
 from borrow.data.build.side_tables import Described, Linked
+from borrow.data.ids import Ids
+from borrow.data.parsing.columns import Columns, EmptyError, blamed_as, blamed_on
+from borrow.data.parsing.sql import filtered
+from borrow.data.parsing.values import clean_name
+from borrow.data.reading import Conventions, Note, Reading, TableReading, noted
 from borrow.data.signals import Signals
-from borrow.io.sources import source_name
 from borrow.data.tables import (
     AttributeTable,
     Feedback,
@@ -26,14 +29,9 @@ from borrow.data.tables import (
     Table,
     UserAttributes,
 )
-from borrow.data.parsing.values import clean_name
-from borrow.data.parsing.sql import filtered
 from borrow.errors import DataError, choices
-from functools import reduce
-from operator import and_
-from typing import Protocol
-from borrow._utils.files import PUBLIC, Access
-from borrow.io.sources import access_of
+from borrow.io.roles import Wanted, named_roles, plain_name
+from borrow.io.sources import access_of, source_name
 
 MAIN = ""
 """The key of the target's table, which has no name until the target is found in it."""

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, Indices, SparseRows, offsets
-from borrow.data.parsing.codes import Coded, present, renumbering, translated
-from borrow.data.ids import IdMap, Ids, in_one_type
 from borrow.data.build.orders import order_numbers
 from borrow.data.build.side_tables import Described, Linked
+from borrow.data.ids import IdMap, Ids, in_one_type
+from borrow.data.parsing.codes import Coded, present, renumbering, translated
 from borrow.data.signals import Attributes, Interactions, Links, Signals
 
 

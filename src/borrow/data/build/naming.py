@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from borrow.data.build.logs import Group, Label, Tally
+from borrow.data.parsing.values import clean_name
 from borrow.data.reading import Conventions, Note, counted
 from borrow.data.signals import Signals
-from borrow.data.parsing.values import clean_name
 from borrow.errors import DataError, choices
 
 TARGET = "target"

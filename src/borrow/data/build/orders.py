@@ -3,12 +3,13 @@
 An order is stored as a hash of its id, so that it has the same number in every export.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
-from borrow.arrays import Indices
+
+from borrow.arrays import Indices, Mask, owners
 from borrow.data.ids import IdMap
-from dataclasses import replace
-from borrow.arrays import Mask, owners
 from borrow.data.signals import Interactions
 
 FIRST_HASH = 1 << 30

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from borrow.arrays import Indices, Mask, Offsets, SparseRows, owners
-from borrow.data.parsing.codes import present, renumbering
-from borrow.data.ids import Ids
 from borrow.data.build.orders import FIRST_HASH
+from borrow.data.ids import Ids
+from borrow.data.parsing.codes import present, renumbering
 from borrow.data.signals import Interactions, Links, Side, Signals
 
 
