@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import IO, Any
 
 from borrow._utils.execution import Progress, no_progress
-from borrow._utils.files import PathLike
+from borrow._utils.files import PathLike, locked
 from borrow.arrays import check_shape
 from borrow.data.dataset import Dataset
 from borrow.data.reading import Conventions
@@ -29,7 +29,7 @@ from borrow.models.queries import Exclude, Queries, QueryPairs
 from borrow.models.registry import register
 from borrow.models.settings import Search, Settings
 from borrow.recommender import History, Recommender, Rules, Update
-from borrow.recommender.tasks import TaskOption
+from borrow.recommender.fitting import TaskOption
 
 __all__ = [
     "BorrowError",
@@ -63,6 +63,7 @@ __all__ = [
     "evaluate",
     "fit",
     "load",
+    "locked",
     "register",
     "tune",
 ]

@@ -36,7 +36,7 @@ def test_a_gain_that_comes_from_avoiding_the_fallback_is_not_the_signals(small_s
     def worst_sellers(lister):
         return Trending(TrendSettings(), ItemScores(-sales(lister.data)), lister.data)
 
-    monkeypatch.setattr("borrow.recommender.listing.Lister.fallback", property(worst_sellers))
+    monkeypatch.setattr("borrow.recommender.lists.listing.Lister.fallback", property(worst_sellers))
     log = small_shop.events.filter(behaviour="purchase").drop_nulls("user")
     data = borrow.Dataset.from_log(log, coins=coins("user", log["user"].unique().sort(), 0))
     evaluation = evaluate(data, BestSellers, split="cold-users")

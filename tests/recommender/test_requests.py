@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from live_shop import LOG, shop
+from live_shop import shop
 from planted import starred, tastes
 
 import borrow
@@ -83,18 +83,6 @@ def test_the_quick_way_for_records_agrees_with_a_column(counts):
 def test_a_bad_request_names_its_fix(request_, message):
     with pytest.raises(borrow.BorrowError, match=message):
         shop().requests.recommend(**request_)
-
-
-def test_a_page_can_find_users_items_and_histories():
-    requests = shop().requests
-    assert requests.describe()["signals"]["books"] == "domains"
-    assert requests.find_items("thing12", 20)[0].keys() == {"item", "title"}
-    assert len(requests.find_items("thing12", 20)) == 7
-    assert requests.find_users("u2", 3)[0] == "u2"
-    latest = LOG.filter(user="u1").sort("timestamp").row(-1, named=True)
-    assert [(row["item"], row["signal"]) for row in requests.history("u1", 1)] == [
-        (latest["item"], latest["behaviour"])
-    ]
 
 
 def test_a_model_that_has_served_is_freed_without_the_collector():

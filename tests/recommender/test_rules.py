@@ -166,7 +166,7 @@ from borrow.cli.app import run
 run(["recommend", "--help"])
 assert "numpy" not in sys.modules
 run(["recommend", "model", "--anonymous", "--least-stock", "4", "-o", "lists.csv"])
-from borrow.serving.questions import UserQuery
+from borrow.serving.schemas.requests import UserQuery
 assert UserQuery(least_stock=4).rules().least_stock == 4
 assert UserQuery.model_json_schema()["properties"]["least_stock"]["anyOf"][0]["minimum"] == 1
 """

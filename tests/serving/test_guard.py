@@ -12,8 +12,8 @@ import psutil
 import pytest
 from served import TOKEN, client_of, in_processes, in_thread, items_in, metrics_of
 
-from borrow.recommender.requests import Requests
-from borrow.serving import Service, limits
+from borrow.recommender.adapters.requests import Requests
+from borrow.serving import Service, limits, lookup
 
 JSON = {"Content-Type": "application/json"}
 PUBLIC = {"/health", "/", "/docs", "/openapi.json", "/static/page.js"}
@@ -144,7 +144,7 @@ def test_a_request_that_never_arrives_is_timed_out_and_a_slow_answer_is_not(smal
     with in_thread(small_file) as url:
         starts = [b"", b"GET /hea", head, head + b"Content-Length: 9\r\n\r\n{", whole + b"GET /hea"]
         connections = [connected(url, sent) for sent in starts]
-        monkeypatch.setattr(Requests, "describe", lambda _: time.sleep(1) or {})
+        monkeypatch.setattr(lookup, "describe", lambda _: time.sleep(1) or {})
         assert httpx.get(f"{url}/model", timeout=30).status_code == 200
         for connection in connections:
             assert_closed(connection)
@@ -169,7 +169,7 @@ def test_slow_requests_stall_neither_health_nor_plain_lists(small_file, monkeypa
         return {}
 
     with in_thread(small_file) as url, httpx.Client(base_url=url, timeout=60) as client:
-        monkeypatch.setattr(Requests, "describe", slow)
+        monkeypatch.setattr(lookup, "describe", slow)
         with ThreadPoolExecutor(12) as callers:
             calls = [callers.submit(client.get, "/model") for _ in range(12)]
             try:

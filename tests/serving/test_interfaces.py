@@ -13,7 +13,7 @@ from served import client_of, items_in
 
 import borrow
 from borrow.cli import main
-from borrow.recommender.requests import Requests
+from borrow.recommender.adapters.requests import Requests
 from borrow.serving import Service
 from borrow.serving.app import create_app
 

@@ -8,7 +8,7 @@ from served import client_of, eventually, items_in, metrics_of
 
 import borrow
 from borrow._utils.files import locked
-from borrow.recommender.requests import Requests
+from borrow.recommender.adapters.requests import Requests
 from borrow.serving import limits
 
 

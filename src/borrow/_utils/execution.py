@@ -5,7 +5,7 @@ results come back in block order, so no result depends on the number of threads.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
@@ -90,6 +90,18 @@ def blas_threads(threads: int) -> Iterator[None]:
 
     with threadpool_limits(threads):
         yield
+
+
+def parallel_map(
+    work: Callable[[Task], Result], batches: Sequence[Task], threads: int | None
+) -> Iterator[Result]:
+    """`work` of each batch, in order."""
+    threads = thread_count(threads)
+    if len(batches) <= 1:  # a request should not pay for a pool
+        yield from map(work, batches)
+        return
+    with blas_threads(1), local_executor(threads) as executor:
+        yield from executor.map(work, batches)
 
 
 def blocks(total: int, size: int) -> list[slice]:

@@ -32,7 +32,7 @@ from borrow.models.auto.model import Auto, AutoSettings
 from borrow.models.base import Context, Effort
 from borrow.models.queries import Exclude
 from borrow.recommender import Rules
-from borrow.recommender.tasks import TaskOption
+from borrow.recommender.fitting import TaskOption
 
 _TRIES = 3
 

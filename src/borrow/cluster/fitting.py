@@ -21,8 +21,7 @@ from borrow.models.sharding import Shard
 from borrow.models.training.holdout import exclude_for, repeat_share
 from borrow.recommender import parts as saved_parts
 from borrow.recommender import saving
-from borrow.recommender.fitting import Fitting
-from borrow.recommender.tasks import TaskOption, tasks_for
+from borrow.recommender.fitting import Fitting, TaskOption, tasks_for
 
 
 @dataclass(frozen=True)

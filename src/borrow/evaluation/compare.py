@@ -26,7 +26,7 @@ from borrow.evaluation.summary import Outcomes, Pair, Summary
 from borrow.evaluation.window import EVERYONE, Window
 from borrow.models.base import Effort
 from borrow.recommender import Rules
-from borrow.recommender.tasks import TaskOption
+from borrow.recommender.fitting import TaskOption
 
 
 def evaluate(

@@ -9,7 +9,7 @@ from borrow.arrays import NONE, Indices
 from borrow.data.ids import spelling
 from borrow.data.signals import Signals
 from borrow.evaluation.window import Window
-from borrow.recommender.catalogue import item_titles
+from borrow.recommender.lists.catalogue import item_titles
 
 _SHOWN = 10
 

@@ -20,9 +20,9 @@ from borrow.io.sources import source_name
 from borrow.kernels.caps import take_within_caps
 from borrow.kernels.rows import union
 from borrow.models.queries import Eligible, Lists, Queries
-from borrow.recommender.catalogue import Catalogue
-from borrow.recommender.limits import Limits, admitted
-from borrow.recommender.rules import ALL
+from borrow.recommender.lists.catalogue import Catalogue
+from borrow.recommender.lists.limits import Limits, admitted
+from borrow.recommender.lists.rules import ALL
 
 _PLACES_AT_ONCE = 1 << 20
 _ORDER_COLUMNS = {"rank": 1, "position": 1, "score": -1}

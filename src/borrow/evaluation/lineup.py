@@ -13,7 +13,7 @@ from borrow.models.base import Task
 from borrow.models.baselines.content_knn import ContentKnn
 from borrow.models.registry import is_model, model_type
 from borrow.recommender import Recommender
-from borrow.recommender.tasks import TaskOption, tasks_for
+from borrow.recommender.fitting import TaskOption, tasks_for
 
 Audit = Literal["none", "leave-out", "full"]
 Entry = ModelLike | tuple[ModelLike, Mapping[str, object]] | Recommender | os.PathLike[str]

@@ -14,7 +14,7 @@ from borrow.data.splits import Fold
 from borrow.metrics import Counts
 from borrow.models.base import Task
 from borrow.recommender import Rules
-from borrow.recommender.limits import admitted
+from borrow.recommender.lists.limits import admitted
 
 GROUPS = {
     "history": ("none", "1 to 2", "3 to 10", "more than 10"),

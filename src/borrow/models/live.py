@@ -40,8 +40,8 @@ class SolvedAfresh(Model[SettingsT, StateT]):
 
 
 @runtime_checkable
-class Traces(Protocol):
-    def leads(self, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
+class GivesAttribution(Protocol):
+    def attribution(self, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
         """A guess at how much each of one user's `own` items in a domain, ascending, adds to each of `items`.
 
         It only chooses which of them are worth rescoring without.

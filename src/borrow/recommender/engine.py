@@ -1,12 +1,14 @@
-"""A fitted model at work on indices. Frames and plain requests are two ways of talking to it."""
+"""Typed requests and their results, on indices. `adapters/` converts frames and records to and from them."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, get_args
+from functools import cached_property, partial
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import Progress, Result, blocks, no_progress, parallel_map
 from borrow.arrays import NONE, Indices, SparseRows
 from borrow.data.dataset import Dataset
 from borrow.data.incremental.journal import Journal, spent_in
@@ -14,22 +16,51 @@ from borrow.errors import SettingError, check_choice
 from borrow.models.base import Model, Task
 from borrow.models.live import Ability, abilities
 from borrow.models.queries import Lists, Relation
-from borrow.recommender.catalogue import Catalogue
-from borrow.recommender.explaining import Explainer, Reason
 from borrow.recommender.fitting import Fitting
 from borrow.recommender.histories import Histories, People
-from borrow.recommender.limits import Limits
-from borrow.recommender.listing import Listed, Lister
-from borrow.recommender.rules import Rules
+from borrow.recommender.lists.catalogue import Catalogue
+from borrow.recommender.lists.explaining import Explainer, Reason
+from borrow.recommender.lists.limits import Limits
+from borrow.recommender.lists.listing import Listed, Lister
+from borrow.recommender.lists.rules import Rules
 from borrow.rules.base import Users
 
 _TASKS: dict[Ability, Task] = {"recommend": "rank", "explain": "rank", "predict": "rate"}
 _OTHER_MODEL = {"rank": "fit the default model", "rate": "fit the default model on a target with ratings"}
 _CALLS = {"history": "serve from a history", "update": "be updated", "explain": "explain its lists"}
+_LISTS_AT_ONCE = 1_024
+_PLACES_AT_ONCE = 1 << 18
+
+
+class ListRequest(NamedTuple):
+    people: People | None
+    """`None` for the anonymous list."""
+    rules: Rules
+    explain: bool = False
+    ids: pl.Series | None = None
+    """The users' ids, for rules that may name users whom the model does not know."""
+
+
+class ListResult(NamedTuple):
+    """The lists of some `rows` of a request."""
+
+    rows: slice
+    ids: pl.Series | None
+    listed: Listed
+    reasons: list[Reason]
+    """With `explain`, one for each listed item, list by list."""
+
+
+class SimilarRequest(NamedTuple):
+    items: Indices
+    rules: Rules
+    kind: Relation
+    each: bool = False
+    """A list for each item, in place of one for them all."""
 
 
 class Engine:
-    """Everything is built on first use, and nothing that a call does changes an answer."""
+    """A fitted model with its data. Look-ups are built on first use, and no call changes a later result."""
 
     def __init__(
         self, model: Model[Any, Any], data: Dataset, fitting: Fitting, journal: Journal | None
@@ -68,38 +99,77 @@ class Engine:
             f"{self.model.name} cannot {_CALLS[ability]}; {fix} a model that can: `borrow models` shows which"
         )
 
-    def limits(self, rules: Rules) -> Limits:
-        return Limits.of(rules, self.catalogue, self.fitting.exclude)
+    def recommend(
+        self,
+        request: ListRequest,
+        convert: Callable[[ListResult], Result],
+        threads: int | None = 1,
+        progress: Progress = no_progress,
+    ) -> Iterator[Result]:
+        """The lists in at least one batch, each converted on the thread that made it."""
+        if request.people is not None:
+            self.require("recommend")
+        if request.explain:
+            self.require("explain")
+        limits = Limits.of(request.rules, self.catalogue, self.fitting.exclude)
+        total = 1 if request.people is None else len(request.people.stored)
+        return _in_batches(
+            lambda rows: convert(self._lists(request, rows, limits)),
+            total,
+            limits.k,
+            threads,
+            partial(progress, "Making lists"),
+        )
 
-    def lists(
-        self, people: People | None, limits: Limits, explain: bool = False, ids: pl.Series | None = None
-    ) -> tuple[Listed, list[Reason]]:
-        """For nobody, the home page's list. The reasons are those of every filled place, list by list.
+    def similar(
+        self,
+        request: SimilarRequest,
+        convert: Callable[[Indices, Lists], Result],
+        threads: int | None = 1,
+        progress: Progress = no_progress,
+    ) -> Iterator[Result]:
+        """Likewise. `convert` takes a batch's carts, one in each row, and their lists."""
+        check_choice("kind", request.kind, get_args(Relation))
+        limits = replace(Limits.of(request.rules, self.catalogue, self.fitting.exclude), max_repeats=None)
+        self.catalogue.require_known(request.items, "the call")
+        known = request.items[request.items != NONE]
+        distinct, first = np.unique(known, return_index=True)
+        carts = known[np.sort(first), None] if request.each else distinct[None]
 
-        `ids` are the people's, for rules that may name users whom the model does not know.
-        """
-        if people is None:
-            listed = self.lister.for_nobody(limits)
-            return listed, self.explainer.reasons(
-                None, listed.lists.items[0], limits.exclude
-            ) if explain else []
-        queries = self.histories.queries(people)
-        users = Users(queries, lambda: self._stored_ids(people.stored) if ids is None else ids)
-        listed, reasons = self.lister.for_users(users, limits), []
-        for row in range(len(queries) if explain else 0):
-            query = queries[row : row + 1] if listed.personal[row] else None
-            reasons += self.explainer.reasons(query, listed.lists.items[row], limits.exclude)
-        return listed, reasons
+        def work(rows: slice) -> Result:
+            lists = self.lister.for_carts(request.kind, SparseRows.of_lists(carts[rows]), limits)
+            return convert(carts[rows], lists)
+
+        return _in_batches(work, len(carts), limits.k, threads, partial(progress, "Finding similar items"))
+
+    def _lists(self, request: ListRequest, rows: slice, limits: Limits) -> ListResult:
+        ids = None if request.ids is None else request.ids.slice(rows.start, rows.stop - rows.start)
+        if request.people is None:
+            queries, listed = None, self.lister.for_nobody(limits)
+        else:
+            people = request.people.some(rows)
+            queries = self.histories.queries(people)
+            users = Users(queries, lambda: self._stored_ids(people.stored) if ids is None else ids)
+            listed = self.lister.for_users(users, limits)
+        reasons = []
+        for row, items in enumerate(listed.lists.items if request.explain else ()):
+            query = queries[row : row + 1] if queries is not None and listed.personal[row] else None
+            reasons += self.explainer.reasons(query, items, limits.exclude)
+        return ListResult(rows=rows, ids=ids, listed=listed, reasons=reasons)
 
     def _stored_ids(self, users: Indices) -> pl.Series:
         return self.data.ids.users.ids.gather(pl.Series(users).replace(NONE, None))
 
-    def similar(self, kind: Relation, carts: Indices, limits: Limits) -> Lists:
-        """Each row of `carts` holds distinct items, and perhaps `NONE`."""
-        check_choice("kind", kind, get_args(Relation))
-        return self.lister.for_carts(kind, SparseRows.of_lists(carts), replace(limits, max_repeats=None))
 
-    def cart(self, items: Indices) -> Indices:
-        """The one row of a cart."""
-        self.catalogue.require_known(items, "the call")
-        return np.unique(items[items != NONE])[None]
+def _in_batches(
+    work: Callable[[slice], Result],
+    total: int,
+    k: int,
+    threads: int | None,
+    progress: Callable[[int, int], None],
+) -> Iterator[Result]:
+    # At least one, so that even no users give a frame with the right columns.
+    batches = blocks(total, min(_LISTS_AT_ONCE, _PLACES_AT_ONCE // k + 1)) or [slice(0, 0)]
+    for rows, result in zip(batches, parallel_map(work, batches, threads), strict=True):
+        yield result
+        progress(rows.stop, total)

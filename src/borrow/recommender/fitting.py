@@ -1,12 +1,12 @@
-"""Fitting a model, and the record of how that went."""
+"""Fitting a model: its tasks, and the record of the fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from borrow._utils.execution import Progress, blas_threads, local_executor, thread_count
 from borrow.data.signals import Signals
-from borrow.errors import check_choice, check_seed
+from borrow.errors import SettingError, check_choice, check_seed
 from borrow.models.base import Context, Device, Effort, Model, Task, Validation
 from borrow.models.footprint import check_fit
 from borrow.models.queries import Exclude
@@ -14,7 +14,8 @@ from borrow.models.registry import model_type
 from borrow.models.training.holdout import default_exclude, repeat_share
 from borrow.models.training.validation import validate_ranking
 from borrow.models.trends import validated_days
-from borrow.recommender.tasks import TaskOption, tasks_for
+
+TaskOption = Literal["rank", "rate", "both"]
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,22 @@ def fitted(
     return learned, Fitting(
         kind.name, tasks, effort, seed, exclude, repeat_share(signals), validation, validated_days(signals)
     )
+
+
+def tasks_for(option: TaskOption | None, kind: type[Model[Any, Any]], data: Signals) -> tuple[Task, ...]:
+    """The tasks asked for, or by default all that both the model and the target allow."""
+    rated = data.target.rating is not None
+    every: tuple[Task, ...] = get_args(Task)
+    if option is None:
+        tasks = tuple(task for task in every if task in kind.tasks and (rated or task == "rank")) or ("rate",)
+    else:
+        check_choice("task", option, get_args(TaskOption))
+        tasks = every if option == "both" else (option,)
+    if "rate" in tasks and not rated:
+        raise SettingError(
+            f"predicting ratings needs a target with ratings, and {data.target_name!r} has none; "
+            "name its rating column, or choose a model and a task that rank"
+        )
+    for task in set(tasks) - kind.tasks:
+        raise SettingError(f"{kind.name} cannot {task}; leave the task out, or choose another model")
+    return tasks

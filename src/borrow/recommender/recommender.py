@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -21,21 +22,19 @@ from borrow.errors import BorrowError, SettingError
 from borrow.models.base import Device, Effort, Model
 from borrow.models.live import Ability
 from borrow.models.queries import Exclude, Lists, Relation
-from borrow.recommender import saving, tabular
-from borrow.recommender.engine import Engine
-from borrow.recommender.fitting import Fitting, fitted
+from borrow.recommender import saving
+from borrow.recommender.adapters import frames
+from borrow.recommender.adapters.frames import Named
+from borrow.recommender.adapters.requests import Requests
+from borrow.recommender.engine import Engine, ListRequest
+from borrow.recommender.fitting import Fitting, TaskOption, fitted
 from borrow.recommender.histories import History, People
-from borrow.recommender.requests import Requests
-from borrow.recommender.rules import Rules
-from borrow.recommender.spreading import list_blocks, spread
-from borrow.recommender.streams import copied_from, copied_to
-from borrow.recommender.tabular import Named
-from borrow.recommender.tasks import TaskOption
+from borrow.recommender.lists.rules import Rules
 from borrow.recommender.updating import Update, refit_due, updated
 
 
 class Recommender:
-    """A fitted model that speaks in the data's own ids. It never changes, so threads may share it."""
+    """A fitted model that takes and returns the data's own ids. It never changes, so threads may share it."""
 
     last_update: Update | None = None
     """What the call of `update` that made this one did."""
@@ -79,7 +78,7 @@ class Recommender:
         unless `overwrite` is set. `path` may also be a binary file object, which is left open.
         """
         if not isinstance(path, str | os.PathLike):
-            with copied_to(path) as draft:
+            with saving.copied_to(path) as draft:
                 saving.write(draft, self.model, self.data, self.fitting, self.engine.journal)
             return
         with locked(path):
@@ -95,7 +94,7 @@ class Recommender:
     @classmethod
     def load(cls, path: PathLike | IO[bytes]) -> Self:
         if not isinstance(path, str | os.PathLike):
-            with copied_from(path) as copy:
+            with saving.copied_from(path) as copy:
                 return cls(*saving.read(copy, called="the file object"))
         versions = saving.versions(path)  # first, so that a replacement meanwhile counts as a change
         loaded = cls(*saving.read(path))
@@ -128,9 +127,9 @@ class Recommender:
         return refit_due(self.engine.journal, self.data)
 
     @property
-    def requests(self) -> Requests:
+    def requests(self) -> Requests[Self]:
         """The same answers for one request at a time, in plain Python values."""
-        return Requests(self)
+        return Requests(self.engine, self.update)
 
     def summary(self) -> dict[str, Any]:
         facts = asdict(self.fitting)
@@ -169,16 +168,12 @@ class Recommender:
             wide: One row a user, with the columns `item_1`, `title_1`, `reason_1`, `item_2` and so on.
             **rules: The other fields of `Rules`.
         """
-        frames = self.batches(
-            users,
-            Rules.of(k, **rules),
-            threads,
-            history=history,
-            anonymous=anonymous,
-            explain=explain,
-            wide=wide,
+        checked = Rules.of(k, **rules)
+        return pl.concat(
+            self.batches(
+                users, checked, threads, history=history, anonymous=anonymous, explain=explain, wide=wide
+            )
         )
-        return pl.concat(frames)
 
     def batches(
         self,
@@ -197,25 +192,22 @@ class Recommender:
             raise SettingError(
                 "an anonymous list is for nobody in particular; leave out the users and history"
             )
-        if not anonymous:
-            self.engine.require("recommend")
-        if explain:
-            self.engine.require("explain")
-        asked = None if anonymous else tabular.asked_users(self.engine, users, self._read(history))
-        return tabular.list_frames(self.engine, asked, rules, explain, wide, threads, progress)
+        if anonymous:
+            request = ListRequest(people=None, rules=rules, explain=explain)
+        else:
+            request = frames.list_request(self.engine, users, self._read(history), rules, explain)
+        return self.engine.recommend(
+            request, partial(frames.list_frame, self.engine, explain, wide), threads, progress
+        )
 
     def lists(
         self, users: Indices, rules: Rules, threads: int | None = None, ids: pl.Series | None = None
     ) -> Iterator[tuple[Indices, Lists]]:
-        """Lists of item indices for user indices, in at least one batch. `ids` are as in `Engine.lists`."""
-        self.engine.require("recommend")
-        limits = self.engine.limits(rules)
-
-        def lists(block: slice) -> tuple[Indices, Lists]:
-            named = None if ids is None else ids[block]
-            return users[block], self.engine.lists(People(users[block]), limits, ids=named)[0].lists
-
-        return spread(lists, list_blocks(len(users), limits.k), threads)
+        """Lists of item indices for user indices, in at least one batch. `ids` are as in `ListRequest`."""
+        request = ListRequest(people=People(users), rules=rules, ids=ids)
+        return self.engine.recommend(
+            request, lambda result: (users[result.rows], result.listed.lists), threads
+        )
 
     def predict(
         self, pairs: Source, threads: int | None = None, *, history: Tables | History | None = None
@@ -228,7 +220,7 @@ class Recommender:
         """
         self.engine.require("predict")
         asked = read_pairs(pairs, self.data.reading.roles, self.data.reading.conventions)
-        return tabular.predictions(self.engine, asked, self._read(history), threads)
+        return frames.predictions(self.engine, asked, self._read(history), threads)
 
     def similar(
         self,
@@ -257,7 +249,10 @@ class Recommender:
         progress: Progress = no_progress,
     ) -> Iterator[pl.DataFrame]:
         """The rows of `similar`, a batch of items at a time."""
-        return tabular.similar_frames(self.engine, items, rules, kind, each, threads, progress)
+        request = frames.similar_request(self.engine, items, rules, kind, each)
+        return self.engine.similar(
+            request, partial(frames.similar_frame, self.engine, request), threads, progress
+        )
 
     def read_history(self, tables: Tables, target: str | None = None) -> History:
         """Read tables once for several calls, or to have their `notes` in place of warnings."""
@@ -287,16 +282,11 @@ class Recommender:
         if tables is not None:
             self.engine.require("update")
         batch = Batch.read(tables, self.data, target, same_roles=True)
-        gone = tabular.named_ids(forget, "user", self.data)
-        model, data, journal, update = updated(
-            self.model, self.data, self.fitting, self.engine.journal, batch, gone, missing_ok, key, threads
-        )
+        gone = frames.named_ids(forget, "user", self.data)
+        model, data, journal, update = updated(self.engine, batch, gone, missing_ok, key, threads)
         recommender = type(self)(model, data, self.fitting, journal)
-        recommender.last_update, recommender._versions, recommender._is_new_fit = (
-            update,
-            self._versions,
-            False,
-        )
+        recommender.last_update = update
+        recommender._versions, recommender._is_new_fit = self._versions, False
         return recommender
 
     def _read(self, history: Tables | History | None) -> History | None:

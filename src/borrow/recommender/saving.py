@@ -1,11 +1,15 @@
-"""The parts of a model file, and the checks that they belong together."""
+"""Writing and reading the parts of a model file, by path or through a file object."""
 
+import io
 import os
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
-from borrow._utils.files import PUBLIC, Access, PathLike
+from borrow._utils.files import PUBLIC, Access, PathLike, scratch_folder
 from borrow.arrays import require
 from borrow.data.dataset import Dataset
 from borrow.data.ids import Ids
@@ -89,3 +93,33 @@ def read(
         if journal is not None:
             journal.check(data.signals)
         return kind(settings, state, usable), data, fitting, journal
+
+
+@contextmanager
+def copied_to(stream: IO[bytes]) -> Iterator[Path]:
+    """A scratch file to write, so that the stream need not seek. Nothing is copied if the block fails."""
+    _check(stream, "write", "wb")
+    with scratch_folder() as folder:
+        yield folder / "model"
+        with (folder / "model").open("rb") as file:
+            shutil.copyfileobj(file, stream)
+
+
+@contextmanager
+def copied_from(stream: IO[bytes]) -> Iterator[Path]:
+    """A path that holds the rest of the stream."""
+    _check(stream, "read", "rb")
+    with scratch_folder() as folder:
+        (path := folder / "model").touch(0o600)
+        with path.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        if not path.stat().st_size:
+            raise ModelFileError("the file object has nothing left to read; rewind it with seek(0)")
+        yield path
+
+
+def _check(stream: object, method: str, mode: str) -> None:
+    if isinstance(stream, io.TextIOBase) or not hasattr(stream, method):
+        raise ModelFileError(
+            f"a {type(stream).__name__} cannot hold a model; give a path, or a file opened with {mode!r}"
+        )

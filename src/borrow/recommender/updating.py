@@ -16,7 +16,7 @@ from borrow.data.reading import counted
 from borrow.errors import DataError, SettingError
 from borrow.models.base import Context, Model
 from borrow.models.live import Change, Updates
-from borrow.recommender.fitting import Fitting
+from borrow.recommender.engine import Engine
 
 _DUE = 0.2
 """The share of a fit's rows or items that may change before a refit is due."""
@@ -44,19 +44,12 @@ class Update:
 
 
 def updated(
-    model: Model[Any, Any],
-    data: Dataset,
-    fitting: Fitting,
-    journal: Journal,
-    batch: Batch,
-    forget: pl.Series,
-    missing_ok: bool,
-    key: str | None,
-    threads: int | None,
+    engine: Engine, batch: Batch, forget: pl.Series, missing_ok: bool, key: str | None, threads: int | None
 ) -> tuple[Model[Any, Any], Dataset, Journal, Update]:
     from borrow.data.incremental.joining import joined  # not on the way to a list
     from borrow.features.pruning import without_unused_terms
 
+    model, data, fitting, journal = engine.model, engine.data, engine.fitting, engine.journal
     threads, before = thread_count(threads), data.signals
     entry = None if key is None else _entry(key, batch, forget)
     is_held = data.ids.users.index(forget) != NONE

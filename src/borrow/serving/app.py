@@ -1,22 +1,32 @@
-"""The ASGI application: the endpoints, behind the guard and the metrics."""
+"""The ASGI application: the endpoints and the static pages, behind the guard and the metrics."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from importlib.resources import files
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from starlette.responses import FileResponse
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from borrow.errors import BorrowError
-from borrow.serving.answers import Refusal
 from borrow.serving.current import Current, NotSavedError
 from borrow.serving.endpoints import Endpoints
 from borrow.serving.guard import Guard, refusal
 from borrow.serving.metrics import Measured, Metrics
-from borrow.serving.pages import page_routes
-from borrow.serving.routes import QuestionRoute
+from borrow.serving.schemas.parsing import SchemaRoute
+from borrow.serving.schemas.responses import Refusal
 from borrow.serving.service import Service
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'"
+)
+_PAGE_POLICY = f"{_POLICY}; style-src 'self'; img-src 'self'; require-trusted-types-for 'script'"
+_SWAGGER_POLICY = f"{_POLICY}; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
 def create_app(service: Service) -> ASGIApp:
@@ -43,9 +53,9 @@ def create_app(service: Service) -> ASGIApp:
         # Requests name users, so none is exported, whatever the environment says.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.router.route_class = QuestionRoute
+    app.router.route_class = SchemaRoute
     Endpoints(current, metrics, service.allow_updates).add_to(app)
-    pages = page_routes()
+    pages = _page_routes()
     app.router.routes.extend(pages)
     schema = app.openapi()
     _drop_nulls_from_addresses(schema)
@@ -71,3 +81,24 @@ def _require_token(schema: dict[str, Any]) -> None:
 
 async def _refused(request: Request, error: BorrowError) -> Response:
     return refusal(409 if isinstance(error, NotSavedError) else 422, str(error))
+
+
+def _page_routes() -> list[Route]:
+    """The page at `/` and the API's docs. They hold no data, and load nothing from another host."""
+    own = ("page.css", "page.js", "docs.js", "icon.svg")
+    swagger = ("swagger-ui.css", "swagger-ui-bundle.js")
+    return [
+        _file("/", "borrow.serving", "index.html"),
+        _file("/docs", "borrow.serving", "docs.html", _SWAGGER_POLICY),
+        *(_file(f"/static/{name}", "borrow.serving", name) for name in own),
+        *(_file(f"/static/{name}", "fastapi_offline", name) for name in swagger),
+    ]
+
+
+def _file(path: str, package: str, name: str, policy: str = _PAGE_POLICY) -> Route:
+    file, kind = str(files(package) / "static" / name), _TYPES[name.rpartition(".")[2]]
+
+    async def send(request: Request) -> Response:
+        return FileResponse(file, headers={"Content-Security-Policy": policy}, media_type=kind)
+
+    return Route(path, send, include_in_schema=False)

@@ -1,4 +1,4 @@
-"""The endpoints. Each passes its question to `Recommender.requests` on a thread, to keep /health quick."""
+"""The endpoints. Each calls the model on a thread, to keep /health quick."""
 
 import asyncio
 import time
@@ -12,13 +12,14 @@ from pydantic_core import to_json
 from starlette.responses import PlainTextResponse
 
 from borrow._utils.execution import Result
-from borrow.recommender import Update
-from borrow.recommender.requests import Answer, Requests
-from borrow.serving import answers, limits, questions
+from borrow.recommender import Recommender, Update
+from borrow.recommender.adapters.requests import Answer
+from borrow.serving import limits, lookup
 from borrow.serving.current import Current
 from borrow.serving.metrics import Metrics
-from borrow.serving.micro_batching import Gatherer
-from borrow.serving.routes import KEY_HEADER
+from borrow.serving.micro_batching import MicroBatcher
+from borrow.serving.schemas import requests, responses
+from borrow.serving.schemas.parsing import KEY_HEADER
 
 _THREADS = 4
 
@@ -28,61 +29,56 @@ class Endpoints:
         self._current = current
         self._metrics = metrics
         self._allow_updates = allow_updates
-        self._gatherer = Gatherer()
-        # Apart, so that neither slow questions nor a wait for the file's lock can hold up plain lists.
+        self._batcher = MicroBatcher()
+        # Apart, so that neither slow requests nor a wait for the file's lock can hold up plain lists.
         self._lists = ThreadPoolExecutor(_THREADS, "borrow-lists")
-        self._questions = ThreadPoolExecutor(_THREADS, "borrow-questions")
+        self._others = ThreadPoolExecutor(_THREADS, "borrow-requests")
         self._updates = ThreadPoolExecutor(1, "borrow-updates")
 
-    async def recommend(self, asked: Annotated[questions.UserQuery, Query()]) -> Response:
+    async def recommend(self, params: Annotated[requests.UserQuery, Query()]) -> Response:
         """A user's list, or the one for a home page. An unknown user gets what is trending."""
-        rules, about = asked.rules(), asked.about()
-        if asked.user is None or asked.explain or any(about.values()):
-            return await self._ask(
-                lambda model: self._counted(
-                    model.recommend(asked.user, rules, explain=asked.explain, **about)
-                )
+        rules, about = params.rules(), params.about()
+        if params.user is None or params.explain or any(about.values()):
+            return await self._counting(
+                lambda model: model.requests.recommend(params.user, rules, explain=params.explain, **about)
             )
-        answer = await self._gatherer.list_for(
-            asked.user,
-            asked.model_dump_json(exclude={"user"}),
-            lambda users: self._on(self._lists, lambda model: model.recommend_many(users, rules)),
+        answer = await self._batcher.list_for(
+            params.user,
+            params.model_dump_json(exclude={"user"}),
+            lambda users: self._on(self._lists, lambda model: model.requests.recommend_many(users, rules)),
         )
         return _json(self._counted(answer))
 
-    async def recommend_from_history(self, asked: questions.UserBody) -> Response:
+    async def recommend_from_history(self, params: requests.UserBody) -> Response:
         """The same for a new user known by their history, or for a stored user with fresh events."""
-        return await self.recommend(asked)
+        return await self.recommend(params)
 
-    async def recommend_in_batch(self, asked: questions.BatchBody) -> Response:
-        """A list for each of several stored users, in the order asked."""
+    async def recommend_in_batch(self, params: requests.BatchBody) -> Response:
+        """A list for each of several stored users, in the order params."""
 
-        def lists(model: Requests) -> Answer:
-            made = model.recommend_many(asked.users, asked.rules(), explain=asked.explain)
-            pairs = zip(asked.users, made, strict=True)
+        def lists(model: Recommender) -> Answer:
+            made = model.requests.recommend_many(params.users, params.rules(), explain=params.explain)
+            pairs = zip(params.users, made, strict=True)
             return {"lists": [{"user": user, **self._counted(theirs)} for user, theirs in pairs]}
 
-        return await self._ask(lists)
+        return await self._run(lists)
 
-    async def predict(self, asked: questions.PairsBody) -> Response:
+    async def predict(self, params: requests.PairsBody) -> Response:
         """The predicted rating of each pair in their order, with an 80% interval."""
-        return await self._ask(
-            lambda model: self._counted(
-                model.predict([pair.model_dump() for pair in asked.pairs], **asked.about())
-            )
-        )
+        pairs = (pair.model_dump() for pair in params.pairs)
+        return await self._counting(lambda model: model.requests.predict([*pairs], **params.about()))
 
-    async def similar(self, asked: Annotated[questions.ItemQuery, Query()]) -> Response:
+    async def similar(self, params: Annotated[requests.ItemQuery, Query()]) -> Response:
         """What goes with an item or a cart."""
-        return await self._similar(asked.item, asked)
+        return await self._similar(params.item, params)
 
-    async def similar_to_cart(self, asked: questions.CartBody) -> Response:
+    async def similar_to_cart(self, params: requests.CartBody) -> Response:
         """The same, for carts and rules too long for an address."""
-        return await self._similar(asked.items, asked)
+        return await self._similar(params.items, params)
 
     async def update(
         self,
-        asked: questions.UpdateBody,
+        params: requests.UpdateBody,
         key: Annotated[
             str | None, Header(alias=KEY_HEADER, description="A request that repeats it changes nothing.")
         ] = None,
@@ -91,24 +87,30 @@ class Endpoints:
         if not self._allow_updates:
             raise HTTPException(403, "updates are off; start the server with --allow-updates")
         deadline = time.monotonic() + limits.SECONDS_FOR_THE_FILE
-        updating = self._updates.submit(self._current.update, asked.model_dump() | {"key": key}, deadline)
+        updating = self._updates.submit(self._current.update, params.model_dump() | {"key": key}, deadline)
         return _json(await asyncio.wrap_future(updating))
 
     async def describe(self) -> Response:
         """The model's size, its signals, and what it can do."""
-        return await self._ask(Requests.describe)
+        return await self._run(lambda model: lookup.describe(model.engine))
 
-    async def find_items(self, asked: Annotated[questions.Search, Query()]) -> Response:
+    async def find_items(self, params: Annotated[requests.Search, Query()]) -> Response:
         """Items by title or id."""
-        return await self._ask(lambda model: {"items": model.find_items(asked.q, asked.limit)})
+        return await self._run(
+            lambda model: {"items": lookup.find_items(model.engine, params.q, params.limit)}
+        )
 
-    async def find_users(self, asked: Annotated[questions.Search, Query()]) -> Response:
+    async def find_users(self, params: Annotated[requests.Search, Query()]) -> Response:
         """Users by id."""
-        return await self._ask(lambda model: {"users": model.find_users(asked.q, asked.limit)})
+        return await self._run(
+            lambda model: {"users": lookup.find_users(model.engine, params.q, params.limit)}
+        )
 
-    async def history(self, asked: Annotated[questions.HistoryQuery, Query()]) -> Response:
+    async def history(self, params: Annotated[requests.HistoryQuery, Query()]) -> Response:
         """What the model holds of a user, latest first."""
-        return await self._ask(lambda model: {"history": model.history(asked.user, asked.limit)})
+        return await self._run(
+            lambda model: {"history": lookup.history(model.engine, params.user, params.limit)}
+        )
 
     async def health(self) -> Response:
         """Answers once the model is warm. It needs no token."""
@@ -122,34 +124,37 @@ class Endpoints:
 
     def add_to(self, app: FastAPI) -> None:
         for method, path, endpoint, answer, tag in (
-            ("GET", "/recommend", self.recommend, answers.ItemList, "Ask"),
-            ("POST", "/recommend", self.recommend_from_history, answers.ItemList, "Ask"),
-            ("POST", "/recommend/batch", self.recommend_in_batch, answers.Lists, "Ask"),
-            ("GET", "/similar", self.similar, answers.SimilarItems, "Ask"),
-            ("POST", "/similar", self.similar_to_cart, answers.SimilarItems, "Ask"),
-            ("POST", "/predict", self.predict, answers.Predictions, "Ask"),
-            ("GET", "/model", self.describe, answers.Description, "Look up"),
-            ("GET", "/items", self.find_items, answers.FoundItems, "Look up"),
-            ("GET", "/users", self.find_users, answers.FoundUsers, "Look up"),
-            ("GET", "/history", self.history, answers.History, "Look up"),
+            ("GET", "/recommend", self.recommend, responses.ItemList, "Ask"),
+            ("POST", "/recommend", self.recommend_from_history, responses.ItemList, "Ask"),
+            ("POST", "/recommend/batch", self.recommend_in_batch, responses.Lists, "Ask"),
+            ("GET", "/similar", self.similar, responses.SimilarItems, "Ask"),
+            ("POST", "/similar", self.similar_to_cart, responses.SimilarItems, "Ask"),
+            ("POST", "/predict", self.predict, responses.Predictions, "Ask"),
+            ("GET", "/model", self.describe, responses.Description, "Look up"),
+            ("GET", "/items", self.find_items, responses.FoundItems, "Look up"),
+            ("GET", "/users", self.find_users, responses.FoundUsers, "Look up"),
+            ("GET", "/history", self.history, responses.UserHistory, "Look up"),
             ("POST", "/update", self.update, Update, "Operate"),
-            ("GET", "/health", self.health, answers.Health, "Operate"),
+            ("GET", "/health", self.health, responses.Health, "Operate"),
         ):
             app.add_api_route(path, endpoint, methods=[method], response_model=answer, tags=[tag])
         app.add_api_route("/health", self.health, methods=["HEAD"], include_in_schema=False)
         app.add_api_route("/metrics", self.metrics, response_class=PlainTextResponse, tags=["Operate"])
 
-    async def _similar(self, items: list[Any], asked: questions.Likeness) -> Response:
-        return await self._ask(
-            lambda model: self._counted(model.similar(items, asked.rules(), kind=asked.kind))
+    async def _similar(self, items: list[Any], params: requests.SimilarRules) -> Response:
+        return await self._counting(
+            lambda model: model.requests.similar(items, params.rules(), kind=params.kind)
         )
 
-    async def _ask(self, question: Callable[[Requests], Answer]) -> Response:
-        return await self._on(self._questions, lambda model: _json(question(model)))
+    async def _counting(self, work: Callable[[Recommender], Answer]) -> Response:
+        return await self._run(lambda model: self._counted(work(model)))
 
-    async def _on(self, threads: ThreadPoolExecutor, work: Callable[[Requests], Result]) -> Result:
+    async def _run(self, work: Callable[[Recommender], Answer]) -> Response:
+        return await self._on(self._others, lambda model: _json(work(model)))
+
+    async def _on(self, threads: ThreadPoolExecutor, work: Callable[[Recommender], Result]) -> Result:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(threads, lambda: work(self._current.model.requests))
+        return await loop.run_in_executor(threads, lambda: work(self._current.model))
 
     def _counted(self, answer: Answer) -> Answer:
         if "source" in answer:

@@ -1,7 +1,7 @@
-"""Answering together the requests that differ only in their user.
+"""Micro-batching: concurrent requests that differ only in their user are scored together.
 
-Most of the cost of one list is fixed, so eight at once cost about as much as three apart. Nobody waits for
-company: a batch is whoever came while the one before it was being made.
+Most of the cost of one list is fixed, so eight at once cost about as much as three apart. There is no timer:
+a batch holds the requests that arrived while the one before it ran.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from borrow.data.ids import Id
-from borrow.recommender.requests import Answer
+from borrow.recommender.adapters.requests import Answer
 
 _USERS_AT_ONCE = 16
 """More saves little, and the first of a batch waits for the last."""
@@ -24,7 +24,7 @@ class _Batch:
     lists: asyncio.Task[list[Answer]] = field(init=False)
 
 
-class Gatherer:
+class MicroBatcher:
     """For use on one event loop."""
 
     def __init__(self) -> None:

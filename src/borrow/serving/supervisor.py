@@ -40,14 +40,14 @@ def serve(service: Service, host: str = "127.0.0.1", port: int = 8000, workers: 
         _handling(_stop, *_SECONDS_TO_FINISH),
         _listener(host, port, service) as listener,
         _metrics_folder(),
-        closing(_Team(service, listener)) as team,
+        closing(_WorkerPool(service, listener)) as pool,
     ):
         try:
-            team.start(workers)
+            pool.start(workers)
             service.say(f"Serving {service.path} at {_url(listener)} (Ctrl-C stops it).")
-            team.keep_up(workers)
+            pool.keep_up(workers)
         except _Stop as stop:
-            team.drain(stop.patience)
+            pool.drain(stop.grace)
 
 
 def _listener(host: str, port: int, service: Service) -> socket.socket:
@@ -93,8 +93,8 @@ def _metrics_folder() -> Iterator[None]:
 
 
 class _Stop(BaseException):
-    def __init__(self, patience: float) -> None:
-        self.patience = patience
+    def __init__(self, grace: float) -> None:
+        self.grace = grace
 
 
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
@@ -137,7 +137,7 @@ class _Worker:
         return failure
 
 
-class _Team:
+class _WorkerPool:
     def __init__(self, service: Service, listener: socket.socket) -> None:
         self._service = service
         self._listener = listener
@@ -163,9 +163,9 @@ class _Team:
                     raise BorrowError(failure)
                 self._service.say(f"Cannot start another worker: {failure}")
 
-    def drain(self, patience: float) -> None:
-        """Take no more requests, and give those in hand `patience` seconds to finish."""
-        deadline = time.monotonic() + patience
+    def drain(self, grace: float) -> None:
+        """Take no more requests, and give those in hand `grace` seconds to finish."""
+        deadline = time.monotonic() + grace
         self._listener.close()
         for worker in self._workers:
             worker.process.terminate()

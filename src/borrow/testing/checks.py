@@ -207,7 +207,7 @@ class EveryRanker(Subject):
 
     def test_batch_size_changes_nothing(self, monkeypatch: pytest.MonkeyPatch) -> None:
         whole = self.fitted().recommend()
-        monkeypatch.setattr("borrow.recommender.spreading._LISTS_AT_ONCE", 37)
+        monkeypatch.setattr("borrow.recommender.engine._LISTS_AT_ONCE", 37)
         assert_frame_equal(self.fitted().recommend(threads=3), whole, check_exact=True)
 
     def test_threads_may_share_it(self) -> None:

@@ -21,7 +21,8 @@ def command(
 ) -> None:
     """Predict the rating of each pair, with an 80% interval."""
     from borrow.cli.output import check_output, write_frames
-    from borrow.recommender import Recommender, tabular
+    from borrow.recommender import Recommender
+    from borrow.recommender.adapters import frames as tabular
 
     check_output(output)
     with progress_bars():

@@ -102,7 +102,7 @@ class Auto(Model[AutoSettings, AutoState]):
             if any(each.describes == side for each in self._ranker.generator.retrievers)
         }
 
-    def leads(self, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
+    def attribution(self, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
         return self._ranker.generator.attribution(query, domain, own, items)
 
     def updated(self, data: Signals, change: Change, context: Context) -> Self:

@@ -71,7 +71,7 @@ class Ease(SolvedAfresh[EaseSettings, EaseWeights]):
         pooled = _pooled(queries.history, self.data, self.settings)
         return np.asarray(pooled.to_scipy(self.data.n_items) @ self.state.weights.take(items, axis=1))
 
-    def leads(self, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
+    def attribution(self, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
         return self.state.weights[np.ix_(own, items)]
 
 

@@ -1,53 +1,55 @@
-"""One request at a time, in plain Python values. No string here ever names a file."""
+"""The adapter for JSON records: one request at a time, in plain values. No string names a file."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Indices
-from borrow.data.ids import Id, spelling
+from borrow.arrays import NONE
+from borrow.data.ids import Id
 from borrow.data.incremental.journal import items_of
 from borrow.data.parsing.values import clean_names
 from borrow.models.queries import Lists, Relation
-from borrow.recommender import records as plain_rows
-from borrow.recommender.explaining import Reason
-from borrow.recommender.frames import SOURCES
+from borrow.recommender.adapters import records
+from borrow.recommender.adapters.records import Row, checked_id, checked_ids, checked_rows
+from borrow.recommender.engine import Engine, ListRequest, ListResult, SimilarRequest
 from borrow.recommender.histories import Fresh, People
-from borrow.recommender.limits import Limits
-from borrow.recommender.predicting import Asked, predicted
-from borrow.recommender.records import Row, checked_id, checked_ids, checked_rows
-from borrow.recommender.rules import Rules
-from borrow.recommender.spreading import list_blocks
-
-if TYPE_CHECKING:
-    from borrow.recommender.recommender import Recommender
+from borrow.recommender.lists.explaining import Reason
+from borrow.recommender.lists.listing import SOURCES
+from borrow.recommender.lists.rules import Rules
+from borrow.recommender.predicting import PairRequest, predict
 
 Answer = dict[str, Any]
 """Ready for JSON."""
 
-_USUAL = Rules()
+Updated = TypeVar("Updated")
+"""What an update returns: a new `Recommender`."""
+
+_DEFAULT_RULES = Rules()
 _PAIR_KEYS = ("user", "item", "timestamp", "domain")
 
 
-class Requests:
-    """A row of a history is a dict with `item`, and perhaps `signal` (by default the target), `timestamp`,
+class Requests(Generic[Updated]):
+    """What `Recommender.requests` returns.
+
+    A row of a history is a dict with `item`, and perhaps `signal` (by default the target), `timestamp`,
     `rating`, `weight`, `order` and `text`. `attributes` are the user's, by column, and `links` are the ids of
     their neighbours. Every mistake is a `BorrowError`.
     """
 
-    def __init__(self, recommender: "Recommender") -> None:
-        self._recommender = recommender
-        self._engine = recommender.engine
-        self._data = recommender.data
+    def __init__(self, engine: Engine, update: Callable[..., Updated]) -> None:
+        self._engine = engine
+        self._data = engine.data
+        self._update = update
 
     def recommend(
         self,
         user: Id | None = None,
-        rules: Rules = _USUAL,
+        rules: Rules = _DEFAULT_RULES,
         *,
         history: Sequence[Row] = (),
         attributes: Row | None = None,
@@ -55,29 +57,28 @@ class Requests:
         explain: bool = False,
     ) -> Answer:
         """`items`, `source` and `unknown_items`. With no user and nothing else, the anonymous list."""
-        engine, people = self._engine, None
+        people = None
         if user is not None or history or attributes or links:
-            engine.require("recommend")
             people = self._people(
                 [None if user is None else checked_id(user, "user")], history, attributes, links
             )
-        (answer,) = self._lists(people, self._limits(rules, explain), explain)
-        return answer
+        return self._lists(people, rules, explain)[0]
 
     def recommend_many(
-        self, users: Sequence[Id], rules: Rules = _USUAL, *, explain: bool = False
+        self, users: Sequence[Id], rules: Rules = _DEFAULT_RULES, *, explain: bool = False
     ) -> list[Answer]:
         """An answer for each of `users`, in their order."""
-        self._engine.require("recommend")
-        people = People(self._engine.histories.users.index(checked_ids(users, "user")))
-        limits = self._limits(rules, explain)
-        batches = list_blocks(len(users), limits.k)
-        return [answer for block in batches for answer in self._lists(people.some(block), limits, explain)]
+        return self._lists(
+            People(self._engine.histories.users.index(checked_ids(users, "user"))), rules, explain
+        )
 
-    def similar(self, items: Sequence[Id], rules: Rules = _USUAL, *, kind: Relation = "together") -> Answer:
+    def similar(
+        self, items: Sequence[Id], rules: Rules = _DEFAULT_RULES, *, kind: Relation = "together"
+    ) -> Answer:
         """For one item or a cart. The source is the kind, or `fallback` if no item has a tie to it."""
         found = self._engine.catalogue.indices(checked_ids(items, "item"))
-        lists = self._engine.similar(kind, self._engine.cart(found), self._limits(rules))
+        request = SimilarRequest(items=found, rules=_checked(rules), kind=kind)
+        (lists,) = self._engine.similar(request, lambda _, lists: lists)
         return {
             "items": self._entries(lists, 0),
             "source": kind if lists.scores[0, 0] > 0 else SOURCES[0],
@@ -106,11 +107,14 @@ class Requests:
         if "domain" in given:
             domains = clean_names(pl.Series([str(row.get("domain", "")) for row in rows]))
         if "timestamp" in given:
-            time = plain_rows.times_of(rows, self._data.signals.end or 0, self._data)
-        asked = Asked.of(
-            self._data, people, lambda domain: plain_rows.items_in(engine, domain).index(items), domains, time
+            time = records.times_of(rows, self._data.signals.end or 0, self._data)
+        request = PairRequest(
+            people=people,
+            items_in=lambda domain: records.items_in(engine, domain).index(items),
+            domains=domains,
+            time=time,
         )
-        columns, personal = predicted(engine.model, engine.histories, asked, 1)
+        columns, personal = predict(engine.model, engine.histories, request, 1)
         predictions: list[Answer] = [
             {"user": user, "item": id_} for user, id_ in zip(users, items, strict=True)
         ]
@@ -131,50 +135,14 @@ class Requests:
         *,
         key: str | None = None,
         missing_ok: bool = False,
-    ) -> "Recommender":
+    ) -> Updated:
         """`events` are rows of a history with their `user`. `items` and `users` hold an id and attributes.
 
         Each call is a new update unless it repeats the `key` of an earlier one.
         """
-        tables = plain_rows.tables_of(self._engine, checked_rows(events), items, users)
+        tables = records.tables_of(self._engine, checked_rows(events), items, users)
         gone, key = list(map(str, checked_ids(forget, "user"))), uuid4().hex if key is None else key
-        return self._recommender.update(tables or None, forget=gone, missing_ok=missing_ok, key=key)
-
-    def describe(self) -> Answer:
-        signals = self._data.signals
-        return {
-            "model": self._engine.model.name,
-            "users": len(self._data.ids.users),
-            "items": len(self._data.ids.items),
-            "target": signals.target_name,
-            "signals": {signals.target_name: signals.target.kind} | signals.kinds,
-            "rated": [name for name, rows in signals.interactions.items() if rows.rating is not None],
-            "abilities": list(self._engine.abilities),
-            "item_columns": self._engine.catalogue.column_names,
-        }
-
-    def find_items(self, text: str, limit: int) -> list[Answer]:
-        """Items whose id or title holds the text. An exact id comes first, then the best sellers."""
-        catalogue = self._engine.catalogue
-        found = _holding(text, self._data.ids.items.ids, catalogue.titles)
-        found = found[np.argsort(-self._engine.lister.fallback.state.scores[found], kind="stable")]
-        return [self._item(item) for item in _exact_first(catalogue.lookup.index([text]), found, limit)]
-
-    def find_users(self, text: str, limit: int) -> list[Id]:
-        ids = self._data.ids.users.ids
-        found = _holding(text, ids)
-        return list(map(ids.item, _exact_first(self._engine.histories.users.index([text]), found, limit)))
-
-    def history(self, user: Id, limit: int) -> list[Answer]:
-        """A stored user's rows, the latest first, or without times the target's first."""
-        queries = self._engine.histories.queries(self._people([checked_id(user, "user")]))
-        found: list[Answer] = []
-        for name, rows in queries.history.items():
-            columns = {"timestamp": rows.time, "rating": rows.rating, "weight": rows.weight}
-            for at in (np.arange(len(rows)) if rows.time is None else np.argsort(-rows.time))[:limit]:
-                values = {key: column[at].item() for key, column in columns.items() if column is not None}
-                found.append(self._item(int(rows.item[at]), rows.domain) | {"signal": name} | values)
-        return sorted(found, key=lambda row: -row.get("timestamp", -np.inf))[:limit]
+        return self._update(tables or None, forget=gone, missing_ok=missing_ok, key=key)
 
     def warm(self) -> None:
         """Load every kernel and build every lookup, so that no request has to."""
@@ -198,13 +166,6 @@ class Requests:
             for asked in (user, None):
                 self.predict([{"user": asked, "item": item}], history=history)
 
-    def _limits(self, rules: Rules, explain: bool = False) -> Limits:
-        if explain:
-            self._engine.require("explain")
-        for listed in rules.item_lists.values():
-            checked_ids(listed, "item")
-        return self._engine.limits(rules)
-
     def _people(
         self,
         users: list[Id | None],
@@ -219,15 +180,23 @@ class Requests:
             return People(stored)
         self._engine.require("history")
         rows, numbers = checked_rows(history), dict[str | None, int]()
-        given = [numbers.setdefault(key, len(numbers)) for key in plain_rows.user_keys(users)]
+        given = [numbers.setdefault(key, len(numbers)) for key in records.user_keys(users)]
         if len(numbers) == 1:
             numbers[None] = 0
-        fresh = plain_rows.fresh_of(self._engine, rows, numbers, attributes, links)
+        fresh = records.fresh_of(self._engine, rows, numbers, attributes, links)
         return People(stored, np.array(given, np.int32), fresh)
 
-    def _lists(self, people: People | None, limits: Limits, explain: bool) -> Iterator[Answer]:
-        listed, reasons = self._engine.lists(people, limits, explain)
-        unknown, remaining = people.fresh.unknown_items if people and people.fresh else 0, iter(reasons)
+    def _lists(self, people: People | None, rules: Rules, explain: bool) -> list[Answer]:
+        request = ListRequest(people=people, rules=_checked(rules), explain=explain)
+        unknown = people.fresh.unknown_items if people and people.fresh else 0
+        return [
+            answer
+            for batch in self._engine.recommend(request, partial(self._answers, unknown))
+            for answer in batch
+        ]
+
+    def _answers(self, unknown: int, result: ListResult) -> Iterator[Answer]:
+        listed, remaining = result.listed, iter(result.reasons)
         for row, personal in enumerate(listed.personal.tolist()):
             entries = self._entries(listed.lists, row)
             if listed.repeats is not None:
@@ -248,12 +217,12 @@ class Requests:
             if item != NONE
         ]
 
-    def _item(self, item: int, domain: str | None = None) -> Answer:
-        entry, titles = (
-            {"item": items_of(self._data.ids, domain).ids.item(item)},
-            self._engine.catalogue.titles,
-        )
-        return entry if titles is None or domain is not None else entry | {"title": titles.item(item)}
+
+def _checked(rules: Rules) -> Rules:
+    """Lists of items must be ids, so that no string is taken for a file."""
+    for listed in rules.item_lists.values():
+        checked_ids(listed, "item")
+    return rules
 
 
 def _explanation(reason: Reason) -> Answer:
@@ -262,14 +231,3 @@ def _explanation(reason: Reason) -> Answer:
         for cause in reason.because
     ]
     return {"reason": reason.text, "because": because, "signals": reason.signals}
-
-
-def _holding(text: str, *columns: pl.Series | None) -> np.ndarray:
-    wanted = str(checked_id(text, "search")).lower()
-    spellings = (spelling(column).str.to_lowercase() for column in columns if column is not None)
-    holds = [each.str.contains(wanted, literal=True).fill_null(False).to_numpy() for each in spellings]
-    return np.flatnonzero(np.any(holds, axis=0))
-
-
-def _exact_first(exact: Indices, found: np.ndarray, limit: int) -> list[int]:
-    return list(dict.fromkeys([*exact[exact != NONE].tolist(), *found[:limit].tolist()]))[:limit]

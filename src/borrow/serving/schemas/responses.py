@@ -1,4 +1,4 @@
-"""What each endpoint gives, for the OpenAPI schema. Answers go out as the model made them, unchecked."""
+"""What each endpoint returns. These only describe the OpenAPI schema: responses are not validated."""
 
 from datetime import datetime
 from typing import Literal, NotRequired
@@ -6,7 +6,7 @@ from typing import Literal, NotRequired
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 Id = str | int
-Source = Literal["personal", "fallback"]
+ListSource = Literal["personal", "fallback"]
 
 
 class Item(TypedDict):
@@ -30,7 +30,7 @@ class ItemList(TypedDict):
     """Best first. The source is `fallback` where nothing is known of the user."""
 
     items: list[Listed]
-    source: Source
+    source: ListSource
     unknown_items: int
 
 
@@ -56,7 +56,7 @@ class Prediction(TypedDict):
     prediction: float
     low: NotRequired[float]
     high: NotRequired[float]
-    source: Source
+    source: ListSource
 
 
 class Predictions(TypedDict):
@@ -89,7 +89,7 @@ class StoredEvent(Cause):
     weight: NotRequired[float]
 
 
-class History(TypedDict):
+class UserHistory(TypedDict):
     history: list[StoredEvent]
 
 

@@ -15,8 +15,8 @@ from borrow.data.signals import Signals
 from borrow.kernels.caps import take_within_caps
 from borrow.kernels.rows import union
 from borrow.models.queries import Eligible, Exclude, Lists, Queries
-from borrow.recommender.catalogue import Catalogue
-from borrow.recommender.rules import ALL, Rules
+from borrow.recommender.lists.catalogue import Catalogue
+from borrow.recommender.lists.rules import ALL, Rules
 from borrow.rules.base import Effect, Grouping, Users
 
 Best = Callable[[Indices, Eligible, int], Lists]

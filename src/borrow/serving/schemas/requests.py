@@ -18,20 +18,20 @@ from borrow.rules import RULES, values
 from borrow.serving import limits
 
 
-def _being(what: str) -> GetPydanticSchema:
+def _one_error(what: str) -> GetPydanticSchema:
     """One error for a union, in place of one for each of its members."""
     error = {"custom_error_type": "wrong_type", "custom_error_message": f"Input should be {what}"}
     return GetPydanticSchema(lambda source, handler: {**handler(source), **error})
 
 
 Text = Annotated[str, Field(max_length=limits.TEXT_CHARACTERS)]
-Id = Annotated[Text | int, _being("an id: text or a whole number")]
+Id = Annotated[Text | int, _one_error("an id: text or a whole number")]
 """Never a float, which may have lost digits."""
-Instant = Annotated[Text | int | FiniteFloat, _being("epoch seconds or ISO 8601 text")]
+Instant = Annotated[Text | int | FiniteFloat, _one_error("epoch seconds or ISO 8601 text")]
 Value = (
     Annotated[
         Text | bool | int | FiniteFloat | list[Text] | list[FiniteFloat],
-        _being("text, a number or a list of either"),
+        _one_error("text, a number or a list of either"),
     ]
     | None
 )
@@ -45,11 +45,11 @@ def _examples(*bodies: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": list(bodies)})
 
 
-class Question(BaseModel):
+class Schema(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Event(Question):
+class Event(Schema):
     item: Id
     signal: Text | None = None
     """The name of a signal of events or ratings. By default, the target."""
@@ -65,7 +65,7 @@ class UserEvent(Event):
     user: Id | None = None
 
 
-class Pair(Question):
+class Pair(Schema):
     user: Id | None = None
     item: Id
     timestamp: Instant | None = None
@@ -92,7 +92,7 @@ def _rule_fields(in_address: bool) -> Any:
         for name, rule in RULES.items()
         if isinstance(rule.type, values.ByColumn) != in_address
     }
-    return create_model("RuleFields", __base__=Question, **fields)
+    return create_model("RuleFields", __base__=Schema, **fields)
 
 
 _InAddress: Any = _rule_fields(in_address=True)
@@ -137,14 +137,14 @@ class Explainable(QueryRules):
             )
 
 
-class Who(Question):
+class UserFields(Schema):
     user: Id | None = None
     """Without a user or a history, the list is the one for a home page."""
     anonymous: bool = False
     """Ask for the home page's list outright."""
 
 
-class UserQuery(Explainable, Who):  # the last base's fields come first in the docs
+class UserQuery(Explainable, UserFields):  # the last base's fields come first in the docs
     def about(self) -> dict[str, Any]:
         """What the request says of the user."""
         return {}
@@ -163,7 +163,7 @@ class UserQuery(Explainable, Who):  # the last base's fields come first in the d
         return self
 
 
-class Described(Question):
+class SideFields(Schema):
     attributes: dict[Text, Value] | None = None
     """The user's attributes by column, in place of any that are stored."""
     links: list[Id] = Field([], max_length=limits.HISTORY_ROWS, fail_fast=True)
@@ -173,7 +173,7 @@ class Described(Question):
         return self.model_dump(include={"history", "attributes", "links"})
 
 
-class UserBody(Described, BodyRules, UserQuery):
+class UserBody(SideFields, BodyRules, UserQuery):
     model_config = _examples({"history": [{"item": "sku-1"}], "k": 5, "explain": True})
 
     history: list[Event] = Field([], max_length=limits.HISTORY_ROWS, fail_fast=True)
@@ -191,7 +191,7 @@ class BatchBody(BodyRules, Explainable):
         return self
 
 
-class PairsBody(Described):
+class PairsBody(SideFields):
     model_config = _examples({"pairs": [{"user": "ann", "item": "sku-1"}]})
 
     pairs: list[Pair] = Field(max_length=limits.PAIRS, fail_fast=True)
@@ -199,28 +199,28 @@ class PairsBody(Described):
     """Fresh events. Those without a user belong to the one user whom the pairs name."""
 
 
-class Likeness(QueryRules):
+class SimilarRules(QueryRules):
     kind: Relation = "together"
     """What is taken `together` with the items, or what is described and viewed `alike`."""
 
 
-class Which(Question):
+class ItemFields(Schema):
     item: list[Id] = Field(min_length=1, max_length=limits.CART_ITEMS)
     """Repeat it for a cart."""
 
 
-class ItemQuery(Likeness, Which):
+class ItemQuery(SimilarRules, ItemFields):
     pass
 
 
-class CartBody(BodyRules, Likeness):
+class CartBody(BodyRules, SimilarRules):
     model_config = _examples({"items": ["sku-1", "sku-2"], "k": 5})
 
     items: list[Id] = Field(min_length=1, max_length=limits.CART_ITEMS, fail_fast=True)
     """One item, or a cart."""
 
 
-class UpdateBody(Question):
+class UpdateBody(Schema):
     model_config = _examples(
         {"events": [{"user": "ann", "item": "sku-1", "timestamp": "2025-07-01T09:30:00"}]}
     )
@@ -237,12 +237,12 @@ class UpdateBody(Question):
     """Skip users to forget whom the model does not hold, which is otherwise an error."""
 
 
-class Search(Question):
+class Search(Schema):
     q: Text = ""
     """The text to look for."""
     limit: int = Field(10, ge=1, le=limits.FOUND)
 
 
-class HistoryQuery(Question):
+class HistoryQuery(Schema):
     user: Text
     limit: int = Field(100, ge=1, le=limits.HISTORY_ROWS)

@@ -15,12 +15,13 @@ from borrow.models.base import Context, Model
 from borrow.models.baselines.heuristics import Popular, Trending, TrendSettings
 from borrow.models.queries import Eligible, Lists, Queries, Relation
 from borrow.models.settings import Settings
-from borrow.recommender.limits import Limits
+from borrow.recommender.lists.limits import Limits
 from borrow.rules.base import Users
 
 if TYPE_CHECKING:
     from borrow.models.similarity import Similarity
 
+SOURCES = ("fallback", "personal")
 _OWN_LISTS_AT_ONCE = 32
 """Users with allow lists of their own, each of whom must be barred from the items of the others."""
 

@@ -11,11 +11,11 @@ from borrow.data.build.naming import TARGET
 from borrow.data.ids import Id
 from borrow.data.incremental.journal import items_of
 from borrow.data.signals import Side
-from borrow.models.live import Describes, Traces
+from borrow.models.live import Describes, GivesAttribution
 from borrow.models.queries import Exclude, Queries
 from borrow.models.trends import popularity, sales
-from borrow.recommender.catalogue import Catalogue
-from borrow.recommender.listing import Lister
+from borrow.recommender.lists.catalogue import Catalogue
+from borrow.recommender.lists.listing import Lister
 
 _LIKELIEST = 4
 """How many of a user's items are tried for each listed item, where the model can say which are likely."""
@@ -29,7 +29,7 @@ _BEST_SELLERS = 20
 _TOP = 10
 _ANYONES = 3
 _NEARLY_ALL = 0.85
-"""Popularity's least share of an item's lead. Half will do for the `_TOP`, which anyone might be shown."""
+"""Popularity's least share of an item's margin. Half will do for the `_TOP`, which anyone might be shown."""
 _PERIODS = {1: " today", 7: " this week", 30: " this month", 365: " this year", None: " of all time"}
 _OFTEN = 3
 _BUYING = {
@@ -81,7 +81,7 @@ class Explainer:
         self.model = model = lister.model
         self.catalogue = catalogue
         self._lister = lister
-        self._traces = model if isinstance(model, Traces) else None
+        self._attribution = model if isinstance(model, GivesAttribution) else None
         self._describes = model if isinstance(model, Describes) else None
         self._sides = self._describes.describing if self._describes else {}
         self._logs = list(model.data.interactions) if model.personal else []
@@ -106,15 +106,15 @@ class Explainer:
         by_signal, by_item = dict(zip(self._logs, drops, strict=False)), drops[len(self._logs) :] * likely
         described = self._descriptions(query, items, exclude)
         by_signal |= {self._sides[side]: drop for side, drop in described.items()}
-        # Two queries' scores may differ by any offset, so each is taken as a lead over typical items.
+        # Two queries' scores may differ by any offset, so each is taken as a margin over typical items.
         base = np.median(scores[:2, len(items) :], axis=1, keepdims=True) if len(typical) else 0
-        lead, without_history = scores[:2, : len(items)] - base
+        margin, without_history = scores[:2, : len(items)] - base
         from_profile = described.get("user", np.zeros(len(items)))
         from_popularity = without_history - from_profile
         place = self._fallback_places[items]
         is_top = place <= min(_TOP, len(self.catalogue) // 10)
-        is_popular = from_popularity > np.maximum(lead * np.where(is_top, 0.5, _NEARLY_ALL), 0)
-        # A top seller goes with everything, so any history seems to lead to it; but a stranger gets it too.
+        is_popular = from_popularity > np.maximum(margin * np.where(is_top, 0.5, _NEARLY_ALL), 0)
+        # A top seller goes with everything, so any history seems to margin to it; but a stranger gets it too.
         is_popular |= is_top & (place <= np.arange(1, len(items) + 1).clip(_ANYONES))
 
         reasons = []
@@ -152,24 +152,24 @@ class Explainer:
     def _likely(self, query: Queries, items: Indices) -> tuple[list[_Own], Mask]:
         """The user's items that are worth rescoring without, and for which of `items` each one is."""
         logs = [query.history[name] for name in self._logs]
-        own, leads = [], []
+        own, weights = [], []
         for domain in dict.fromkeys(rows.domain for rows in logs):
             rows = [each for each in logs if each.domain == domain]
             distinct = np.unique(np.concatenate([each.item for each in rows]))
-            if self._traces is not None:
-                lead = self._traces.leads(query, domain, distinct, items).astype(np.float64)
+            if self._attribution is not None:
+                weight = self._attribution.attribution(query, domain, distinct, items).astype(np.float64)
             else:
-                lead = np.ones((len(distinct), len(items)))
+                weight = np.ones((len(distinct), len(items)))
                 for each in rows:
                     if each.time is not None and len(each):
-                        np.maximum.at(lead, np.searchsorted(distinct, each.item), each.time[:, None])
+                        np.maximum.at(weight, np.searchsorted(distinct, each.item), each.time[:, None])
             if domain is None:
-                lead[distinct[:, None] == items] = np.inf
+                weight[distinct[:, None] == items] = np.inf
             own += [_Own(domain, item) for item in distinct.tolist()]
-            leads.append(lead)
-        lead = np.concatenate(leads)
-        places = np.argsort(-lead, axis=0, kind="stable").argsort(axis=0)
-        likely = (lead > 0) & (places < (_LIKELIEST if self._traces else _LATEST))
+            weights.append(weight)
+        weight = np.concatenate(weights)
+        places = np.argsort(-weight, axis=0, kind="stable").argsort(axis=0)
+        likely = (weight > 0) & (places < (_LIKELIEST if self._attribution else _LATEST))
         tried = np.flatnonzero(likely.any(axis=1))
         return [own[at] for at in tried], likely[tried]
 

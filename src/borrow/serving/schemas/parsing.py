@@ -1,4 +1,4 @@
-"""Reading a request into its question, in one pydantic call.
+"""Reading a request into its schema, in one pydantic call.
 
 FastAPI's own way visits each field in Python, which takes about as long as making a list.
 """
@@ -11,29 +11,29 @@ from fastapi.routing import APIRoute
 from pydantic import ValidationError
 
 from borrow.errors import BorrowError, choices
-from borrow.serving.questions import REPEATED, Question
+from borrow.serving.schemas.requests import REPEATED, Schema
 
 KEY_HEADER = "Idempotency-Key"
 _LONGEST_PLACE = 100
 
 
-class QuestionRoute(APIRoute):
-    """For an endpoint that returns a `Response`. It may take a `Question` as `asked`, and a `key`."""
+class SchemaRoute(APIRoute):
+    """For an endpoint that returns a `Response`. It may take a `Schema` as `params`, and a `key`."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         hints = get_type_hints(self.endpoint)
 
         async def handle(request: Request) -> Response:
             given: dict[str, Any] = {"key": request.headers.get(KEY_HEADER)} if "key" in hints else {}
-            if "asked" in hints:
-                given["asked"] = await _read(hints["asked"], request)
+            if "params" in hints:
+                given["params"] = await _read(hints["params"], request)
             response: Response = await self.endpoint(**given)
             return response
 
         return handle
 
 
-async def _read(kind: type[Question], request: Request) -> Question:
+async def _read(kind: type[Schema], request: Request) -> Schema:
     try:
         if request.method == "GET":
             return kind.model_validate(_query(request))

@@ -18,7 +18,7 @@ from borrow.data.signals import Signals
 from borrow.data.tables import Source
 from borrow.errors import DataError, SettingError, choices
 from borrow.io.roles import plain_name
-from borrow.recommender.conditions import meeting
+from borrow.recommender.lists.conditions import meeting
 
 Value = TypeVar("Value")
 

@@ -1,0 +1,1 @@
+"""Frames and JSON records, converted to the engine's requests and from its results."""

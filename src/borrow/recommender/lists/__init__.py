@@ -1,0 +1,1 @@
+"""From queries to ranked lists: the catalogue, rules, fallback and reasons."""
