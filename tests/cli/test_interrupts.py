@@ -9,7 +9,7 @@ import pytest
 
 # The real entry point, with a command that is deep in some endless work while it writes a file.
 STUCK = """
-import borrow.cli, borrow.cli.commands.models
+import borrow.cli, borrow.cli.commands.describing
 from borrow._utils.files import replacing
 {prepare}
 
@@ -19,7 +19,7 @@ def command():
         print("busy", flush=True)
         {work}
 
-borrow.cli.commands.models.command = command
+borrow.cli.commands.describing.models = command
 borrow.cli.main()
 """
 KERNEL = """

@@ -94,7 +94,7 @@ def test_nor_does_a_step_of_a_progress_bar(terminal, capsys):
 @pytest.mark.filterwarnings("always")
 def test_a_warning_is_one_plain_line(monkeypatch, capsys):
     monkeypatch.setattr(
-        "borrow.cli.commands.models.command", lambda: warnings.warn("no \x07 reviews", stacklevel=1)
+        "borrow.cli.commands.describing.models", lambda: warnings.warn("no \x07 reviews", stacklevel=1)
     )
     with pytest.raises(SystemExit):
         main(["models"])
@@ -150,8 +150,8 @@ def in_own_process(words, output):
 
 
 PRINTS = """
-import borrow.cli.commands.models, rich
-borrow.cli.commands.models.command = lambda: rich.print("a table")
+import borrow.cli.commands.describing, rich
+borrow.cli.commands.describing.models = lambda: rich.print("a table")
 borrow.cli.main()
 """
 

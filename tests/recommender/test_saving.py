@@ -96,13 +96,13 @@ def test_saving_does_not_undo_what_another_writer_saved_meanwhile():
 
 @pytest.mark.parametrize("first", ["fit", "update"])
 def test_a_fit_and_an_update_at_once_take_turns(folder, monkeypatch, first):
-    from borrow.cli.commands import fit, update
+    from borrow.cli.commands.training import fit, update
     from borrow.cli.data_options import DataOptions, NewData
 
     fitted(tastes(2, prefix="old")).save(path := folder / "model")
     commands = {
-        "fit": lambda: fit.command.__wrapped__(DataOptions("log.csv"), path, "popular"),
-        "update": lambda: update.command.__wrapped__(path, NewData("new.csv")),
+        "fit": lambda: fit(DataOptions("log.csv"), path, "popular"),
+        "update": lambda: update(path, NewData("new.csv")),
     }
     begun, waiting, save = threading.Event(), threading.Event(), Recommender.save
 

@@ -38,6 +38,6 @@ def _postpone_collection() -> None:
 
 
 def _status(arguments: list[str]) -> int:
-    from borrow.cli.failures import status_of  # late, so that Ctrl-C is handled from the first moment
+    from borrow.cli.app import status_of  # late, so that Ctrl-C is handled from the first moment
 
     return status_of(arguments)

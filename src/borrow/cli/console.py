@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from borrow._utils.execution import Progress
 
 
-def say(line: str = "") -> None:
+def say(*lines: str) -> None:
     try:
-        print(plain(without_passwords(line)), file=sys.stderr)
+        print(*(plain(without_passwords(line)) for line in lines), sep="\n", file=sys.stderr)
     except BrokenPipeError:
         discard(2)  # the work goes on, though nobody listens
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from borrow.cli.options import expands
 from borrow.errors import DataError, choices
 
 if TYPE_CHECKING:
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from borrow.data.tables import Feedback, Table
 
 _LOGS = "a CSV, Parquet, JSON Lines or Excel file, a folder, a glob, a database address, or -"
+_HISTORY = "Fresh events or ratings of known or new users. The model stays as it is."
 
 
 def _log(text: str) -> Any:
@@ -77,9 +77,9 @@ class DataOptions:
         from borrow.data import tables
         from borrow.data.reading import Conventions
 
-        answers = (self.dates, self.decimal, self.zero, self.encoding)
+        formats = (self.dates, self.decimal, self.zero, self.encoding)
         signs = (tuple(self.negative or ()), tuple(self.not_negative or ()))
-        conventions = Conventions(*answers, *signs) if any(answers + signs) else None
+        conventions = Conventions(*formats, *signs) if any(formats + signs) else None
         columns: dict[str, dict[str, str]] = {}
         for key, column in _assignments("--column", "ROLE=NAME", self.column):
             table, _, role = key.rpartition(".")
@@ -110,6 +110,11 @@ class DataOptions:
         log = tables.Feedback(self.log, columns=columns.get(""), where=self.where, conventions=conventions)
         return log, dict(named)
 
+    def by_signal(self) -> "dict[str | None, Table]":
+        """The tables of a history or an update, as a `Recommender` takes them: the log's name is `None`."""
+        log, named = self.tables()
+        return {name: table for name, table in [(None, log), *named.items()] if table is not None}
+
 
 @dataclass(frozen=True)
 class NewData(DataOptions):
@@ -119,21 +124,10 @@ class NewData(DataOptions):
 
 
 @dataclass(frozen=True)
-class History(DataOptions):
-    """What is known of the users of one question. Any one table is enough."""
+class HistoryOptions(DataOptions):
+    """Recent rows of the users being served. Any one table is enough."""
 
-    log: Annotated[
-        str,
-        typer.Option(
-            "--history",
-            metavar="LOG",
-            help="Fresh events or ratings of known or new users. The model stays as it is.",
-            show_default=False,
-        ),
-    ] = ""
-
-
-takes_data = expands("data")
+    log: Annotated[str, typer.Option("--history", metavar="LOG", help=_HISTORY, show_default=False)] = ""
 
 
 def _assignments(option: str, form: str, given: Sequence[str] | None) -> list[tuple[str, str]]:

@@ -3,20 +3,15 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import make_dataclass
+from dataclasses import is_dataclass, make_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from borrow.errors import SettingError
 from borrow.rules import RULES
 from borrow.rules.base import Rule
-
-if TYPE_CHECKING:
-    from borrow import cluster
-    from borrow.data.tables import Table
 
 Command = Callable[..., None]
 
@@ -75,52 +70,40 @@ class ListRules(_RuleOptions):  # type: ignore[misc]
 Exclude = Annotated[Literal["target", "all", "none"] | None, Option(help=RULES["exclude"].help)]
 
 
-def expands(group: str) -> Callable[[Command], Command]:
-    """Give a command every field of the dataclass that its parameter `group` is, as an argument."""
+def expanded(command: Command) -> Command:
+    """The command with each dataclass parameter replaced by its fields, which Typer reads as options."""
+    signature = inspect.signature(command, eval_str=True).parameters
+    groups = {name: own.annotation for name, own in signature.items() if is_dataclass(own.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
-    def decorate(command: Command) -> Command:
-        signature = inspect.signature(command, eval_str=True)
-        kind = signature.parameters[group].annotation
-        fields = inspect.signature(kind).parameters
+    @functools.wraps(command)
+    def flat(**arguments: Any) -> None:
+        for name, group in groups.items():
+            arguments[name] = group(**{field: arguments.pop(field) for field in fields[name]})
+        command(**arguments)
 
-        @functools.wraps(command)
-        def expanded(**arguments: Any) -> None:
-            gathered = kind(**{name: arguments.pop(name) for name in fields if name in arguments})
-            command(**{group: gathered}, **arguments)
-
-        parameters = [
-            parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-            for own in signature.parameters.values()
-            for parameter in (fields.values() if own.name == group else [own])
-        ]
-        expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return expanded
-
-    return decorate
+    parameters = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, own in signature.items()
+        for parameter in fields.get(name, {name: own}).values()
+    ]
+    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flat
 
 
-takes_rules = expands("rules")
-
-
-def connected(address: str | None, threads: int | None) -> "AbstractContextManager[cluster.Cluster | None]":
-    if address is None:
-        return nullcontext()
-    from borrow.cluster import connect
-
-    return connect(address, threads)
-
-
-def by_signal(log: "Table | None", named: "dict[str, Table]") -> "dict[str | None, Table]":
-    """The tables of a history or an update, as a `Recommender` takes them."""
-    return {name: table for name, table in [(None, log), *named.items()] if table is not None}
-
-
-def parse_settings(assignments: Sequence[str] | None) -> dict[str, object]:
-    settings: dict[str, object] = {}
+def parse_settings(assignments: Sequence[str] | None) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
     for assignment in assignments or ():
         key, equals, value = assignment.partition("=")
         if not equals:
             raise SettingError(f"--set {assignment} has no value; write --set {assignment}=VALUE")
         settings[key.strip().replace("-", "_")] = value.strip()
     return settings
+
+
+def check_settings(model: str, settings: dict[str, Any]) -> None:
+    """Refuse a mistyped setting before a long read of the data."""
+    from borrow.models.registry import model_type
+
+    model_type(model).settings_type().parse(model, settings)

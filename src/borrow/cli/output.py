@@ -2,14 +2,12 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from borrow._utils.files import check_writable, locked, replacing
+from borrow._utils.files import check_writable, replacing
 from borrow.cli.interrupts import discard
 from borrow.errors import BorrowError
 
@@ -35,18 +33,6 @@ def check_output(path: Path | None) -> None:
         raise BorrowError(
             f"cannot tell which format {path} should have; end its name in {', '.join(_FORMATS)}"
         )
-
-
-@contextmanager
-def writing_model(path: Path, say: Callable[[str], None]) -> Iterator[None]:
-    """Take this command's turn at a model file, from before it reads anything until it has saved."""
-    from borrow.storage import is_model_file
-
-    with locked(path, cache(lambda: say(f"Waiting for another fit or update of {path}."))):
-        # A slip of the hand must not put a model in the place of a log.
-        if path.is_file() and path.stat().st_size and not is_model_file(path):
-            raise BorrowError(f"{path} exists and is not a model; choose another name, or remove it")
-        yield
 
 
 def write_frames(frames: Iterable["pl.DataFrame"], path: Path | None) -> None:

@@ -136,7 +136,7 @@ def test_everything_but_training_works_without_pytorch(tmp_path):
 import sys
 sys.modules["torch"] = None
 import borrow
-from borrow.cli.commands.models import command
+from borrow.cli.commands.describing import models as command
 command()
 print(borrow.load("model.borrow").predict("stars.csv")["prediction"][0])
 for name in ("gcmc", "crcrcf"):

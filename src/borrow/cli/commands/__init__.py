@@ -1,1 +1,1 @@
-"""One module for each subcommand."""
+"""The subcommands: a function for each, whose parameters are its options."""

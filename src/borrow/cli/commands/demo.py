@@ -1,20 +1,24 @@
+"""`borrow demo`: the whole workflow on a generated shop."""
+
 import shlex
-import time
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+import borrow
 from borrow.cli import options
-from borrow.cli.commands.fit import report
+from borrow.cli.commands.training import fit
 from borrow.cli.console import progress_bars, say
+from borrow.cli.data_options import DataOptions
+from borrow.cli.output import write_frames
 from borrow.errors import BorrowError
 
 _NOTICE = "GENERATED.txt"
 _GENERATED = "The demo's shop is generated: no customer, product or figure in it is real."
 
 
-def command(
+def demo(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for its files.")] = Path("borrow-demo"),
     seed: options.Seed = 0,
     threads: options.Threads = None,
@@ -22,8 +26,6 @@ def command(
     """Run the whole job on a generated shop, and leave its files to copy from."""
     from rich.console import Console
 
-    import borrow
-    from borrow.cli.output import write_frames
     from borrow.datasets.shop import generate_shop
     from borrow.evaluation.report.terminal import overview
 
@@ -38,39 +40,29 @@ def command(
         f"{quoted('events.csv')} --target purchase --signal reviews={quoted('reviews.csv')} "
         f"--domain books={quoted('books.csv')} --items {quoted('items.csv')}"
     )
-    _announce(f"borrow fit {data_options} -o {quoted('shop.borrow')}")
-    started = time.perf_counter()
-    with progress_bars() as progress:
-        data = borrow.Dataset.from_log(
-            out / "events.csv",
-            target="purchase",
-            reviews=borrow.Ratings(out / "reviews.csv"),
-            books=borrow.Events(out / "books.csv", domain="books"),
-            items=borrow.ItemAttributes(out / "items.csv"),
-        )
-        model = borrow.fit(data, seed=seed, threads=threads, progress=progress)
-    model.save(out / "shop.borrow")
-    report(model, out / "shop.borrow", time.perf_counter() - started)
+    say("", f"$ borrow fit {data_options} -o {quoted('shop.borrow')}")
+    data = DataOptions(
+        log=str(out / "events.csv"),
+        target="purchase",
+        signal=[f"reviews={out / 'reviews.csv'}"],
+        domain=[f"books={out / 'books.csv'}"],
+        items=str(out / "items.csv"),
+    )
+    fit(data, out / "shop.borrow", seed=seed, threads=threads)
 
-    _announce(f"borrow recommend {quoted('shop.borrow')} -o {quoted('lists.csv')}")
-    lists = model.recommend(threads=threads)
+    say("", f"$ borrow recommend {quoted('shop.borrow')} -o {quoted('lists.csv')}")
+    lists = borrow.load(out / "shop.borrow").recommend(threads=threads)
     write_frames([lists], out / "lists.csv")
     write_frames([lists.head(5)], None)
 
-    _announce(f"borrow evaluate {data_options} --windows 1 --horizon 30d --report {quoted('report.html')}")
+    say("", f"$ borrow evaluate {data_options} --windows 1 --horizon 30d --report {quoted('report.html')}")
     with progress_bars() as progress:
         evaluation = borrow.evaluate(
-            data, windows=1, horizon="30d", seed=seed, threads=threads, progress=progress
+            data.load(), windows=1, horizon="30d", seed=seed, threads=threads, progress=progress
         )
     evaluation.to_html(out / "report.html", title="What helps to predict purchases in a generated shop")
     Console().print(overview(evaluation.result))
-    say()
-    say(f"Open {out / 'report.html'} in a browser. To use your own data, run the commands above on it.")
-
-
-def _announce(equivalent: str) -> None:
-    say()
-    say(f"$ {equivalent}")
+    say("", f"Open {out / 'report.html'} in a browser. To use your own data, run the commands above on it.")
 
 
 def _claim(folder: Path) -> None:

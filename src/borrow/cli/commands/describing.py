@@ -1,13 +1,14 @@
-"""`borrow inspect`: what was read from the data, or what a model holds."""
+"""The commands that describe data or models: `inspect` and `models`."""
 
 import json
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from inspect import getdoc
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
-import typer
+from typer import Argument, Option, echo
 
-from borrow.cli.data_options import DataOptions, takes_data
+from borrow.cli.data_options import DataOptions
 from borrow.cli.output import plain
 from borrow.errors import BorrowError
 
@@ -16,10 +17,27 @@ if TYPE_CHECKING:
     from borrow.data.reading import Reading
 
 
-@takes_data
-def command(
+def models(name: Annotated[str | None, Argument(help="One model to describe.")] = None) -> None:
+    """List the models, what each can do, the signals that it uses, and its settings."""
+    from borrow.data.signals import Kind
+    from borrow.models.live import abilities
+    from borrow.models.registry import model_names, model_type
+
+    for model in map(model_type, [name] if name else model_names()):
+        print(f"{model.name}: {(getdoc(model) or '').splitlines()[0]}")
+        print(f"  tasks:   {', '.join(sorted(model.tasks))}")
+        print(f"  can:     {', '.join(abilities(model, model.tasks))}")
+        kinds = [kind for kind in get_args(Kind) if kind in model.uses]
+        print(f"  signals: {', '.join(kinds) or 'the target only'}")
+        for key, field in model.settings_type().model_fields.items():
+            default = "(from the data)" if field.default is None else field.default
+            print(f"  --set {key}={default}\n        {' '.join((field.description or '').split())}")
+        print()
+
+
+def inspect(
     data: DataOptions,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
     """Show what is read from the data, or what a model holds if LOG is a model file."""
     import borrow
@@ -35,18 +53,16 @@ def command(
         dataset = data.load()
     summary = dataset.summary()
     if as_json:
-        typer.echo(json.dumps(summary if model is None else {"model": model, **summary}, indent=2))
+        echo(json.dumps(summary if model is None else {"model": model, **summary}, indent=2))
         return
-    typer.echo("\n".join(map(plain, [*_model(model or {}), *_report(dataset, summary)])))
+    echo("\n".join(map(plain, [*_model(model or {}), *_report(dataset, summary)])))
 
 
 def describe(dataset: "Dataset") -> list[str]:
     """A few plain lines on what was read: the columns, each signal's size, and anything to look into."""
     from borrow.data.summary import outline
 
-    return [
-        plain(line) for line in (*columns_read(dataset.reading), *outline(dataset.signals), *_notes(dataset))
-    ]
+    return [*columns_read(dataset.reading), *outline(dataset.signals), *_notes(dataset)]
 
 
 def columns_read(reading: "Reading") -> Iterator[str]:

@@ -1,0 +1,173 @@
+"""The commands that write a model: `fit` and `update`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from borrow._utils.files import locked
+from borrow.cli import options
+from borrow.cli.commands.describing import columns_read, describe
+from borrow.cli.console import progress_bars, say
+from borrow.cli.data_options import DataOptions, NewData
+from borrow.errors import BorrowError, DataError, SettingError
+
+if TYPE_CHECKING:
+    from borrow.models.base import Validation
+    from borrow.recommender import Update
+    from borrow.recommender.fitting import Fitting
+
+_FEW_USERS = 30
+_RULE_IN_WORDS = {
+    "none": "may hold what a user already has",
+    "target": "leave out what a user already has",
+    "all": "leave out all that a user has touched",
+}
+
+
+def fit(
+    data: DataOptions,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    model: options.ModelName = "auto",
+    settings: options.Settings = None,
+    task: options.Task = None,
+    effort: options.Effort = "normal",
+    exclude: options.Exclude = None,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    device: options.Device = "auto",
+    cluster: options.Cluster = None,
+) -> None:
+    """Learn from a log or a ratings file, and save the model."""
+    started = time.perf_counter()
+    from borrow.recommender import Recommender
+
+    values = options.parse_settings(settings)
+    options.check_settings(model, values)
+    if cluster is None:
+        with _writing_model(output), progress_bars() as progress:
+            fitted = Recommender.fit(
+                data.load(), model, values, task, effort, exclude, seed, threads, progress, device=device
+            )
+            fitted.save(output)
+        say(*describe(fitted.data))
+        if fitted.unused_signals:
+            say(f"Not used, as {model} cannot take them: {', '.join(fitted.unused_signals)}.")
+        say(*_fit_report(fitted.fitting, fitted.model.signal_weights))
+    else:
+        from borrow.cluster import connect
+
+        if model != "auto":
+            raise SettingError(f"only auto can be fitted on a cluster; fit {model} without --cluster")
+        log, tables = data.tables()
+        if log is None:
+            raise DataError("no log is named; give a folder of events or ratings")
+        values |= {"task": task, "effort": effort, "exclude": exclude, "seed": seed}
+        with _writing_model(output), connect(cluster, threads) as workers, progress_bars() as progress:
+            sharded = workers.fit(log, output, data.target, tables, progress=progress, **values)
+        say(*columns_read(sharded.reading), *sharded.outline())
+        say(*_fit_report(sharded.fitting, sharded.signal_weights))
+    say(f"Fitted {model} in {time.perf_counter() - started:.1f} s and saved it to {output}.")
+
+
+def _fit_report(fitting: "Fitting", weights: dict[str, float]) -> Iterator[str]:
+    if "rank" in fitting.tasks:
+        rule = f"{_RULE_IN_WORDS[fitting.exclude]} (--exclude {fitting.exclude})"
+        yield f"Repeats: {fitting.repeat_share:.0%} of the target. Lists {rule}."
+    if weights:
+        each = (f"{name} {weight:.2f}" if weight else f"{name} left out" for name, weight in weights.items())
+        yield f"Signal weights for lists: {', '.join(each)}."
+    lines = [_validation_line(one) for one in fitting.validation if one.users >= _FEW_USERS]
+    yield from lines or ["Validation: too few held-out rows to give a score."]
+
+
+def _validation_line(validation: "Validation") -> str:
+    own, *others = (f"{name} {score:.3f}" for name, score in validation.scores.items())
+    interval = "" if validation.margin is None else f" +/- {validation.margin:.3f} (95% interval)"
+    scores = ", ".join([own + interval, *others])
+    line = f"Validation {validation.metric} on {validation.users:,} users: {scores}."
+    if validation.untouched is not None and validation.untouched < next(iter(validation.scores.values())):
+        line += (
+            " Rows without times may have come just before the held-out ones: on later rows, expect"
+            f" between this and {validation.untouched:.3f}, which is the score without them."
+        )
+    return line
+
+
+def update(
+    model: options.ModelPath,
+    data: NewData,
+    forget: Annotated[
+        list[str] | None, Option(metavar="USER", help="Remove a user and their history. May be repeated.")
+    ] = None,
+    missing_ok: Annotated[
+        bool, Option("--missing-ok", help="Skip users to forget whom the model does not hold.")
+    ] = False,
+    key: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="An idempotency key. An update that repeats it changes nothing."),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="MODEL", help="Default: replace the model.")
+    ] = None,
+    threads: options.Threads = None,
+) -> None:
+    """Add new rows, users and items to a model, or forget users, without fitting it again."""
+    from borrow.recommender import Recommender
+
+    tables, output = data.by_signal(), output or model
+    if not (tables or forget):
+        raise SettingError("there is nothing to update with; name a log, another table, or --forget USER")
+    with _writing_model(output), progress_bars():
+        updated = Recommender.load(model).update(
+            tables or None,
+            forget=forget or (),
+            missing_ok=missing_ok,
+            key=key,
+            target=data.target,
+            threads=threads,
+        )
+        change = updated.last_update
+        assert change is not None
+        if saved := change.changed or output != model:
+            updated.save(output)
+    say(*_update_report(change))
+    say(f"Saved it to {output}." if saved else f"Nothing changed, so {output} stays as it is.")
+    if change.refit_due:
+        say(f"A refit is due: {change.refit_due}. Run `borrow fit` on all the rows.")
+
+
+def _update_report(update: "Update") -> Iterator[str]:
+    from borrow.data.reading import counted
+
+    yield from (f"Note: {note}" for note in update.notes)
+    rows = [f"{counted(count, 'row')} of {name}" for name, count in update.rows.items() if count]
+
+    def nonzero(**counts: int) -> list[str]:
+        return [counted(count, noun) for noun, count in counts.items() if count]
+
+    changed = nonzero(user=update.redescribed_users, item=update.redescribed_items)
+    for verb, parts in [
+        ("Added", rows + nonzero(user=update.new_users, item=update.new_items)),
+        ("Changed the attributes or links of", changed),
+        ("Forgot", nonzero(user=update.forgotten_users)),
+        ("Already had", nonzero(row=update.repeated_rows)),
+    ]:
+        if parts:
+            yield f"{verb} {', '.join(parts)}."
+
+
+@contextmanager
+def _writing_model(path: Path) -> Iterator[None]:
+    """Lock a model file from before the command reads anything until it has saved."""
+    from borrow.storage import is_model_file
+
+    with locked(path, cache(lambda: say(f"Waiting for another fit or update of {path}."))):
+        # A mistyped name must not overwrite a log.
+        if path.is_file() and path.stat().st_size and not is_model_file(path):
+            raise BorrowError(f"{path} exists and is not a model; choose another name, or remove it")
+        yield
