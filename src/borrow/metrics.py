@@ -81,11 +81,11 @@ LIST_MEASURES: dict[str, Callable[[Mask, Counts], Values]] = {
 """By the name of their mean over users."""
 
 
-def novelty(lists: Indices, takers: Counts, n_users: int) -> Values:
-    """Each list's mean surprise in bits, -log2 of the share of users who took the item; 0 if it is empty."""
-    surprise = -np.log2((takers + 1) / (n_users + 1))
+def novelty(lists: Indices, item_users: Counts, n_users: int) -> Values:
+    """Each list's mean self-information, -log2 of the share of users who took the item; 0 if empty."""
+    bits = -np.log2((item_users + 1) / (n_users + 1))
     filled = lists != NONE
-    return _share((surprise[lists] * filled).sum(axis=1), filled.sum(axis=1))
+    return _share((bits[lists] * filled).sum(axis=1), filled.sum(axis=1))
 
 
 def listed_items(lists: Indices, n_items: int) -> Mask:

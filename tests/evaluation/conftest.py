@@ -21,8 +21,8 @@ def stars():
     """Ratings from 1 to 5 that users' and items' offsets explain, with a random fifth marked as test."""
     random = np.random.default_rng(0)
     user, item = np.divmod(random.permutation(200 * 60)[:4000], 60)
-    opinion = 3.2 + random.normal(0, 0.7, 200)[user] + random.normal(0, 0.7, 60)[item]
-    rating = np.clip(np.round(random.normal(opinion, 0.6)), 1, 5)
+    score = 3.2 + random.normal(0, 0.7, 200)[user] + random.normal(0, 0.7, 60)[item]
+    rating = np.clip(np.round(random.normal(score, 0.6)), 1, 5)
     part = np.where(random.random(len(user)) < 0.2, "test", "train")
     return pl.DataFrame({"user": user, "item": item, "rating": rating, "part": part})
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from borrow._utils.execution import blas_threads
-from borrow.evaluation.bootstrap import by_hand, interval, paired_test, ratio, resample
+from borrow.evaluation.bootstrap import by_bucket, interval, paired_test, ratio, resample
 
 
 def mean_draws(user, values):
     user = user.astype(np.int32)
-    return ratio(resample(by_hand(user, values)), resample(by_hand(user)))
+    return ratio(resample(by_bucket(user, values)), resample(by_bucket(user)))
 
 
 @pytest.mark.parametrize("users", [200, 50_000])

@@ -1,6 +1,6 @@
 """The paired bootstrap over users, or over items.
 
-They are put in a fixed number of groups ("hands") by their index, and the groups are resampled. So the
+They are put in a fixed number of buckets by their index, and the buckets are resampled. So the
 cost is fixed, and a user stays whole across windows. All figures share the resamples, so tests are paired.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 from borrow.arrays import Indices
 from borrow.metrics import Counts, Numbers, Values
 
-HANDS = 1_024
+BUCKETS = 1_024
 CONFIDENCE = 0.95
 _RESAMPLES = 2_000
 _RANKER_USERS = 10_000
@@ -21,20 +21,20 @@ Draws = Values
 """A figure as observed, then in each resample."""
 
 
-def by_hand(user: Indices, values: Numbers | Counts | None = None) -> Values:
-    """The sum of `values`, or the count, for each hand."""
-    return np.asarray(np.bincount(user % HANDS, values, HANDS), np.float64)
+def by_bucket(user: Indices, values: Numbers | Counts | None = None) -> Values:
+    """The sum of `values`, or the count, for each bucket."""
+    return np.asarray(np.bincount(user % BUCKETS, values, BUCKETS), np.float64)
 
 
 def resample(sums: Values) -> Values:
-    """Totals over hands, which run along the first axis of `sums`: as observed, then in each resample."""
+    """Totals over buckets, which run along the first axis of `sums`: as observed, then in each resample."""
     return _weights() @ sums
 
 
 @cache
 def _weights() -> Values:
-    drawn = np.random.default_rng(0).integers(HANDS, size=(_RESAMPLES, HANDS))
-    return np.array([np.ones(HANDS), *(np.bincount(hands, minlength=HANDS) for hands in drawn)])
+    drawn = np.random.default_rng(0).integers(BUCKETS, size=(_RESAMPLES, BUCKETS))
+    return np.array([np.ones(BUCKETS), *(np.bincount(row, minlength=BUCKETS) for row in drawn)])
 
 
 def ratio(part: Draws, whole: Draws) -> Draws:

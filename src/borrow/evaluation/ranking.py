@@ -9,7 +9,7 @@ import numpy as np
 
 from borrow import metrics
 from borrow.arrays import NONE, Indices, Mask, owners
-from borrow.evaluation.bootstrap import HANDS, Draws, by_hand, ratio, resample
+from borrow.evaluation.bootstrap import BUCKETS, Draws, by_bucket, ratio, resample
 from borrow.evaluation.window import EVERYONE, GROUPS, Slice, Window, by_user, popularity_groups, slices
 from borrow.metrics import Counts, Values
 from borrow.recommender import Recommender
@@ -39,7 +39,7 @@ class ListTally:
         pairs = window.judged("rank")
         users, truth = by_user(pairs)
         inside, units = dict(slices(pairs)), pairs["unit"].to_numpy()
-        popularity = popularity_groups(window.takers)
+        popularity = popularity_groups(window.item_users)
         tally = cls(
             {},
             {},
@@ -47,14 +47,14 @@ class ListTally:
             np.zeros((2, len(GROUPS["popularity"])), np.int64),
         )
         tally.mix[1] = np.bincount(pairs["popularity"], minlength=tally.mix.shape[1])
-        listed: dict[Slice, Mask] = defaultdict(lambda: np.zeros(len(window.takers), np.bool_))
+        listed: dict[Slice, Mask] = defaultdict(lambda: np.zeros(len(window.item_users), np.bool_))
         done = 0
         for lists in batches:
             rows = np.arange(done, done + len(lists), dtype=np.int32)
             wanted, entries = truth.take(rows), slice(truth.indptr[done], truth.indptr[done + len(lists)])
             done += len(lists)
             found, owner = metrics.locate(lists, wanted), owners(wanted.indptr)
-            novelty = metrics.novelty(lists, window.takers, window.n_takers)
+            novelty = metrics.novelty(lists, window.item_users, window.n_active_users)
             is_hit = np.bincount(found[found != NONE], minlength=len(owner)) > 0
             for part, chosen in inside.items():
                 relevant = np.bincount(owner[chosen[entries]], minlength=len(lists))
@@ -64,7 +64,7 @@ class ListTally:
                     sums = _sums(unit, hit, hits, relevant[judged], novelty[judged])
                     tally.sums[part] = tally.sums.get(part, 0) + sums
                     if _is_of_users(part):
-                        listed[part] |= metrics.listed_items(lists[judged], len(window.takers))
+                        listed[part] |= metrics.listed_items(lists[judged], len(window.item_users))
             tally.places += np.count_nonzero([lists != NONE, found != NONE], axis=1)
             tally.mix[0] += np.bincount(popularity[lists[lists != NONE]], minlength=tally.mix.shape[1])
             tally.kept |= {
@@ -80,7 +80,9 @@ class ListTally:
         return ListTally(self.sums | sums, self.coverage | coverage, places, self.mix + other.mix, other.kept)
 
     def draws(self, part: Slice = EVERYONE) -> dict[str, Draws]:
-        total = dict(zip(_SUMS, resample(self.sums.get(part, np.zeros((HANDS, len(_SUMS))))).T, strict=True))
+        total = dict(
+            zip(_SUMS, resample(self.sums.get(part, np.zeros((BUCKETS, len(_SUMS))))).T, strict=True)
+        )
         found = {name: ratio(total[name], total["lists"]) for name in _PER_LIST}
         found["hit_rate"] = ratio(total["hits"], total["wanted"])
         if part in self.coverage:
@@ -124,5 +126,5 @@ def _sums(unit: Indices, is_hit: Mask, hits: Mask, relevant: Counts, novelty: Va
     measures = [measure(hits[scoring], relevant[scoring]) for measure in metrics.LIST_MEASURES.values()]
     of_hits = [(values / n_hits[scoring]).repeat(n_hits[scoring]) for values in measures]
     of_pairs = [(values / relevant).repeat(relevant) for values in (novelty, 1)]
-    columns = [by_hand(unit[is_hit], values) for values in (*of_hits, None)]
-    return np.column_stack(columns + [by_hand(unit, values) for values in (*of_pairs, None)])
+    columns = [by_bucket(unit[is_hit], values) for values in (*of_hits, None)]
+    return np.column_stack(columns + [by_bucket(unit, values) for values in (*of_pairs, None)])

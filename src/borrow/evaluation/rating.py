@@ -10,7 +10,7 @@ from borrow import metrics
 from borrow.arrays import Indices, Mask
 from borrow.data.dataset import Dataset
 from borrow.data.signals import Signals
-from borrow.evaluation.bootstrap import HANDS, Draws, by_hand, ratio, resample
+from borrow.evaluation.bootstrap import BUCKETS, Draws, by_bucket, ratio, resample
 from borrow.evaluation.window import EVERYONE, Slice, Window, slices
 from borrow.metrics import Numbers
 from borrow.recommender import Recommender
@@ -71,7 +71,7 @@ class RatingTally:
                 actual, pairs["low"].to_numpy(), pairs["high"].to_numpy()
             )
         count, *totals = resample(
-            np.column_stack([by_hand(unit, sums) for sums in (None, *per_pair.values())])
+            np.column_stack([by_bucket(unit, sums) for sums in (None, *per_pair.values())])
         ).T
         found = {name: ratio(total, count) for name, total in zip(per_pair, totals, strict=True)}
         found["rmse"] = np.sqrt(found["mse"])
@@ -92,9 +92,9 @@ class RatingTally:
 
 def _auc_draws(unit: Indices, liked: Mask, score: Numbers) -> Draws:
     """The exact AUC, with the spread of one whose scores are rounded so that groups can be resampled."""
-    cell = unit % HANDS * _AUC_LEVELS + _levels(score, _AUC_LEVELS)
+    cell = unit % BUCKETS * _AUC_LEVELS + _levels(score, _AUC_LEVELS)
     likes, dislikes = (
-        resample(np.bincount(cell, chosen, HANDS * _AUC_LEVELS).astype(np.float64).reshape(HANDS, -1))
+        resample(np.bincount(cell, chosen, BUCKETS * _AUC_LEVELS).astype(np.float64).reshape(BUCKETS, -1))
         for chosen in (liked, ~liked)
     )
     rounded = metrics.auc_by_level(likes, dislikes)

@@ -51,9 +51,9 @@ class Window:
     """Held out, in order: user, item, a code for each of `GROUPS`, any rating and time, and these: the
     `unit` that is resampled, `liked`, `eligible` under the rules, and `covered` by every table of lists.
     """
-    takers: Counts
+    item_users: Counts
     """How many users took each item in training; then 0, for any item that the data does not know."""
-    n_takers: int
+    n_active_users: int
 
     @classmethod
     def of(cls, data: Dataset, fold: Fold, rules: Rules, covered: Mask | None = None) -> Self:
@@ -61,7 +61,7 @@ class Window:
         seen, tested = signals.target.keep(fold.train[signals.target_name]), signals.target.keep(fold.test)
         held, keys = tested.pairs, tested.pair_key[tested.pairs.last_row]
         history = np.diff(seen.pairs.indptr)
-        takers = np.bincount(seen.pairs.item, minlength=seen.n_items + 1)
+        item_users = np.bincount(seen.pairs.item, minlength=seen.n_items + 1)
         has = [found_in(rows.pair_key[fold.train[name]], keys) for name, rows in signals.in_catalogue.items()]
         familiarity = np.select([has[0], np.any(has, axis=0)], [0, 1], 2)
         # An item that has gone quiet and is then taken is a miss: that is what `active_within` costs.
@@ -73,7 +73,7 @@ class Window:
             "user": held.user,
             "item": held.item,
             "history": np.digitize(history[held.user], [1, 3, 11]).astype(np.int8),
-            "popularity": popularity_groups(takers)[held.item],
+            "popularity": popularity_groups(item_users)[held.item],
             "familiarity": familiarity.astype(np.int8),
             "liked": np.ones(len(held), np.bool_) if held.rating is None else held.rating >= (high or 0),
             "eligible": allowed & (familiarity >= least_familiarity),
@@ -83,7 +83,7 @@ class Window:
             "time": held.time,
         }
         pairs = pl.DataFrame({name: values for name, values in columns.items() if values is not None})
-        return cls(data, fold, rules, pairs, takers, int(np.count_nonzero(history)))
+        return cls(data, fold, rules, pairs, item_users, int(np.count_nonzero(history)))
 
     def judged(self, task: Task) -> pl.DataFrame:
         """Every held-out rating is predicted. A list should hold the liked items that its rules allow."""
@@ -94,11 +94,11 @@ class Window:
         return self.data.signals.keep(self.fold.train)
 
 
-def popularity_groups(takers: Counts) -> Counts:
+def popularity_groups(item_users: Counts) -> Counts:
     """Each item's place in `GROUPS["popularity"]`. Items with equal counts are in the same group."""
-    taken = takers[takers > 0]
+    taken = item_users[item_users > 0]
     bounds = np.quantile(taken, [0.5, 0.9], method="lower") if len(taken) else np.zeros(2)
-    return (3 - np.digitize(takers, [0, *bounds], right=True)).astype(np.int8)
+    return (3 - np.digitize(item_users, [0, *bounds], right=True)).astype(np.int8)
 
 
 def by_user(pairs: pl.DataFrame) -> tuple[Indices, SparseRows]:

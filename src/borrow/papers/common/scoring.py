@@ -9,7 +9,7 @@ import numpy as np
 from borrow import metrics
 from borrow.arrays import Floats, Indices
 from borrow.data.signals import Pairs, Signals
-from borrow.evaluation.bootstrap import Draws, by_hand, paired_test, ratio, resample
+from borrow.evaluation.bootstrap import Draws, by_bucket, paired_test, ratio, resample
 from borrow.metrics import Numbers, Values
 from borrow.models.base import Context, Model
 from borrow.models.queries import Queries, QueryPairs
@@ -44,7 +44,7 @@ class Errors:
     @classmethod
     def of(cls, user: Indices, actual: Numbers, prediction: Numbers) -> Self:
         absolute = metrics.absolute_error(actual, prediction)
-        return cls(np.column_stack([by_hand(user, values) for values in (None, absolute, absolute**2)]))
+        return cls(np.column_stack([by_bucket(user, values) for values in (None, absolute, absolute**2)]))
 
     @classmethod
     def pooled(cls, parts: Iterable["Errors"]) -> Self:

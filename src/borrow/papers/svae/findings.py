@@ -146,7 +146,7 @@ def _sizes(outcome: Outcome) -> dict[str, object]:
         "items": train.n_items,
         "purchases": len(train.target.pairs),
         "browses": len(Behaviours.of(train).browsed.indices),
-        "test users": int(hits.by_hand[:, 0].sum()),
+        "test users": int(hits.by_bucket[:, 0].sum()),
         "test purchases": int(hits.found[:, 0].sum()),
         "of them browsed": int(hits.found[0, 0]),
     }

@@ -8,7 +8,7 @@ import numpy as np
 
 from borrow import metrics
 from borrow.arrays import Indices, SparseRows, owners
-from borrow.evaluation.bootstrap import by_hand, paired_test, ratio, resample
+from borrow.evaluation.bootstrap import by_bucket, paired_test, ratio, resample
 from borrow.metrics import Values
 from borrow.models.base import Model
 from borrow.models.queries import Eligible, Queries
@@ -54,7 +54,7 @@ class Hits:
 
     means: dict[str, Values]
     """Each measure at each of `LENGTHS`."""
-    by_hand: Values
+    by_bucket: Values
     """For each bootstrap group of users: how many they are, and the sum of their NDCG at `K`."""
     found: Values
     """The test purchases that had been browsed and those that had not: how many, and how many were listed."""
@@ -65,7 +65,7 @@ class Hits:
         means = {
             name: np.array([of(each, relevant).mean() for each in hits]) for name, of in MEASURES.items()
         }
-        sums = np.column_stack([by_hand(user), by_hand(user, metrics.ndcg(hits[K - 1], relevant))])
+        sums = np.column_stack([by_bucket(user), by_bucket(user, metrics.ndcg(hits[K - 1], relevant))])
         wanted = owners(truth.indptr), truth.indices
         known, listed = browsed.holds(*wanted), SparseRows.of_lists(lists[K - 1]).holds(*wanted)
         return cls(
@@ -75,7 +75,7 @@ class Hits:
 
 def gain(ours: Sequence[Hits], theirs: Sequence[Hits]) -> dict[str, Any]:
     """The paired test of NDCG at `K`. A user stays whole across the copies."""
-    totals = (resample(np.sum([copy.by_hand for copy in copies], axis=0)) for copies in (ours, theirs))
+    totals = (resample(np.sum([copy.by_bucket for copy in copies], axis=0)) for copies in (ours, theirs))
     our_ndcg, their_ndcg = (ratio(total[:, 1], total[:, 0]) for total in totals)
     return paired_test(our_ndcg - their_ndcg, float(their_ndcg[0]), ("better", "worse"))
 
