@@ -85,8 +85,16 @@ def test_returns_with_negative_weights_also_cancel_their_purchases():
     assert left_out(updated, "u1") == {"i1", "i7", "i13"}
 
 
-def test_without_times_nothing_shows_that_an_item_was_bought_again():
-    assert left_out(borrow.fit(read(WITH_RETURNS.drop("timestamp")), "repeat"), "u1") == {"i1", "i7", "i13"}
+@pytest.mark.parametrize(("behaviour", "out"), [("Return", {"b", "c"}), ("dislike", {"a", "b", "c"})])
+def test_without_times_more_purchases_than_returns_bring_an_item_back(behaviour, out):
+    log = pl.concat(
+        [events("ann", list("aabbd")), events("ann", list("abbc"), behaviour), events("bo", ["c"])]
+    )
+    model = borrow.fit(read(log.drop("timestamp")), "repeat")
+    assert left_out(model, "ann") == out
+    again = events("ann", ["b"]).drop("timestamp")
+    expected = out - {"b"} if behaviour == "Return" else out
+    assert left_out(model, "ann", history=again) == left_out(model.update(again), "ann") == expected
 
 
 def test_a_split_in_time_knows_only_the_returns_before_it():

@@ -1,5 +1,6 @@
 """Rules in terms of indices, and lists that keep within their caps."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import numpy as np
 from borrow.arrays import NONE, Indices, Mask, SparseRows, owners
 from borrow.data.dataset import Dataset
 from borrow.data.parsing.codes import present
-from borrow.data.signals import Signals
+from borrow.data.signals import Interactions, Signals
 from borrow.kernels.caps import take_within_caps
 from borrow.kernels.rows import union
 from borrow.models.queries import Eligible, Exclude, Lists, Queries
@@ -22,6 +23,8 @@ from borrow.rules.base import Effect, Grouping, Users
 Best = Callable[[Indices, Eligible, int], Lists]
 """The best eligible items, up to a number, for some rows of a batch."""
 
+_RETURNS = re.compile("return|refund|cancel|chargeback", re.IGNORECASE)
+"""The negative signals whose rows each undo one purchase. A dislike stands however many there are."""
 _FIRST_DEPTH = 64
 _GREATEST_DEPTH = 4_096
 
@@ -69,6 +72,8 @@ class Caps:
 
 @dataclass(frozen=True, eq=False)
 class Limits:
+    """The combined effect of a call's rules."""
+
     k: int
     exclude: Exclude
     allowed: Mask
@@ -88,21 +93,21 @@ class Limits:
         def every(part: str) -> list[Any]:
             return [value for effect in effects if (value := getattr(effect, part)) is not None]
 
-        allowed, exclude = (
-            reduce(np.logical_and, every("mask") or [catalogue.everything]),
-            rules.exclude or usual,
-        )
+        allowed = reduce(np.logical_and, every("mask") or [catalogue.everything])
+        exclude = rules.exclude or usual
         eligible = len(catalogue) if allowed is catalogue.everything else np.count_nonzero(allowed)
         most = dict(sorted((cap for caps in every("caps") for cap in caps.items()), key=lambda cap: -cap[1]))
         return cls(
-            max(int(min(eligible, *every("max_length"))), 1),
-            exclude,
-            allowed,
-            min(ALL, *repeats) if (repeats := every("max_repeats")) and exclude == "none" else None,
-            catalogue.remembered(tuple(most.items()), lambda: Caps.of(most, catalogue)),
-            reduce(np.logical_or, last) if (last := every("last")) else None,
-            every("barred"),
-            every("only"),
+            k=max(int(min(eligible, *every("max_length"))), 1),
+            exclude=exclude,
+            allowed=allowed,
+            max_repeats=min(ALL, *repeats)
+            if (repeats := every("max_repeats")) and exclude == "none"
+            else None,
+            caps=catalogue.remembered(tuple(most.items()), lambda: Caps.of(most, catalogue)),
+            last=reduce(np.logical_or, last) if (last := every("last")) else None,
+            barred=every("barred"),
+            only=every("only"),
         )
 
     def eligible(self, users: Users) -> Eligible:
@@ -199,17 +204,26 @@ def admitted(rules: Rules, data: Dataset, user: Indices, item: Indices) -> Mask:
 
 
 def rejected(data: Signals, queries: Queries) -> SparseRows:
-    """Each user's items in a negative signal, but for those that times show them to have taken since."""
+    """Each user's items in a negative signal, but for those that they have taken since.
+
+    Without times, that is an item with more purchases than returns.
+    """
     found = []
     for name, rows in queries.history.items():
         # A history can bring only negative signals that the data lacks.
         if (name in data.interactions and name not in data.negative) or rows.domain or not len(rows):
             continue
-        taken = queries.target.liked(data.high_rating(data.target_name)).pairs
+        liked = queries.target.liked(data.high_rating(data.target_name))
         pairs, stands = rows.pairs, np.ones(len(rows.pairs), np.bool_)
-        if pairs.time is not None and taken.time is not None:
-            keys = pairs.key(data.n_items), taken.key(data.n_items)
-            _, own, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
-            stands[own] = taken.time[theirs] <= pairs.time[own]
+        keys = pairs.key(data.n_items), liked.pairs.key(data.n_items)
+        _, own, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+        if pairs.time is not None and liked.pairs.time is not None:
+            stands[own] = liked.pairs.time[theirs] <= pairs.time[own]
+        elif _RETURNS.search(name):
+            stands[own] = _rows_per_pair(liked)[theirs] <= _rows_per_pair(rows)[own]
         found.append(pairs.matrix().keep(stands))
     return union(found, len(queries))
+
+
+def _rows_per_pair(rows: Interactions) -> np.ndarray:
+    return np.unique(rows.user.astype(np.int64) * rows.n_items + rows.item, return_counts=True)[1]
