@@ -4,7 +4,7 @@ import os
 import sqlite3
 import stat
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -123,3 +123,13 @@ def test_a_fit_and_an_update_at_once_take_turns(folder, monkeypatch, first):
     assert not ids.items.ids.str.starts_with("old").any()
     assert ("new" in ids.users.ids) == (first == "fit")
     assert not list(folder.glob(".*"))
+
+
+def test_the_save_of_a_new_fit_waits_for_the_writers_lock(tmp_path):
+    model, path = fitted(tastes(2)), tmp_path / "model"
+    with ThreadPoolExecutor(1) as thread, borrow.locked(path):
+        saved = thread.submit(model.save, path)
+        assert not wait([saved], timeout=0.5).done
+        assert not path.exists()
+    saved.result()
+    assert borrow.load(path).recommend().equals(model.recommend())

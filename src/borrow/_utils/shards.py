@@ -5,7 +5,7 @@ imported by name.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
@@ -80,7 +80,13 @@ class Held(Shards[Value]):
         return len(self.values)
 
     def map(self, step: Callable[..., Result], *arguments: Any, **named: Any) -> list[Result]:
-        return list(self._results(step, arguments, named))
+        def run(shard: int) -> Result:
+            def own(argument: Any) -> Any:
+                return argument.values[shard] if isinstance(argument, Each | Held) else argument
+
+            return step(self.values[shard], *map(own, arguments), **{key: own(named[key]) for key in named})
+
+        return list(map(run, range(len(self))))
 
     def derive(self, step: Callable[..., Result], *arguments: Any, **named: Any) -> "Held[Result]":
         return Held(self.map(step, *arguments, **named))
@@ -92,13 +98,3 @@ class Held(Shards[Value]):
         tasks: Iterable[Task],
     ) -> list[Result]:
         return [combine(self.values[0], self.map(step, task)) for task in tasks]
-
-    def _results(
-        self, step: Callable[..., Result], arguments: Sequence[Any], named: dict[str, Any]
-    ) -> Iterator[Result]:
-        for number, value in enumerate(self.values):
-
-            def own(argument: Any, number: int = number) -> Any:
-                return argument.values[number] if isinstance(argument, Each | Held) else argument
-
-            yield step(value, *map(own, arguments), **{name: own(entry) for name, entry in named.items()})

@@ -24,7 +24,7 @@ from borrow.models.queries import Queries
 
 @dataclass(frozen=True, eq=False)
 class Fresh:
-    """What a call says of some people, who are numbered from 0. Items and neighbours are the model's."""
+    """The rows, attributes and links that come with a call. Its users are numbered from 0."""
 
     rows: dict[str, Interactions] = field(default_factory=dict)
     attributes: dict[str, Attributes] = field(default_factory=dict)
@@ -64,6 +64,8 @@ class People(NamedTuple):
 
 
 class Histories:
+    """Builds queries from users' stored rows and those that come with a call."""
+
     def __init__(self, data: Dataset, spent: dict[str, Interactions]) -> None:
         self.data = data
         self._forms = {name: Form(name, data.signals) for name in data.signals.interactions}

@@ -10,7 +10,7 @@ from typing import IO, Any, Self
 
 import polars as pl
 
-from borrow._utils.execution import Progress, no_progress
+from borrow._utils.execution import Progress, blas_threads, local_executor, no_progress, thread_count
 from borrow._utils.files import PathLike, locked
 from borrow.arrays import Indices
 from borrow.data.dataset import Dataset
@@ -19,15 +19,20 @@ from borrow.data.incremental.journal import Journal
 from borrow.data.parsing.requests import read_pairs
 from borrow.data.tables import Source
 from borrow.errors import BorrowError, SettingError
-from borrow.models.base import Device, Effort, Model
+from borrow.models.base import Context, Device, Effort, Model
+from borrow.models.footprint import check_fit
 from borrow.models.live import Ability
 from borrow.models.queries import Exclude, Lists, Relation
+from borrow.models.registry import model_type
+from borrow.models.training.holdout import default_exclude, repeat_share
+from borrow.models.training.validation import validate_ranking
+from borrow.models.trends import validated_days
 from borrow.recommender import saving
 from borrow.recommender.adapters import frames
 from borrow.recommender.adapters.frames import Named
 from borrow.recommender.adapters.requests import Requests
 from borrow.recommender.engine import Engine, ListRequest
-from borrow.recommender.fitting import Fitting, TaskOption, fitted
+from borrow.recommender.fitting import Fitting, TaskOption, check_options, tasks_for
 from borrow.recommender.histories import History, People
 from borrow.recommender.lists.rules import Rules
 from borrow.recommender.updating import Update, refit_due, updated
@@ -66,8 +71,29 @@ class Recommender:
         device: Device = "auto",
     ) -> Self:
         """See `borrow.fit`. Without `validate`, scores that would only be reported are not measured."""
-        learned, fitting = fitted(
-            data.signals, model, settings, task, effort, exclude, seed, threads, progress, validate, device
+        signals = data.signals
+        kind = model_type(model)
+        parsed = kind.settings_type().parse(kind.name, settings or {})
+        tasks = tasks_for(task, kind, signals)
+        check_options(effort, seed, exclude, device)
+        exclude = exclude or default_exclude(signals)
+        threads = thread_count(threads)
+        with blas_threads(1), local_executor(threads) as executor:
+            context = Context(frozenset(tasks), effort, exclude, seed, threads, executor, progress, device)
+            check_fit(kind.name, signals, kind.memory_needed(kind.usable(signals), parsed, context))
+            learned = kind.fit(signals, parsed, context)
+            validation = learned.validation
+            if validate and "rank" in tasks and not kind.validates:
+                validation += validate_ranking(kind, signals, parsed, context)
+        fitting = Fitting(
+            model=kind.name,
+            tasks=tasks,
+            effort=effort,
+            seed=seed,
+            exclude=exclude,
+            repeat_share=repeat_share(signals),
+            validation=validation,
+            recent_days=validated_days(signals),
         )
         return cls(learned, data, fitting)
 

@@ -61,11 +61,8 @@ def read(
 ) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None]:
     """With `part`, only the users of one shard of a cluster's fit. Those and format 1 keep no journal."""
     with open_model_file(path, called) as file:
-        fitting, signals, ids = (
-            file.part("fitting", Fitting),
-            file.part("signals", Signals),
-            file.part("ids", Ids),
-        )
+        fitting = file.part("fitting", Fitting)
+        signals, ids = file.part("signals", Signals), file.part("ids", Ids)
         check_data(signals, ids)
         try:
             kind = model_type(fitting.model)

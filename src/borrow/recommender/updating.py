@@ -23,7 +23,7 @@ _DUE = 0.2
 _LONGEST_KEY = 255
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Update:
     """What one update did."""
 
@@ -31,13 +31,13 @@ class Update:
     """The rows that each signal took in, returns included."""
     repeated_rows: int
     """Those that the model already held, which did not count again."""
-    new_users: int
-    new_items: int
-    redescribed_users: int
+    new_users: int = 0
+    new_items: int = 0
+    redescribed_users: int = 0
     """Known users whose attributes or links changed."""
-    redescribed_items: int
-    forgotten_users: int
-    changed: bool
+    redescribed_items: int = 0
+    forgotten_users: int = 0
+    changed: bool = False
     notes: tuple[str, ...]
     refit_due: str | None
     """Why the model should now be fitted again, if it should."""
@@ -59,7 +59,8 @@ def updated(
             raise DataError(f"the key {key!r} was used for another update; give each update its own")
         rows = sum(map(len, batch.signals.interactions.values()))
         note = "an update with this key was made before, so this one counts as a retry"
-        return model, data, journal, Update({}, rows, 0, 0, 0, 0, 0, False, (note,), refit_due(journal, data))
+        retry = Update(rows={}, repeated_rows=rows, notes=(note,), refit_due=refit_due(journal, data))
+        return model, data, journal, retry
     if len(missing := forget.filter(~is_held & (batch.ids.users.index(forget) == NONE))) and not missing_ok:
         others = f", nor {len(missing) - 1:,} more" if len(missing) > 1 else ""
         raise DataError(
@@ -105,8 +106,8 @@ def updated(
         if entry is not None:
             journal = replace(journal, keys=np.vstack([journal.keys, entry]))
     update = Update(
-        result.added,
-        result.repeated,
+        rows=result.added,
+        repeated_rows=result.repeated,
         new_users=int(np.count_nonzero(~was_user[: after.n_known_users])),
         new_items=after.n_items - before.n_items,
         redescribed_users=int((result.redescribed["user"] & was_user).sum()),

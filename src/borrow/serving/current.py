@@ -14,7 +14,7 @@ from borrow.recommender import Recommender, Update
 from borrow.serving.metrics import Metrics
 from borrow.serving.service import Service
 
-_SECONDS_BETWEEN_LOOKS = 0.2
+_POLL_SECONDS = 0.2
 
 
 class NotSavedError(BorrowError):
@@ -101,7 +101,7 @@ class Current:
 
     def _follow(self, done: threading.Event) -> None:
         earlier = self._tried
-        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+        while not done.wait(_POLL_SECONDS):
             now = Stamp.of(self._service.path)
             if now == earlier != self._tried:  # a file that is still growing is being copied into place
                 self._reload()

@@ -29,7 +29,7 @@ def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 class BoundedRequests(HttpToolsProtocol):
     """Uvicorn would gather headers and wait for a request for ever, even from a caller who has no token."""
 
-    _gathered = 0
+    _head_bytes = 0
     _timer: asyncio.TimerHandle | None = None
     """Runs while a request is yet to arrive in full."""
     _since = math.inf
@@ -63,10 +63,8 @@ class BoundedRequests(HttpToolsProtocol):
 
     def _start_timer(self) -> None:
         if self._timer is None:
-            self._timer, self._since = (
-                self.loop.call_later(limits.SECONDS_TO_SEND, self._drop),
-                self.loop.time(),
-            )
+            self._timer = self.loop.call_later(limits.SECONDS_TO_SEND, self._drop)
+            self._since = self.loop.time()
 
     def _stop_timer(self) -> None:
         if self._timer is not None:
@@ -79,17 +77,17 @@ class BoundedRequests(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._start_timer()  # blank lines begin no request, yet stop Uvicorn's timer of idle connections
-        self._gathered += len(data)
+        self._head_bytes += len(data)
         super().data_received(data)
-        if self._gathered > limits.HEAD_BYTES and not self.transport.is_closing():
+        if self._head_bytes > limits.HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response(f"the address and headers are over {limits.HEAD_BYTES:,} bytes; use POST")
 
     def on_headers_complete(self) -> None:
-        self._gathered = 0
+        self._head_bytes = 0
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        self._gathered = 0
+        self._head_bytes = 0
         super().on_body(body)
 
 
@@ -111,7 +109,7 @@ class Guard:
             await send(message)
 
         headers = dict(scope["headers"])
-        if refused := self._stranger(scope, headers):
+        if refused := self._unauthorised(scope, headers):
             return await refused(scope, receive, privately)
         if scope["method"] != "POST":
             return await self._app(scope, receive, privately)
@@ -122,7 +120,7 @@ class Guard:
             await body(scope, receive, privately)
         return None
 
-    def _stranger(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
+    def _unauthorised(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
         if self._token is None:
             # Any site can point a name of its own at 127.0.0.1, and then read the answers in a browser here.
             if _is_local(headers.get(b"host", b"")):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from functools import cache
+from functools import cache, partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -14,44 +14,32 @@ _CLIENT_LEFT = 499
 
 class Metrics:
     def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-        requests = Counter("borrow_requests", "Requests answered.", ["endpoint", "status"], registry=registry)
+        self._registry = CollectorRegistry()
+        counter, gauge = partial(Counter, registry=self._registry), partial(Gauge, registry=self._registry)
+        requests = counter("borrow_requests", "Requests answered.", ["endpoint", "status"])
         seconds = Histogram(
-            "borrow_request_seconds", "Time to answer.", ["endpoint"], buckets=_SECONDS, registry=registry
+            "borrow_request_seconds",
+            "Time to answer.",
+            ["endpoint"],
+            buckets=_SECONDS,
+            registry=self._registry,
         )
-        lists = Counter("borrow_lists", "Lists made.", ["source"], registry=registry)
-        reloads = Counter(
-            "borrow_reloads", "Reloads, counted by each worker.", ["outcome"], registry=registry
-        )
+        lists = counter("borrow_lists", "Lists made.", ["source"])
+        reloads = counter("borrow_reloads", "Reloads, counted by each worker.", ["outcome"])
         self.requests, self.seconds = cache(requests.labels), cache(seconds.labels)
-        self.lists = {
-            source: lists.labels(source) for source in ("personal", "together", "alike", "fallback")
-        }
+        self.lists = {name: lists.labels(name) for name in ("personal", "together", "alike", "fallback")}
         self.reloads, self.failed_reloads = reloads.labels("loaded"), reloads.labels("failed")
-        self.unknown_items = Counter(
-            "borrow_unknown_items", "Items in requests that the model does not know.", registry=registry
+        self.unknown_items = counter("borrow_unknown_items", "Requested items that the model does not know.")
+        self.workers = gauge("borrow_workers", "Workers with a warm model.", multiprocess_mode="livesum")
+        self.stale = gauge(
+            "borrow_stale_workers", "Workers that cannot load the current file.", multiprocess_mode="livesum"
         )
-        self.workers = Gauge(
-            "borrow_workers", "Workers with a warm model.", registry=registry, multiprocess_mode="livesum"
-        )
-        self.stale = Gauge(
-            "borrow_stale_workers",
-            "Workers that keep an earlier model because the file cannot be loaded.",
-            registry=registry,
-            multiprocess_mode="livesum",
-        )
-        self.saved = Gauge(
+        self.saved = gauge(
             "borrow_model_saved_timestamp_seconds",
             "When the oldest model in service was saved.",
-            registry=registry,
             multiprocess_mode="livemin",
         )
-        self.refit_due = Gauge(
-            "borrow_refit_due",
-            "1 if updates have changed so much that a new fit is due.",
-            registry=registry,
-            multiprocess_mode="livemax",
-        )
+        self.refit_due = gauge("borrow_refit_due", "1 if a new fit is due.", multiprocess_mode="livemax")
 
     def text(self) -> bytes:
         if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:

@@ -18,13 +18,13 @@ from borrow.serving.guard import BoundedRequests
 from borrow.serving.service import SECONDS_TO_DRAIN, Service
 
 # Python's 5 ms would be paid each time that a quick request takes the GIL back from a slow one or a reload.
-_SECONDS_A_TURN = 0.0005
+_GIL_SWITCH_SECONDS = 0.0005
 
 
 def work(service: Service, listener: socket.socket, report: Connection) -> None:
     """Send `None` to `report` once the model is warm, or else the reason why it cannot be served."""
     threading.Thread(target=_end_with_supervisor, daemon=True).start()
-    sys.setswitchinterval(_SECONDS_A_TURN)
+    sys.setswitchinterval(_GIL_SWITCH_SECONDS)
     with blas_threads(1):
         try:
             with on_first_compile(lambda: service.say("Compiling for this machine; later runs skip this.")):

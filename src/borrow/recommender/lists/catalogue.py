@@ -1,4 +1,4 @@
-"""The items as rules and answers need them. Whatever takes a pass over all of them is done once."""
+"""The items' ids, titles and attributes, with cached look-ups and filters."""
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property

@@ -17,17 +17,17 @@ from borrow.models.trends import popularity, sales
 from borrow.recommender.lists.catalogue import Catalogue
 from borrow.recommender.lists.listing import Lister
 
-_LIKELIEST = 4
+_MOST_ATTRIBUTED = 4
 """How many of a user's items are tried for each listed item, where the model can say which are likely."""
 _LATEST = 60
 """How many are tried where it cannot."""
 _NAMED = 3
 _ROUNDING = 1e-4
 _TYPICAL = 5
-"""How many items of middling popularity mark the score of an item that nothing speaks for."""
+"""How many items of middling popularity mark the score of an item unrelated to the history."""
 _BEST_SELLERS = 20
 _TOP = 10
-_ANYONES = 3
+_ALWAYS_POPULAR = 3
 _NEARLY_ALL = 0.85
 """Popularity's least share of an item's margin. Half will do for the `_TOP`, which anyone might be shown."""
 _PERIODS = {1: " today", 7: " this week", 30: " this month", 365: " this year", None: " of all time"}
@@ -114,8 +114,8 @@ class Explainer:
         place = self._fallback_places[items]
         is_top = place <= min(_TOP, len(self.catalogue) // 10)
         is_popular = from_popularity > np.maximum(margin * np.where(is_top, 0.5, _NEARLY_ALL), 0)
-        # A top seller goes with everything, so any history seems to margin to it; but a stranger gets it too.
-        is_popular |= is_top & (place <= np.arange(1, len(items) + 1).clip(_ANYONES))
+        # A top seller goes with everything, so any history seems to explain it; but a stranger gets it too.
+        is_popular |= is_top & (place <= np.arange(1, len(items) + 1).clip(_ALWAYS_POPULAR))
 
         reasons = []
         for at, item in enumerate(items.tolist()):
@@ -169,7 +169,7 @@ class Explainer:
             weights.append(weight)
         weight = np.concatenate(weights)
         places = np.argsort(-weight, axis=0, kind="stable").argsort(axis=0)
-        likely = (weight > 0) & (places < (_LIKELIEST if self._attribution else _LATEST))
+        likely = (weight > 0) & (places < (_MOST_ATTRIBUTED if self._attribution else _LATEST))
         tried = np.flatnonzero(likely.any(axis=1))
         return [own[at] for at in tried], likely[tried]
 

@@ -49,6 +49,8 @@ def is_personal(model: Model[Any, Any], queries: Queries) -> Mask:
 
 
 class Lister:
+    """Ranks items within `Limits`, with the model or with the popularity fallback."""
+
     def __init__(self, model: Model[Any, Any], data: Signals, recent_days: int | None) -> None:
         self.model = model
         self.recent_days = recent_days
