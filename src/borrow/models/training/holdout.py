@@ -21,6 +21,9 @@ _LATE_SHARE = 0.1
 _OWN_LATE_SHARE = 0.15
 _MOST_HELD = 0.2
 _MOST_TRACED = 0.8
+_DRIFT = 1.25
+"""Where every purchase writes a cart, an item's rate of conversion says more about the export than about its
+future. The draw then favours items at random, by this standard deviation in their log odds, as time would."""
 _COLD_SHARES = (0.02, 0.5)
 _COLD_ITEMS = 0.03
 _EARLY_TRACES = 0.25
@@ -166,17 +169,15 @@ def hold_out_at_random(
     most_users: int,
     cold_share: float,
     rng: np.random.Generator,
-    drift: float = 0,
 ) -> Holdout:
     """Hold out one order, or without orders one target row, of each of some users, shared out among rules.
 
     Under `none` earlier purchases of the item stay, under `target` only its other signals, and under `all`
     nothing. About `cold_share` of them lose their whole target history, as if they were known from other
-    signals alone. Later sales favour other items than earlier ones did, so with `drift` the draw favours
-    some items too: it is the standard deviation of the log of their odds.
+    signals alone.
     """
-    target = data.target
-    users, keys, held = _drawn(data, most_users, drift, rng)
+    target, excess = data.target, _excess_of_traces(data)
+    users, keys, held = _drawn(data, most_users, _DRIFT * excess / (1 - _MOST_TRACED), rng)
     rules = list(shares)
     rule_of = rng.choice(len(rules), len(users), p=np.divide(list(shares.values()), sum(shares.values())))
 
@@ -190,7 +191,7 @@ def hold_out_at_random(
     held |= cold[target.user]
     kept = {data.target_name: ~(held | found_in(np.sort(keys[under("target", "all")]), target.pair_key))}
     unseen = np.zeros(data.n_users, np.bool_)
-    unseen[users] = under("all") | (rng.random(len(users)) < _excess_of_traces(data, keys))
+    unseen[users] = under("all") | (rng.random(len(users)) < excess)
     traceless = target.pair_key[held & unseen[target.user]]
     for name, rows in data.in_catalogue.items():
         if name != data.target_name:
@@ -251,15 +252,16 @@ def hold_out(data: Signals, rule: Exclude, most_users: int, rng: np.random.Gener
     return hold_out_at_random(data, {rule: 1.0}, most_users, cold / max(known, 1), rng)
 
 
-def _excess_of_traces(data: Signals, keys: Offsets) -> float:
-    """The share of held-out pairs to hide from every signal, so that some always come out of the blue.
+def _excess_of_traces(data: Signals) -> float:
+    """How far the share of the target's pairs that another signal holds too exceeds what is plausible.
 
-    Exports often write a cart for every purchase. Without exceptions a model would learn nothing about the
-    items that fill the rest of a list.
+    Exports often write a cart for every purchase. So many held-out pairs are hidden from every signal, or a
+    model would learn nothing about the items that fill the rest of a list.
     """
     others = [rows for rows in data.in_catalogue.values() if rows is not data.target and rows.rating is None]
+    keys = data.target.pair_key[:: len(data.target) // 20_000 + 1]
     traced = np.sum(np.any([found_in(rows.pair_key, keys) for rows in others], axis=0))
-    return float(1 - _MOST_TRACED * len(keys) / max(traced, 1))
+    return max(0.0, float(1 - _MOST_TRACED * len(keys) / max(traced, 1)))
 
 
 def count_cold(data: Signals) -> tuple[int, int]:

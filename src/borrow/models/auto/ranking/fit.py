@@ -37,7 +37,6 @@ from borrow.models.training.holdout import (
 )
 from borrow.models.training.validation import BaselineComparison
 
-_DRIFT = 1.0
 _FEWEST_DISCOVERIES = 300
 _QUERIES_PER_SITTING = 21
 _VALIDATION_USERS = 0.1
@@ -163,7 +162,7 @@ def _holdouts(sample: Sample, examples: Examples, budget: Budget, context: Conte
             yield hold_out_after(data, windows[number][1], windows[number][0])
         else:
             holdout = hold_out_at_random(
-                data, rule_shares(context.exclude), budget.examples, sample.cold_share, rng, _DRIFT
+                data, rule_shares(context.exclude), budget.examples, sample.cold_share, rng
             )
             yield with_new_items(holdout, data, rng) if described else holdout
     if windows and data.target.rating is not None:
