@@ -1,4 +1,4 @@
-"""Attributes, links and reviews side by side, each weighed by what it says of the target."""
+"""Weighted feature blocks joined into one sparse matrix, for ranking and for `similar`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

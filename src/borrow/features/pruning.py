@@ -14,6 +14,8 @@ from borrow.features.terms import Vocabulary
 
 State = TypeVar("State")
 
+_NO_TERMS = pl.Series([], dtype=pl.String)
+
 
 def without_unused_terms(state: State, data: Signals) -> State:
     """Any model's state, less the terms that no review or user attribute in `data` has."""
@@ -29,11 +31,9 @@ class _Pruner:
         if isinstance(value, Vocabulary):
             return value.keeping(self._review_words)
         if isinstance(value, Encoders):
-            attributes = (
-                map(self._of_attribute, value.attributes) if value.side == "user" else value.attributes
-            )
-            return replace(value, attributes=tuple(attributes), reviews=self.pruned(value.reviews))
-        if is_dataclass(value) and not isinstance(value, type):
+            own = [self._of_attribute(each) if value.side == "user" else each for each in value.attributes]
+            return Encoders(value.side, tuple(own), self.pruned(value.reviews))
+        if is_dataclass(type(value)):
             changed = self._changed({field.name: getattr(value, field.name) for field in fields(value)})
             return replace(value, **changed) if changed else value
         if isinstance(value, dict) and (changed := self._changed(value)):
@@ -50,18 +50,16 @@ class _Pruner:
         if encoder.vocabulary is None or not isinstance(encoder.fitted, Tags):
             return encoder
         table = self._data.attributes[encoder.signal].table
-        terms = _terms(
-            type(encoder.fitted), table.get_column(encoder.name, default=pl.Series([], dtype=pl.String))
-        )
-        return replace(encoder, vocabulary=encoder.vocabulary.keeping(terms))
+        column = table.get_column(encoder.name, default=_NO_TERMS)
+        return replace(encoder, vocabulary=encoder.vocabulary.keeping(_terms(type(encoder.fitted), column)))
 
     @cached_property
     def _review_words(self) -> pl.Series:
         texts = [rows.text for rows in self._data.interactions.values() if rows.text is not None]
-        return _terms(Text, pl.concat([pl.Series([], dtype=pl.String), *texts]))
+        return _terms(Text, pl.concat([_NO_TERMS, *texts]))
 
 
 def _terms(kind: type[Tags], column: pl.Series) -> pl.Series:
     if not len(present := column.drop_nulls()):
-        return pl.Series([], dtype=pl.String)
+        return _NO_TERMS
     return kind.count(np.zeros(len(present), np.int32), present)["term"]

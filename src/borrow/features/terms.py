@@ -93,13 +93,8 @@ class Vocabulary:
         if len(terms) <= _FEW_TERMS:
             column = np.array([self._columns.get(term, NONE) for term in terms.to_list()], np.int32)
         else:
-            column = (
-                terms.cast(self._as_type, strict=False)
-                .to_physical()
-                .cast(pl.Int32)
-                .fill_null(NONE)
-                .to_numpy()
-            )
+            codes = terms.cast(self._as_type, strict=False).to_physical()
+            column = codes.cast(pl.Int32).fill_null(NONE).to_numpy()
         known = column != NONE
         return Entries(owner[known], column[known], (1 + np.log(count[known])) * self.rarity[column[known]])
 

@@ -1,4 +1,4 @@
-"""The many words of reviews as a few dense topics."""
+"""Review text as a few dense topics, by latent semantic analysis."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from borrow.features.encoders import REVIEWS, Block
 from borrow.features.svd import randomised_svd
 from borrow.features.terms import Vocabulary, count_words
 from borrow.kernels.factors import multiply, padded
+from borrow.kernels.lanes import in_lanes
 
 Standards = dict[str, tuple[float, float]]
 """The mean and the standard deviation of each signal's ratings."""
@@ -64,9 +65,8 @@ class ReviewCounts:
             part.counts.with_columns(pl.col("owner") + start)
             for part, start in zip(parts, starts, strict=False)
         )
-        written, rating_sum = (
-            np.concatenate(each) for each in zip(*((p.written, p.rating_sum) for p in parts), strict=True)
-        )
+        written = np.concatenate([part.written for part in parts])
+        rating_sum = np.concatenate([part.rating_sum for part in parts])
         return cls(pl.concat(moved), written, rating_sum, _best_standards(parts))
 
     @classmethod
@@ -75,9 +75,8 @@ class ReviewCounts:
         if len(parts) == 1:
             return parts[0]
         counts = pl.concat(part.counts for part in parts).group_by("owner", "term").agg(pl.col("count").sum())
-        written, rating_sum = (
-            np.sum(each, axis=0) for each in zip(*((p.written, p.rating_sum) for p in parts), strict=True)
-        )
+        written = np.sum([part.written for part in parts], axis=0)
+        rating_sum = np.sum([part.rating_sum for part in parts], axis=0)
         return cls(counts, written, rating_sum, _best_standards(parts))
 
     def thinned(self, most: int) -> "ReviewCounts":
@@ -93,9 +92,8 @@ class ReviewCounts:
         return (self.rating_sum / (self.written + _DAMPING))[:, None]
 
     def block(self, vocabulary: Vocabulary) -> Block:
-        return Block.of_entries(
-            "", REVIEWS, vocabulary.tf_idf(self.counts), (len(self.written), len(vocabulary))
-        )
+        shape = len(self.written), len(vocabulary)
+        return Block.of_entries("", REVIEWS, vocabulary.tf_idf(self.counts), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +154,7 @@ def _components(block: Block, count: int) -> tuple[Floats, Floats]:
     kept = int(np.sum(values > max(_SMALLEST_VALUE, _ROUNDING * values[0])))
     projection = vectors[:, :kept] / values[:kept] * (words.shape[0] / max(kept, 1)) ** 0.5
     centre = (words @ projection).mean(axis=0, dtype=np.float64).astype(np.float32)
-    return np.pad(projection, [(0, 0), (0, padded(kept) - kept)]), centre
+    return in_lanes(projection), centre
 
 
 def _coordinates(block: Block, projection: Floats, centre: Floats) -> Floats:

@@ -39,10 +39,10 @@ def filter_paths(memory: Floats, weight: Floats, pull: Floats, variance: float, 
         mean *= memory[k]
         spread = variance + memory[k] ** 2 * (spread - variance)
         growth = 1 + spread * weight[k]
-        surprise = pull[k] - weight[k] * mean
+        innovation = pull[k] - weight[k] * mean
         spread /= growth
-        evidence += mean * (pull[k] + surprise) + spread * surprise**2
-        mean += spread * surprise
+        evidence += mean * (pull[k] + innovation) + spread * innovation**2
+        mean += spread * innovation
         filtered[0, k], filtered[1, k] = mean, spread
         # One logarithm serves many knots.
         shrinkage *= growth

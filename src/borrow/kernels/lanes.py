@@ -2,22 +2,31 @@
 """Explicit vectors of sixteen float32 numbers for kernels, which LLVM maps to the processor's registers.
 
 Rows of a few dozen numbers are too short for BLAS or the compiler's own vectoriser to pay. Numba's cache
-does not notice a change here: touch `factors.py` and `sgd.py` after making one.
+does not notice a change here: touch the files that import it after making one.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending
 from numba.core import cgutils, types
 from numba.extending import models, register_model
+from numpy.typing import NDArray
 
 # A kernel calls an intrinsic without the first argument of its definition, which type checkers cannot know.
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+def in_lanes(matrix: NDArray[np.floating]) -> NDArray[np.float32]:
+    """A float32 copy, with rows padded by zeros to a multiple of `LANES`."""
+    wide = np.zeros((len(matrix), matrix.shape[1] + -matrix.shape[1] % LANES), np.float32)
+    wide[:, : matrix.shape[1]] = matrix
+    return wide
 
 
 class _Lanes(types.Type):

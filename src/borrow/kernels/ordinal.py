@@ -1,4 +1,4 @@
-"""The ordered-probit link: a rating says between which two cuts a Gaussian opinion fell."""
+"""The ordered-probit link: a rating says between which two cuts a Gaussian latent score fell."""
 
 from statistics import NormalDist
 
@@ -62,7 +62,7 @@ def slopes_between(
         root = 1 / np.sqrt(np.float64(variance[n]))
         low = (edges[level[n]] - mean[n]) * root
         high = (edges[np.uint32(level[n]) + np.uint32(1)] - mean[n]) * root
-        # Far from its level, an opinion is at the nearer edge.
+        # Far from its level, a latent score is at the nearer edge.
         shift, sharpness = (low if low > 0 else high), 1.0
         if low < _FAR and high > -_FAR:
             low, high = max(low, -_REACH), min(high, _REACH)

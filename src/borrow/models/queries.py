@@ -1,4 +1,4 @@
-"""The questions that a model is asked, and its answers."""
+"""A model's input and output: batches of users, the items eligible for them, and ranked lists."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -136,7 +136,7 @@ def test_large_data_is_sampled_and_its_chain_shortened(monkeypatch):
         "sampler.feature_matrices._MOST_RATERS": 2_000,
         "sampler.feature_matrices._MOST_REVIEWS": 500,
         "sampler.feature_matrices._MOST_WORD_COUNTS": 500,
-        "sampler.gibbs._SUMS_IN_A_TRIP": 5_000,
+        "sampler.gibbs._SUMS_IN_A_MESSAGE": 5_000,
     }.items():
         monkeypatch.setattr(f"borrow.models.auto.rating.{name}", size)
     short = fitted(data, unset)

@@ -1,4 +1,4 @@
-"""The rules of thumb that any ranking model has to beat."""
+"""The baselines for ranking: popular, trending, repeat and touched items."""
 
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
@@ -30,7 +30,7 @@ class ItemScores:
         check_shape(self.scores, data.n_items)
 
 
-class Floor(SolvedAfresh[SettingsT, ItemScores]):
+class Heuristic(SolvedAfresh[SettingsT, ItemScores]):
     """One order of items for everyone, behind whichever of a user's own items `own` puts first."""
 
     tasks = frozenset({"rank"})
@@ -71,7 +71,7 @@ class Floor(SolvedAfresh[SettingsT, ItemScores]):
         return lists
 
 
-class Popular(Floor[Settings]):
+class Popular(Heuristic[Settings]):
     """The best sellers of all time."""
 
     name = "popular"
@@ -81,7 +81,7 @@ class Popular(Floor[Settings]):
         return ItemScores(popularity(data))
 
 
-class Trending(Floor[TrendSettings]):
+class Trending(Heuristic[TrendSettings]):
     """The best sellers of the last days; of all time, if there are no timestamps."""
 
     name = "trending"

@@ -1,4 +1,4 @@
-"""Training ratings that a model keeps back, and what is decided on them."""
+"""Validation ratings, and the model choice, ensemble weight and interval width that they decide."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ class HeldOut:
         return cls(np.empty(0, np.bool_), user, item, None, rating)
 
     def without_mask(self) -> Self:
-        """Small enough to travel."""
+        """Small enough to send to the driver."""
         return replace(self, pairs=np.empty(0, np.bool_))
 
     def __len__(self) -> int:
@@ -75,7 +75,7 @@ class HeldOut:
         return bool(gain.mean() > _STANDARD_ERRORS * gain.std(ddof=1) / np.sqrt(len(self)))
 
     def share_of(self, first: Floats, second: Floats) -> float:
-        """The weight of `first` in the best blend of two predictions, pulled towards a half by doubt."""
+        """The weight of `first` in the least-squares average of two predictions, shrunk towards a half."""
         errors, gap = self._errors(second), second.astype(np.float64) - first
         if len(self) < _FEWEST_TO_COMPARE or not errors.any():
             return 0.5
@@ -83,7 +83,7 @@ class HeldOut:
         share = float((errors @ gap + prior / 2) / (gap @ gap + prior))
         return share if _LEAST_SHARE < share < 1 - _LEAST_SHARE else float(share > 0.5)
 
-    def reach(self, predicted: Floats, deviation: Floats) -> float:
+    def interval_scale(self, predicted: Floats, deviation: Floats) -> float:
         """How many deviations from the prediction hold four ratings in five."""
         if len(self) < _FEWEST_TO_CALIBRATE:
             return REACH_OF_80_PERCENT

@@ -34,8 +34,8 @@ _FEWEST_WINDOWS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Holdout:
-    """The ratings that each shard keeps back."""
+class _HeldOutShards:
+    """The validation ratings of each shard."""
 
     own: Shards[HeldOut]
 
@@ -57,7 +57,7 @@ class Run:
     def __init__(
         self,
         shards: Shards[Shard],
-        held: Holdout,
+        held: _HeldOutShards,
         settings: RatingSettings,
         context: Context,
         matrices: FeatureMatrices | None = None,
@@ -76,9 +76,7 @@ class Run:
         if settings.rating_drift:
             self._chain.add_time_effects(self._large)
         posterior, users = self._validate()
-        self.predicted, self.deviation = np.concatenate(
-            users.map(_predict, local(held.own), posterior), axis=1
-        )
+        self.predicted, self.deviation = np.hstack(users.map(_predict, local(held.own), posterior))
         """Of the held-out ratings."""
 
     def _validate(self) -> tuple[Posterior, Shards[Users]]:
@@ -106,14 +104,14 @@ class Run:
         total = asked or budget.most_windows * budget.window
         average, held_users = Average(chain), self._held.own.derive(getattr, "user")
         scores: list[Floats] = []
-        while average.sweeps < total and (asked or not self._settled(scores, budget.tolerance / share)):
+        while average.sweeps < total and (asked or not self._converged(scores, budget.tolerance / share)):
             self._progress("sampling ratings", average.sweeps, total)
             average.add_window(min(budget.window, total - average.sweeps))
             scores.append(average.latest_scores(held_users, self._held.all.item))
         self._progress("sampling ratings", total, total)
         return average.posterior()
 
-    def _settled(self, scores: list[Floats], tolerance: float) -> bool:
+    def _converged(self, scores: list[Floats], tolerance: float) -> bool:
         """Whether the run's two halves agree: a quarter of their squared gap is the error of its mean."""
         held = self._held.all
         if len(scores) < _FEWEST_WINDOWS or not len(held):
@@ -126,7 +124,9 @@ class Run:
 
 
 def _predict(users: Users, held: HeldOut, shared: Posterior) -> tuple[Floats, Floats]:
-    return shared.with_users(users).ratings(held.user, held.item, held.time)
+    """The mean and the standard deviation of each held-out rating."""
+    mean, uncertainty, noise = shared.with_users(users).scores(held.user, held.item, held.time)
+    return shared.scale.moments(mean, uncertainty + noise)
 
 
 def _count_rated(observed: Shards[Observations]) -> int:
@@ -163,16 +163,13 @@ def learn_over(
         raise SettingError("user links cannot cross shards; leave them out, or fit on one machine")
     n_pairs = max(sum(own.n_pairs for own in contents), 1)
     rngs = streams(context.random("held-out ratings"), len(shards))
-    held = Holdout(shards.derive(_hold_out, each(rngs), each([own.n_pairs / n_pairs for own in contents])))
-    baseline, by_baseline = (
-        offsets_over(shards.derive(_rated, None), BiasSettings()),
-        _by_baseline(shards, held),
+    held = _HeldOutShards(
+        shards.derive(_hold_out, each(rngs), each([own.n_pairs / n_pairs for own in contents]))
     )
-    runs = (
-        _chosen_runs(shards, held, contents[0].has_unshrinkable, settings, context)
-        if baseline.lowest < baseline.highest
-        else {}
-    )
+    baseline = offsets_over(shards.derive(_rated, None), BiasSettings())
+    by_baseline, runs = _by_baseline(shards, held), {}
+    if baseline.lowest < baseline.highest:
+        runs = _chosen_runs(shards, held, contents[0].has_unshrinkable, settings, context)
     predicted = np.sum([share * run.predicted for run, share in runs.items()], axis=0)
     if not runs or held.all.clearly_prefers(by_baseline, predicted):
         runs, predicted = {}, by_baseline
@@ -186,7 +183,7 @@ def learn_over(
             for (posterior, _), blocks in zip(finished, raters, strict=True)
         ),
         shares=tuple(runs.values()),
-        interval_scale=held.all.reach(predicted, deviation) if runs else 0.0,
+        interval_scale=held.all.interval_scale(predicted, deviation) if runs else 0.0,
         held_out_users=sum(len(np.unique(part.user)) for part in held.parts),
         held_out_rmse=(held.all.rmse(predicted), held.all.rmse(by_baseline)) if len(held.all) else (),
         side_features=next((run.matrices.side_features for run in runs), None),
@@ -197,17 +194,21 @@ def learn_over(
 
 
 def _chosen_runs(
-    shards: Shards[Shard], held: Holdout, has_unshrinkable: bool, settings: RatingSettings, context: Context
+    shards: Shards[Shard],
+    held: _HeldOutShards,
+    has_unshrinkable: bool,
+    settings: RatingSettings,
+    context: Context,
 ) -> dict[Run, float]:
     """The chains that are worth finishing, and each one's share of the prediction."""
     first = Run(shards, held, settings, context)
     if has_unshrinkable:
-        rival = Run(shards.derive(_shrinkable_only), held, settings, context)
-        if held.all.clearly_prefers(rival.predicted, first.predicted):
-            first = rival
+        reduced = Run(shards.derive(_shrinkable_only), held, settings, context)
+        if held.all.clearly_prefers(reduced.predicted, first.predicted):
+            first = reduced
     scale = first.schema.target.scale
     has_levels = settings.rating_scale == "auto" and scale.cuts is not None and not scale.two_valued
-    if not has_levels or first.schema.n_ratings > BUDGETS[context.effort].most_to_blend:
+    if not has_levels or first.schema.n_ratings > BUDGETS[context.effort].most_to_ensemble:
         return {first: 1.0}
     as_numbers = settings.model_copy(update={"rating_scale": "linear"})
     linear = Run(first.shards, held, as_numbers, context, first.matrices)
@@ -215,11 +216,10 @@ def _chosen_runs(
     return {run: part for run, part in ((first, share), (linear, 1 - share)) if part}
 
 
-def _by_baseline(shards: Shards[Shard], held: Holdout) -> Floats:
+def _by_baseline(shards: Shards[Shard], held: _HeldOutShards) -> Floats:
     rated = shards.derive(_rated, local(held.own))
-    return np.concatenate(
-        rated.map(_baseline_predictions, local(held.own), offsets_over(rated, BiasSettings()))
-    )
+    baseline = offsets_over(rated, BiasSettings())
+    return np.concatenate(rated.map(_baseline_predictions, local(held.own), baseline))
 
 
 def _contents(shard: Shard) -> _Contents:
@@ -246,8 +246,10 @@ def _shrinkable_only(shard: Shard) -> Shard:
     about the next one than it does.
     """
     kept = shard.data.without(_other_ratings(shard.data)).interactions
-    wordless = {name: rows if rows.text is None else replace(rows, text=None) for name, rows in kept.items()}
-    return replace(shard, data=replace(shard.data, interactions=wordless))
+    without_text = {
+        name: rows if rows.text is None else replace(rows, text=None) for name, rows in kept.items()
+    }
+    return replace(shard, data=replace(shard.data, interactions=without_text))
 
 
 def _hold_out(shard: Shard, rng: np.random.Generator, share_of_data: float) -> HeldOut:

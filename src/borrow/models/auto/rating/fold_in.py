@@ -18,6 +18,7 @@ from borrow.features.encoders import REVIEWS, attributes_of, link_block, mutual
 from borrow.features.topics import ReviewCounts
 from borrow.kernels.drift import refit_paths, sum_by
 from borrow.kernels.factors import Incidence, Regressions, draw_rows, multiply, padded, pair_products
+from borrow.kernels.lanes import in_lanes
 from borrow.models.auto.rating.sampler.observations import Ratings, ratings_in
 from borrow.models.auto.rating.sampler.tasks import balanced
 from borrow.models.auto.rating.state.likelihood import Likelihood
@@ -79,9 +80,8 @@ class RowSolver:
         axes = axes[lengths >= 1e-6 * lengths[-1]]
         typical = typical_partners.astype(np.float64) @ axes.T
         # The eigenvalues of a typical partner's Gram matrix give a row's uncertainty without an inverse.
-        self._spread = (
-            np.linalg.eigvalsh(typical.T @ typical / max(len(typical), 1)).clip(0).astype(np.float32)
-        )
+        gram = typical.T @ typical / max(len(typical), 1)
+        self._spread = np.linalg.eigvalsh(gram).clip(0).astype(np.float32)
         self._identity = np.eye(len(axes), dtype=np.float32)
         self._axes = np.zeros((padded(len(axes)), padded(self._rank)), np.float32)
         self._axes[: len(axes), : self._rank] = axes * _damping(factors, typical_rows)
@@ -119,8 +119,7 @@ class RowSolver:
             unrated[each.owner] = False
         mean, imputed_variance = self._prior(features, unrated)
         ratings = _Ratings(evidence, mean, self._axes)
-        timed = evidence[0] if evidence and evidence[0].time is not None else None
-        paths = [_Path(kind, timed) for kind in kinds]
+        paths = [_Path(kind, evidence) for kind in kinds]
         z = np.zeros((n_rows, len(self._axes)), np.float32)
         uncertainty, user_noise = self._uncertainty(np.zeros(n_rows, np.float32)), np.ones(n_rows, np.float32)
         shape = USER_PRECISION_SHAPE + np.diff(ratings.rows.indptr).astype(np.float32) / 2
@@ -158,12 +157,10 @@ class _Ratings:
         self.owner = np.concatenate([partners[0], *(each.owner for each in evidence)])
         self._design, self._no_offsets = table @ axes.T, np.zeros(len(table), np.float32)
         order = self.owner.argsort(kind="stable").astype(np.int32)
-        self.rows = Incidence(
-            offsets(np.bincount(self.owner, minlength=len(mean))), self._partner[order], order
-        )
-        self.weight, self.slope, self.effect, self._noise, self._base, self._own = np.zeros(
-            (6, len(order)), np.float32
-        )
+        indptr = offsets(np.bincount(self.owner, minlength=len(mean)))
+        self.rows = Incidence(indptr, self._partner[order], order)
+        self.weight, self.slope, self.effect = np.zeros((3, len(order)), np.float32)
+        self._noise, self._base, self._own = np.zeros((3, len(order)), np.float32)
         pair_products(mean, self.owner, table, self._partner, self._base)
         self._partner_uncertainty = [each.partners.uncertainty[each.partner] for each in evidence]
 
@@ -172,9 +169,8 @@ class _Ratings:
         for each, partner_uncertainty in zip(self._evidence, self._partner_uncertainty, strict=True):
             own, stop, link = slice(stop, stop + len(each.owner)), stop + len(each.owner), each.likelihood
             noise = link.noise * (user_noise[each.owner] if each.user_noise is None else each.user_noise)
-            score = (
-                link.shift + link.slope * (self._base[own] + self._own[own]) + self.effect[own] + each.effect
-            )
+            product = self._base[own] + self._own[own]
+            score = link.shift + link.slope * product + self.effect[own] + each.effect
             variance = noise + each.path_variance + link.slope**2 * partner_uncertainty
             slope, curvature = link.scale.slopes(each.codes, np.asarray(score, np.float32), variance)
             self.slope[own], self.weight[own] = link.slope * slope, link.slope**2 * curvature
@@ -195,12 +191,11 @@ class _Ratings:
 
 
 class _Path:
-    def __init__(self, kind: TimeEffect, timed: Evidence | None) -> None:
-        found = (
-            np.empty(0, np.int64)
-            if timed is None or timed.time is None
-            else kind.keys(timed.owner, timed.time)
-        )
+    """One time effect of the rows that are folded in."""
+
+    def __init__(self, kind: TimeEffect, evidence: Sequence[Evidence]) -> None:
+        time = evidence[0].time if evidence else None
+        found = np.empty(0, np.int64) if time is None else kind.keys(evidence[0].owner, time)
         self.kind = kind
         self.keys, knot = np.unique(found, return_inverse=True)
         self.values = np.zeros(len(self.keys), np.float32)
@@ -212,7 +207,7 @@ class _Path:
 
 
 def _damping(factors: Factors, typical_rows: Indices) -> NDArray[np.float64]:
-    """What damps the prior in each coordinate: those that the sampler's rows hardly use get little room.
+    """A factor on the prior's deviation in each coordinate, small where the sampled rows hardly vary.
 
     There the partners' values are mostly noise. A user and an item that were both folded in far along such a
     coordinate would have a large product that means nothing.
@@ -220,18 +215,15 @@ def _damping(factors: Factors, typical_rows: Indices) -> NDArray[np.float64]:
     if len(typical_rows) < 2:
         return np.ones(len(factors.covariance))
     used = factors.vectors[typical_rows].astype(np.float64).var(axis=0)
-    return np.asarray(
-        np.minimum(1, _UNDAMPED_UP_TO * used / np.maximum(factors.covariance.diagonal(), 1e-20))
-    )
+    prior = np.maximum(factors.covariance.diagonal(), 1e-20)
+    return np.asarray(np.minimum(1, _UNDAMPED_UP_TO * used / prior))
 
 
 def _gathered(table: Halves, rows: Indices) -> tuple[Floats, Indices]:
     """A table that kernels can take, and where it has these rows. It is never longer than their list."""
     if len(rows) < len(table):
         table, rows = table[rows], np.arange(len(rows), dtype=np.int32)
-    wide = np.zeros((len(table), padded(table.shape[1])), np.float32)
-    wide[:, : table.shape[1]] = table
-    return wide, rows
+    return in_lanes(table), rows
 
 
 def needs_fold_in(queries: Queries) -> Mask:
@@ -289,9 +281,8 @@ class UserFoldIn:
             features[name] = _unless_given(stored.take(user), features.get(name))
         for signal, stored in self._neighbours.items():
             given = queries.links[signal].take(chosen) if signal in queries.links else None
-            features |= rows_of(
-                [link_block(signal, _unless_given(stored.take(user), given), user, data.n_users)]
-            )
+            neighbours = _unless_given(stored.take(user), given)
+            features |= rows_of([link_block(signal, neighbours, user, data.n_users)])
         return features
 
     def _history_features(self, history: Mapping[str, Interactions]) -> dict[str, SparseRows]:

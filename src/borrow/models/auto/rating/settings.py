@@ -20,7 +20,7 @@ class RatingSettings(Settings):
     rating_factors: Annotated[int | None, Field(ge=1, le=256), Search(4, 96, log=True)] = None
     """Latent factors of the rating model. Chosen from the size of the data if not set."""
     rating_sweeps: Annotated[int | None, Field(ge=1), Search(50, 800, log=True)] = None
-    """Gibbs sweeps to average over. If not set, sampling stops once the predictions have settled."""
+    """Gibbs sweeps to average over. If not set, sampling stops once the predictions have converged."""
     rating_scale: Literal["auto", "ordinal", "linear"] = "auto"
     """Whether ratings are ordered levels or plain numbers. `auto` takes a scale of few values as levels."""
     rating_drift: bool = True
@@ -29,21 +29,21 @@ class RatingSettings(Settings):
 
 @dataclass(frozen=True)
 class Budget:
-    """What an effort may spend."""
+    """The sampler's size and length. The defaults are those of the effort `normal`."""
 
-    most_factors: int
+    most_factors: int = 32
     """The most factors and user offsets together."""
-    burn_in: int
+    burn_in: int = 20
     """Sweeps that are thrown away."""
-    window: int
+    window: int = 10
     """Sweeps whose factors are averaged as they are."""
-    validation_windows: int
+    validation_windows: int = 2
     """Windows that are scored on the held-out ratings."""
-    most_windows: int
-    tolerance: float
+    most_windows: int = 16
+    tolerance: float = 0.001
     """The share of the squared error that sampling noise may add."""
-    most_to_blend: int
-    """Up to this many ratings, a scale of levels is also fitted as plain numbers, and the two are blended."""
+    most_to_ensemble: int = 300_000
+    """Up to this many ratings, an ordinal scale is also fitted as linear, and the two are averaged."""
     short: bool = False
     """Whether the sweeps were cut down for the size of the data."""
 
@@ -81,24 +81,8 @@ BUDGETS: dict[Effort, Budget] = {
         validation_windows=1,
         most_windows=2,
         tolerance=0.02,
-        most_to_blend=0,
+        most_to_ensemble=0,
     ),
-    "normal": Budget(
-        most_factors=32,
-        burn_in=20,
-        window=10,
-        validation_windows=2,
-        most_windows=16,
-        tolerance=0.001,
-        most_to_blend=300_000,
-    ),
-    "best": Budget(
-        most_factors=64,
-        burn_in=50,
-        window=10,
-        validation_windows=5,
-        most_windows=80,
-        tolerance=0.0003,
-        most_to_blend=300_000,
-    ),
+    "normal": Budget(),
+    "best": Budget(most_factors=64, burn_in=50, validation_windows=5, most_windows=80, tolerance=0.0003),
 }

@@ -36,9 +36,8 @@ def updated_state(state: RatingState, data: Signals, change: Change, executor: E
     if (encoders := state.side_features) is None or not state.posteriors:
         return replace(state, baseline=baseline)
     is_new = np.arange(data.n_items) >= len(state.baseline.item_count)
-    items: dict[str | None, Mask] = {
-        None: _moved(state.baseline.item_count, baseline.item_count, change) | is_new
-    }
+    moved = _moved(state.baseline.item_count, baseline.item_count, change)
+    items: dict[str | None, Mask] = {None: moved | is_new}
     for rows in data.interactions.values():
         if (side := state.posteriors[0].domains.get(rows.domain or CATALOGUE)) is not None:
             items[rows.domain] = np.arange(rows.n_items) >= len(side.uncertainty) - 1
@@ -50,9 +49,8 @@ def updated_state(state: RatingState, data: Signals, change: Change, executor: E
     if is_new.any():
         indptr = data.target.indptr
         of_new = np.diff(np.flatnonzero(is_new[data.target.item]).searchsorted(indptr))
-        posteriors = _with_users(
-            posteriors, encoders, data, of_new > _SHARE_OF_NEW_ITEMS * np.diff(indptr), executor
-        )
+        affected = of_new > _SHARE_OF_NEW_ITEMS * np.diff(indptr)
+        posteriors = _with_users(posteriors, encoders, data, affected, executor)
     return replace(state, baseline=baseline, posteriors=tuple(posteriors))
 
 
@@ -146,9 +144,8 @@ def _item_features(
     features = {}
     for name, rows in about.items():
         indptr = offsets(np.bincount(rows.pairs.item, minlength=rows.n_items))
-        features[history_of(name)] = unit_rows(
-            indptr, rows.pairs.user[rows.pairs.item.argsort(kind="stable")]
-        )
+        raters = rows.pairs.user[rows.pairs.item.argsort(kind="stable")]
+        features[history_of(name)] = unit_rows(indptr, raters)
     if (topics := encoders.item_topics.get(domain or CATALOGUE)) is not None:
         features[REVIEWS] = dense_rows(topics.encode(ReviewCounts.of(about, "item", topics.standards)))
     return features | rows_of(encoders.items.stored_blocks(data, items) if domain is None else ())

@@ -8,14 +8,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from borrow._utils.shards import Held, Shards, local
 from borrow.arrays import Floats, Indices, Offsets, owners
 from borrow.models.auto.rating.sampler.gibbs import GibbsSampler
 from borrow.models.auto.rating.sampler.latent_scores import LatentScores
 from borrow.models.auto.rating.sampler.priors import Population, Prior
-from borrow.models.auto.rating.sampler.ridge import gram
+from borrow.models.auto.rating.sampler.ridge import Doubles, gram
 from borrow.models.auto.rating.sampler.tasks import total
 from borrow.models.auto.rating.sampler.time_sampling import Paths
 from borrow.models.auto.rating.state.likelihood import Likelihood
@@ -29,8 +28,6 @@ from borrow.models.auto.rating.state.posterior import (
     root,
 )
 from borrow.models.auto.rating.state.time_effects import TimeEffect
-
-Doubles = NDArray[np.float64]
 
 _SPARE_RANK = 16
 _SAMPLED_RATINGS = 4000
@@ -58,7 +55,7 @@ class Sums(NamedTuple):
 
 
 class BlockSums(NamedTuple):
-    """Over a sample of the ratings: of what each block adds to their vectors, and last of the vectors."""
+    """Sums over a sample of the ratings: each feature block's part of the vectors, then the whole vectors."""
 
     size: int
     vectors: Doubles
@@ -93,9 +90,8 @@ class Mean:
         self, weights: Floats, block: Offsets, n_blocks: int, partners: Doubles, step: int
     ) -> BlockSums:
         ends = np.cumsum(self._rows.ratings)
-        rows = ends.searchsorted(np.arange(step // 2, self._rows.ratings.sum(), step), "right").astype(
-            np.int32
-        )
+        sampled = np.arange(step // 2, self._rows.ratings.sum(), step)
+        rows = ends.searchsorted(sampled, "right").astype(np.int32)
         features = self._rows.features.of_rows(rows).to_scipy(len(block)).tocsc()
         parts = [features[:, block == n] @ weights[block == n] for n in range(n_blocks)]
         parts[0] = self.vectors[rows] - sum(parts)
@@ -107,20 +103,19 @@ class Mean:
     def finish(self, block: Offsets, means: Floats, variances: Floats, most: float) -> None:
         """Set `rows`, in which those without ratings have their empty blocks imputed."""
         unrated = np.flatnonzero(self._rows.ratings == 0).astype(np.int32)
-        features, missing = (
-            self._rows.features.of_rows(unrated),
-            np.ones((len(unrated), len(means)), np.float32),
-        )
+        features = self._rows.features.of_rows(unrated)
+        missing = np.ones((len(unrated), len(means)), np.float32)
         missing[owners(features.indptr), block[features.indices]] = 0
         missing[:, 0] = 1
         self.rows = Rows(self.vectors.astype(np.float16), self._rows.uncertainty / np.float32(self._sweeps))
         self.rows.vectors[unrated] = self.vectors[unrated] + missing @ means
-        self.rows.uncertainty[unrated] = np.minimum(
-            self.rows.uncertainty[unrated] + missing @ variances, most
-        )
+        uncertainty = self.rows.uncertainty[unrated] + missing @ variances
+        self.rows.uncertainty[unrated] = np.minimum(uncertainty, most)
 
 
 class Average:
+    """Runs the sampler, window by window, and keeps the posterior mean of all that it draws."""
+
     def __init__(self, chain: GibbsSampler) -> None:
         self._chain, self._priors = chain, [chain.users, *chain.domains.values()]
         self._users = chain.users.rows.derive(Mean)
@@ -169,9 +164,7 @@ class Average:
         shared = Posterior(
             users=self._factors(0, users, Sums.joined(domains)),
             items=items,
-            domains=dict(
-                zip([domain for domain in chain.domains if domain is not None], others, strict=True)
-            ),
+            domains=dict(zip([name for name in chain.domains if name is not None], others, strict=True)),
             likelihoods={
                 signal.name: Likelihood(signal.scale, *link)
                 for signal, link in zip(chain.schema.signals, links, strict=True)
@@ -192,9 +185,8 @@ class Average:
         """With only the unknown row, which is the average over the ratings."""
         prior = self._priors[n]
         # The map from the latest window's basis to the kept one is the one that preserves scores.
-        basis = np.linalg.lstsq(partners.scatter, partners.with_latest[:, prior.layout.sampled], rcond=1e-6)[
-            0
-        ]
+        latest = partners.with_latest[:, prior.layout.sampled]
+        basis = np.linalg.lstsq(partners.scatter, latest, rcond=1e-6)[0]
         covariance = basis @ np.linalg.solve(prior.precision, basis.T)
         typical, step = partners.scatter / partners.size, max(1, own.n_ratings // _SAMPLED_RATINGS)
         found = self._means[n].map(

@@ -16,7 +16,7 @@ from borrow.models.auto.rating.sampler.tasks import run, streams, total
 from borrow.models.auto.rating.sampler.time_sampling import PathSampler, path_samplers
 
 _TYPICAL_PAIRS = 2000
-_SUMS_IN_A_TRIP = 6_000_000
+_SUMS_IN_A_MESSAGE = 6_000_000
 _SOLVED_IN_A_TASK = 1024
 _PROPOSALS_IN_A_SHORT_CHAIN = 3
 
@@ -70,10 +70,8 @@ class ShardState:
         """The normal equations of a block of one domain's items."""
         if first_block:
             self._users = layout.design(self.users.joint())
-        rows, evidence = (
-            self.observed.by_item,
-            Regressions(self.scores.weight, self.scores.pull, *self._users),
-        )
+        rows = self.observed.by_item
+        evidence = Regressions(self.scores.weight, self.scores.pull, *self._users)
         sums = np.empty((items.stop - items.start, n_sums(layout.size)), np.float32)
         run(
             self.observed.executor,
@@ -159,9 +157,8 @@ class GibbsSampler:
         errors = sum(self.parts.map(ShardState.draw_scores, n, link, items))
         if n == 0 and self.paths:
             # The paths take turns: drawing all in each sweep costs more than it gains.
-            errors = self.paths[self.sweeps % len(self.paths)].draw(
-                link.precision, self.sweeps, self._proposals
-            )
+            paths = self.paths[self.sweeps % len(self.paths)]
+            errors = paths.draw(link.precision, self.sweeps, self._proposals, self._rng)
         if signal.is_auxiliary:
             errors = self._draw_line(n, link)
         if not signal.scale.two_valued:  # two levels cannot tell noise from scale
@@ -178,14 +175,14 @@ class GibbsSampler:
         return sum(self.scores.map(LatentScores.move_line, signal, shift, slope))
 
     def _solve_items(self, domain: str | None, typical: Floats, mean: Floats, noise: Floats) -> Floats:
-        """Block by block, so that what travels at once stays bounded."""
+        """Block by block, so that the data sent at once stays bounded."""
         prior, start = self.domains[domain], self.schema.domains[domain].start
         layout, precision = prior.layout, prior.precision.astype(np.float32)
 
         def solve(sums: Floats, block: slice, rows: slice) -> None:
             draw_summed(sums[rows], precision, mean[block][rows], noise[block][rows])
 
-        for block in blocks(len(mean), _SUMS_IN_A_TRIP // n_sums(layout.size)):
+        for block in blocks(len(mean), _SUMS_IN_A_MESSAGE // n_sums(layout.size)):
             items = slice(start + block.start, start + block.stop)
             sums = total(self.parts.map(ShardState.item_sums, layout, items, block.start == 0))
             run(self._executor, partial(solve, sums, block), blocks(len(sums), _SOLVED_IN_A_TASK))

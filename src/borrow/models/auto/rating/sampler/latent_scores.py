@@ -1,5 +1,6 @@
 """The sampler's step on a shard between factors and ratings: each rating's latent score, and user noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -36,10 +37,7 @@ class Counts(NamedTuple):
 
 
 class LatentScores:
-    """Reduces each observation, for the factors, to the Gaussian log-likelihood `pull·f - weight·f²/2`.
-
-    The methods that change a signal's residuals return their sum of squares, weighted by user precision.
-    """
+    """Reduces each observation, for the factors, to the Gaussian log-likelihood `pull·f - weight·f²/2`."""
 
     def __init__(self, observed: Observations, rng: np.random.Generator) -> None:
         self.observed, self._rng = observed, rng
@@ -68,24 +66,15 @@ class LatentScores:
         """Given the factors, for which `f = users[u]·design[i] + offset[i]`."""
         if self.observed.schema.signals[signal].scale.cuts is not None:
             self._rng.random(dtype=np.float32, out=self._residual[self.observed.rows(signal)])
-        work = partial(self._draw_residuals, signal, link, users, design, offset)
-        run(self.observed.executor, work, self._tasks[signal])
-        return float(self._errors[signal] @ self.user_precision)
+        return self._change(signal, partial(self._draw_residuals, signal, link, users, design, offset))
 
     def _draw_residuals(
         self, signal: int, link: Link, vectors: Floats, design: Floats, offset: Floats, users: slice
     ) -> None:
         """Turn the uniform numbers in `_residual` into each score's distance from its mean."""
-        observed, rows, start = (
-            self.observed,
-            self.observed.rows(signal, users),
-            self.observed.rows(signal).start,
-        )
-        fitted, residual, scale = (
-            self._fitted[rows],
-            self._residual[rows],
-            observed.schema.signals[signal].scale,
-        )
+        observed, scale = self.observed, self.observed.schema.signals[signal].scale
+        rows, start = observed.rows(signal, users), observed.rows(signal).start
+        fitted, residual = self._fitted[rows], self._residual[rows]
         codes = observed.codes[signal][rows.start - start : rows.stop - start]
         pair_products(vectors, observed.user[rows], design, observed.item[rows], fitted)
         fitted += offset.take(observed.item[rows])
@@ -97,14 +86,12 @@ class LatentScores:
         else:
             draw_between(scale.edges, codes, mean, self._of_users(signal, users, link.precision), residual)
         residual -= mean
-        self._sum_errors(signal, users)
 
     def at_knots(self, knot: Indices, n_knots: int, precision: float) -> Floats:
         """The weights and the pulls of the target's residuals, summed at each rating's knot of a path."""
         sums = np.zeros((2, n_knots), np.float32)
-        sum_at_knots(
-            knot, self.observed.user, self._present, precision * self.user_precision, self._residual, sums
-        )
+        weight = precision * self.user_precision
+        sum_at_knots(knot, self.observed.user, self._present, weight, self._residual, sums)
         return sums
 
     def move_paths(self, knot: Indices, change: Floats) -> float:
@@ -113,10 +100,8 @@ class LatentScores:
             moved = change.take(knot[rows])
             self._time_effect[rows] += moved
             self._residual[rows] -= moved
-            self._sum_errors(0, users)
 
-        run(self.observed.executor, move, self._tasks[0])
-        return float(self._errors[0] @ self.user_precision)
+        return self._change(0, move)
 
     def line_sums(self, signal: int, link: Link) -> NDArray[np.float64]:
         """`[XᵀWX, XᵀWr]`, to regress a signal's residuals on a constant and on `f`."""
@@ -131,10 +116,8 @@ class LatentScores:
         def move(users: slice) -> None:
             rows = self.observed.rows(signal, users)
             self._residual[rows] -= shift + slope * self._fitted[rows]
-            self._sum_errors(signal, users)
 
-        run(self.observed.executor, move, self._tasks[signal])
-        return float(self._errors[signal] @ self.user_precision)
+        return self._change(signal, move)
 
     def summarise(self, links: list[Link]) -> None:
         """Draw each user's precision, and fill `weight` and `pull`."""
@@ -158,6 +141,13 @@ class LatentScores:
         counts = np.diff(self.observed.bounds[signal][users.start : users.stop + 1])
         return np.repeat(factor * self.user_precision[users], counts)
 
-    def _sum_errors(self, signal: int, users: slice) -> None:
-        bounds = self.observed.bounds[signal][users.start : users.stop + 1]
-        sum_squares(bounds, self._present, self._residual, self._errors[signal, users])
+    def _change(self, signal: int, change: Callable[[slice], None]) -> float:
+        """Change each run of users' residuals. Return their sum of squares, weighted by user precision."""
+
+        def work(users: slice) -> None:
+            change(users)
+            bounds = self.observed.bounds[signal][users.start : users.stop + 1]
+            sum_squares(bounds, self._present, self._residual, self._errors[signal, users])
+
+        run(self.observed.executor, work, self._tasks[signal])
+        return float(self._errors[signal] @ self.user_precision)

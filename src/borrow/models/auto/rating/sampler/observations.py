@@ -15,9 +15,6 @@ from borrow.kernels.ratings import count_by, sort_by
 from borrow.models.auto.rating.state.likelihood import Scale, Tally
 from borrow.models.sharding import Shard
 
-IN_ORDER = np.empty(0, np.int32)
-"""The `Incidence.observation` of observations that need no reordering."""
-
 
 class Ratings(NamedTuple):
     """One signal's ratings that enter the likelihood, by user."""
@@ -56,7 +53,7 @@ class RatedSignal:
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """Alike on all shards. Items are numbered through the catalogue, then the other domains."""
+    """The rated signals and domains, alike on all shards. The catalogue's items are numbered first."""
 
     signals: list[RatedSignal]
     """The target's comes first."""
@@ -75,17 +72,17 @@ class Schema:
             if len(tally.levels) > 1:
                 start = max((items.stop for items in domains.values()), default=0)
                 domains.setdefault(domain, slice(start, start + n_items))
-                signals.append(
-                    RatedSignal(
-                        name, Scale.of(tally, scale_kind), is_auxiliary=domain is None and bool(signals)
-                    )
-                )
+                is_auxiliary = domain is None and bool(signals)
+                signals.append(RatedSignal(name, Scale.of(tally, scale_kind), is_auxiliary))
                 n_ratings += tally.size
         return cls(signals, domains, n_ratings)
 
     @property
     def target(self) -> RatedSignal:
         return self.signals[0]
+
+    def number(self, domain: str | None, item: Indices) -> Indices:
+        return item if domain is None else item + self.domains[domain].start
 
     @property
     def n_items(self) -> int:
@@ -116,17 +113,11 @@ class Observations:
         self.time = read[0].time
         """Of the target's ratings."""
         self.user = _joined([owners(rated.indptr) for rated in read])
-        self.item = _joined(
-            [
-                rated.item + schema.domains[rated.domain].start if rated.domain is not None else rated.item
-                for rated in read
-            ]
-        )
-        self.by_user = (
-            Incidence(read[0].indptr, self.item, IN_ORDER)
-            if len(read) == 1
-            else _incidence(self.user, self.item, self.n_users)
-        )
+        self.item = _joined([schema.number(rated.domain, rated.item) for rated in read])
+        if len(read) == 1:  # already in the users' order
+            self.by_user = Incidence(read[0].indptr, self.item, np.empty(0, np.int32))
+        else:
+            self.by_user = _incidence(self.user, self.item, self.n_users)
         self.by_item = _incidence(self.item, self.user, schema.n_items)
 
     def __len__(self) -> int:

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from borrow._utils.execution import Executor
 from borrow._utils.shards import Shards, local
 from borrow.arrays import Floats, Indices, Offsets
 from borrow.kernels.factors import padded
+from borrow.kernels.lanes import in_lanes
 from borrow.models.auto.rating.sampler.feature_matrices import Matrices
-from borrow.models.auto.rating.sampler.ridge import Features, Ridge
+from borrow.models.auto.rating.sampler.ridge import Doubles, Features, Ridge
 from borrow.models.auto.rating.sampler.tasks import balanced, total
 from borrow.models.auto.rating.state.posterior import INTERCEPT
 
@@ -20,7 +20,6 @@ _FIRST_SPREAD = 0.1
 _WORK_IN_A_TASK = 100_000
 _WORK_OF_A_ROW = 50  # in ratings
 _RELAXATION = -0.5
-Doubles = NDArray[np.float64]
 
 _FACTOR_VARIANCE = 0.05
 _FIRST_OFFSET_VARIANCE = 0.2
@@ -59,12 +58,12 @@ class Layout(NamedTuple):
 
     def design(self, partners: Floats) -> tuple[Floats, Floats]:
         """From the partners' joint vectors: what multiplies the sampled columns, and what is added."""
-        design = np.zeros((len(partners), padded(self.size)), np.float32)
-        design[:, : self.size] = partners[:, self.sampled]
-        return design, partners @ self.fixed
+        return in_lanes(partners[:, self.sampled]), partners @ self.fixed
 
 
 class Population:
+    """The current vectors of one shard's users, or of one domain's items."""
+
     features: Features
     """Set by the prior, whose mean is their fitted value."""
     ratings: Offsets
@@ -72,8 +71,7 @@ class Population:
 
     def __init__(self, n_rows: int, layout: Layout, executor: Executor, rng: np.random.Generator) -> None:
         self.layout, self.executor, self.rng = layout, executor, rng
-        self.vectors = np.zeros((n_rows, padded(layout.size)), np.float32)
-        self.vectors[:, : layout.size] = _FIRST_SPREAD * rng.standard_normal((n_rows, layout.size))
+        self.vectors = in_lanes(_FIRST_SPREAD * rng.standard_normal((n_rows, layout.size)))
         self.centres = np.zeros_like(self.vectors)
         """The sum, over sweeps, of the means of the Gaussians that `vectors` were drawn from."""
         self.uncertainty = np.zeros(n_rows, np.float32)
@@ -138,7 +136,7 @@ class Prior:
 
     @property
     def padded_precision(self) -> Floats:
-        return self._in_lanes(self.precision)
+        return self._padded(self.precision)
 
     def draw(self, rng: np.random.Generator) -> None:
         scatter = self.draw_weights(rng)
@@ -167,17 +165,14 @@ class Prior:
         the rows about their new means.
         """
         penalty = self.penalty[self.block, None].astype(np.float32)
-        root = self._in_lanes(np.linalg.inv(np.linalg.cholesky(self.precision)))
+        root = self._padded(np.linalg.inv(np.linalg.cholesky(self.precision)))
         gradient = total(self.rows.map(_noisy_gradient, root))
-        centre = (
-            rng.standard_normal(self.weights.shape, np.float32) @ root * (self._informed / np.sqrt(penalty))
-        )
+        noise = rng.standard_normal(self.weights.shape, np.float32) @ root
+        centre = noise * (self._informed / np.sqrt(penalty))
         return total(self.rows.map(_scatter, self._ridge.improve(self.weights, gradient, penalty, centre)))
 
-    def _in_lanes(self, square: Doubles) -> Floats:
-        out = np.zeros((padded(self.size), padded(self.size)), np.float32)
-        out[: self.size, : self.size] = square
-        return out
+    def _padded(self, square: Doubles) -> Floats:
+        return np.pad(square.astype(np.float32), (0, padded(self.size) - self.size))
 
 
 def _column_uses(features: Matrices) -> dict[str, Offsets]:
@@ -199,9 +194,8 @@ def _set_features(
 
 
 def _noisy_gradient(rows: Population, root: Floats) -> Floats:
-    return rows.features.gradient(
-        rows.vectors + rows.rng.standard_normal(rows.vectors.shape, np.float32) @ root
-    )
+    noise = rows.rng.standard_normal(rows.vectors.shape, np.float32) @ root
+    return rows.features.gradient(rows.vectors + noise)
 
 
 def _scatter(rows: Population, step: Floats) -> Floats:

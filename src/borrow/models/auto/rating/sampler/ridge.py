@@ -1,6 +1,6 @@
 """Ridge regression of many dense columns on one sparse matrix, by preconditioned conjugate gradients.
 
-The matrix's rows lie on shards. Only matrices of the weights' shape travel.
+The matrix's rows lie on shards. Only matrices of the weights' shape are sent.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,8 @@ from borrow._utils.shards import Shards
 from borrow.arrays import Floats, Indices, Mask, SparseRows
 from borrow.kernels.factors import multiply, padded
 from borrow.models.auto.rating.sampler.tasks import balanced, run, total
+
+Doubles = NDArray[np.float64]
 
 _STEPS = 3
 _LEADING = 48
@@ -68,13 +70,13 @@ class Features:
         self.fitted += self._moved
         del self._moved
 
-    def project(self, directions: Floats) -> NDArray[np.float64]:
+    def project(self, directions: Floats) -> Doubles:
         """The Gram matrix of `X·directions`."""
         self._moved = self._rows @ directions
         self._moved *= self.observed
         return gram(self._moved)
 
-    def pull_back(self, mixture: NDArray[np.float64]) -> Floats:
+    def pull_back(self, mixture: Doubles) -> Floats:
         """`XᵀX·directions·mixture`."""
         for rows in blocks(len(self._moved), _ROWS_AT_ONCE):
             self._moved[rows] = self._moved[rows] @ mixture
@@ -82,6 +84,8 @@ class Features:
 
 
 class Ridge:
+    """The solver, on the driver."""
+
     def __init__(self, features: Shards[Features]) -> None:
         self.features = features
         diagonal = total(features.map(Features.diagonal))
@@ -131,7 +135,7 @@ class Ridge:
         return lambda residual: scaling * residual - scaled @ (inner @ (scaled.T @ residual))
 
 
-def gram(matrix: Floats) -> NDArray[np.float64]:
+def gram(matrix: Floats) -> Doubles:
     """`matrixᵀ·matrix`, without a copy of the whole in double precision."""
     parts = (matrix[rows].astype(np.float64) for rows in blocks(len(matrix), _ROWS_AT_ONCE))
     return sum((part.T @ part for part in parts), np.zeros((matrix.shape[1],) * 2))

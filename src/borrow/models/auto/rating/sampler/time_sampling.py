@@ -1,6 +1,5 @@
 """Sampling the time effects. Users' paths stay on their shard, and items' paths with the driver."""
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +21,7 @@ _RATINGS_IN_A_TASK = 1 << 16
 
 
 class Knots:
-    """On a shard: the knot of each of the target's ratings."""
+    """On a shard: the knot (a user or an item, at one tick of time) of each of the target's ratings."""
 
     def __init__(self, scores: LatentScores, kind: TimeEffect) -> None:
         self.scores = scores
@@ -103,51 +102,34 @@ class Paths:
         return self._sum + self._centres * np.float32(sweep - self._since)
 
 
-class PathSampler(ABC):
+class PathSampler:
     """Samples one time effect: its paths and their variance."""
 
-    paths: Shards[Paths]
+    def __init__(self, kind: TimeEffect, knots: Shards[Knots], paths: Shards[Paths]) -> None:
+        self.kind, self._knots, self.paths = kind, knots, paths
 
-    def __init__(self, kind: TimeEffect, scores: Shards[LatentScores], rng: np.random.Generator) -> None:
-        self.kind, self._rng = kind, rng
-        self._knots = scores.derive(Knots, kind)
-
-    def draw(self, precision: float, sweep: int, proposals: int) -> float:
+    def draw(self, precision: float, sweep: int, proposals: int, rng: np.random.Generator) -> float:
         """Draw the variance by Metropolis steps, then the paths. Return the target's new squared errors."""
         for done in range(proposals):
-            proposal = float(np.clip(self.kind.variance * np.exp(0.3 * self._rng.standard_normal()), 1e-5, 1))
-            if self._gain(None if done else precision, proposal) > -self._rng.exponential():
+            proposal = float(np.clip(self.kind.variance * np.exp(0.3 * rng.standard_normal()), 1e-5, 1))
+            if self._gain(None if done else precision, proposal) > -rng.exponential():
                 self.kind = replace(self.kind, variance=proposal)
-        return self._move(sweep)
+        if self.kind.of_users:
+            return sum(self._knots.map(_move_users, local(self.paths), self.kind.variance, sweep))
+        return sum(self._knots.map(Knots.move, self.paths.map(Paths.draw, self.kind.variance, sweep)[0]))
 
-    @abstractmethod
     def _gain(self, precision: float | None, proposal: float) -> float:
-        """With a `precision`, read the residuals again."""
-
-    @abstractmethod
-    def _move(self, sweep: int) -> float: ...
+        """The proposal's log-likelihood ratio. With a `precision`, read the residuals again."""
+        variance = self.kind.variance
+        if self.kind.of_users:
+            return sum(self._knots.map(_users_gain, local(self.paths), precision, variance, proposal))
+        if precision is not None:
+            self.paths.map(Paths.observe, total(self._knots.map(Knots.sums, precision)))
+        return self.paths.map(Paths.gain, variance, proposal)[0]
 
     def shared_mean(self, sweep: int) -> TimeEffect:
         """Without the users' knots, which stay on their shards."""
         return self.kind if self.kind.of_users else self.paths.map(Paths.mean, self.kind.variance, sweep)[0]
-
-
-class UserPaths(PathSampler):
-    def __init__(
-        self,
-        kind: TimeEffect,
-        scores: Shards[LatentScores],
-        rng: np.random.Generator,
-        streams: Shards[np.random.Generator],
-    ) -> None:
-        super().__init__(kind, scores, rng)
-        self.paths = self._knots.derive(_users_paths, kind, local(streams))
-
-    def _gain(self, precision: float | None, proposal: float) -> float:
-        return sum(self._knots.map(_users_gain, local(self.paths), precision, self.kind.variance, proposal))
-
-    def _move(self, sweep: int) -> float:
-        return sum(self._knots.map(_move_users, local(self.paths), self.kind.variance, sweep))
 
 
 def _users_paths(knots: Knots, kind: TimeEffect, rng: np.random.Generator) -> Paths:
@@ -166,25 +148,13 @@ def _move_users(knots: Knots, paths: Paths, variance: float, sweep: int) -> floa
     return knots.move(paths.draw(variance, sweep))
 
 
-class ItemPaths(PathSampler):
-    def __init__(
-        self, kind: TimeEffect, scores: Shards[LatentScores], rng: np.random.Generator, n_items: int
-    ) -> None:
-        super().__init__(kind, scores, rng)
-        found = self._knots.map(Knots.pop_keys)
-        keys = np.sort(np.concatenate(found))  # np.unique would hash, which is many times slower
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        self._knots.map(_renumber, each([keys.searchsorted(own) for own in found]), len(keys))
-        self._paths = Paths(kind, keys, n_items, rng)
-        self.paths = Held([self._paths])
-
-    def _gain(self, precision: float | None, proposal: float) -> float:
-        if precision is not None:
-            self._paths.observe(total(self._knots.map(Knots.sums, precision)))
-        return self._paths.gain(self.kind.variance, proposal)
-
-    def _move(self, sweep: int) -> float:
-        return sum(self._knots.map(Knots.move, self._paths.draw(self.kind.variance, sweep)))
+def _shared_keys(knots: Shards[Knots]) -> Offsets:
+    """Number the items' knots alike on all shards, and return their keys."""
+    found = knots.map(Knots.pop_keys)
+    keys = np.sort(np.concatenate(found))  # np.unique would hash, which is many times slower
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    knots.map(_renumber, each([keys.searchsorted(own) for own in found]), len(keys))
+    return keys
 
 
 def _renumber(knots: Knots, places: Offsets, size: int) -> None:
@@ -204,15 +174,18 @@ def path_samplers(
     if not found:
         return []
     origin, dates_only = min(first for first, _ in found), all(dated for _, dated in found)
-    kinds = [
-        TimeEffect.empty(of_users, origin, timescale, _FIRST_VARIANCE)
-        for of_users, timescale in _TIMESCALES
-        if not (short and dates_only and timescale < DAY)
-    ]
-    return [
-        UserPaths(kind, scores, rng, streams) if kind.of_users else ItemPaths(kind, scores, rng, n_items)
-        for kind in kinds
-    ]
+    samplers = []
+    for of_users, timescale in _TIMESCALES:
+        if short and dates_only and timescale < DAY:
+            continue
+        kind = TimeEffect.empty(of_users, origin, timescale, _FIRST_VARIANCE)
+        knots = scores.derive(Knots, kind)
+        if of_users:
+            paths = knots.derive(_users_paths, kind, local(streams))
+        else:
+            paths = Held([Paths(kind, _shared_keys(knots), n_items, rng)])
+        samplers.append(PathSampler(kind, knots, paths))
+    return samplers
 
 
 def _clock(scores: LatentScores) -> tuple[int, bool] | None:
@@ -221,6 +194,5 @@ def _clock(scores: LatentScores) -> tuple[int, bool] | None:
     if time is None or not len(time):
         return None
     first = int(time.min())
-    return first, not any(
-        ((time[part] - first) % DAY).any() for part in blocks(len(time), _RATINGS_IN_A_TASK)
-    )
+    parts = blocks(len(time), _RATINGS_IN_A_TASK)
+    return first, not any(((time[part] - first) % DAY).any() for part in parts)

@@ -104,9 +104,8 @@ class Scale:
     def moments(self, score: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of the rating, for Gaussian scores."""
         if self.cuts is None:
-            return self.clip(self.mean + self.deviation * score), np.sqrt(variance) * np.float32(
-                self.deviation
-            )
+            deviation = np.sqrt(variance) * np.float32(self.deviation)
+            return self.clip(self.mean + self.deviation * score), deviation
         moments = np.empty((2, len(score)), np.float32)
         level_moments(self.cuts, self.levels, score, np.sqrt(variance), moments)
         return self.clip(moments[0]), moments[1]

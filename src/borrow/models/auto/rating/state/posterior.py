@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Floats, Indices, Times, check_indices, check_shape, require
 from borrow.data.signals import Signals
 from borrow.models.auto.rating.state.likelihood import Likelihood, Scale
@@ -50,9 +51,7 @@ class Users:
 
     def take(self, chosen: Indices) -> "Users":
         time_effects = tuple(effect.take(chosen) for effect in self.time_effects)
-        return Users(
-            rows=self.rows.take(chosen), user_noise=self.user_noise[chosen], time_effects=time_effects
-        )
+        return Users(self.rows.take(chosen), self.user_noise[chosen], time_effects)
 
     def concat(self, others: Sequence["Users"]) -> "Users":
         if not others:
@@ -122,9 +121,8 @@ class Factors:
         check_shape(self.vectors, n_rows + 1, rank)
         check_shape(self.uncertainty, n_rows + 1)
         check_shape(self.covariance, rank, rank)
-        require(
-            INTERCEPT in self.weights and self.weights[INTERCEPT].columns.size == 1, "a prior has no mean"
-        )
+        has_intercept = INTERCEPT in self.weights and self.weights[INTERCEPT].columns.size == 1
+        require(has_intercept, "a prior has no mean")
         numbers: tuple[NDArray[np.floating], ...] = (
             self.vectors,
             self.uncertainty,
@@ -144,6 +142,8 @@ class Factors:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
+    """The mean of one chain."""
+
     users: Factors
     items: Factors
     domains: dict[str, Factors]
@@ -174,16 +174,14 @@ class Posterior:
 
     def link_weights(self, signals: Collection[str]) -> dict[str, Weights]:
         """The blocks that describe users by their links in these signals. Their columns are users too."""
-        return {
-            name: self.users.weights[name] for name in map(links_of, signals) if name in self.users.weights
-        }
+        weights = self.users.weights
+        return {name: weights[name] for name in map(links_of, signals) if name in weights}
 
     @property
     def everyone(self) -> Users:
         """In which `NONE` finds the unknown user."""
-        return Users(
-            self.users.rows, self.user_noise, tuple(each for each in self.time_effects if each.of_users)
-        )
+        time_effects = tuple(each for each in self.time_effects if each.of_users)
+        return Users(self.users.rows, self.user_noise, time_effects)
 
     def with_users(self, users: Users) -> "Posterior":
         """These users in place of all but the unknown one."""
@@ -198,40 +196,30 @@ class Posterior:
     def scores(self, user: Indices, item: Indices, time: Times | None) -> tuple[Floats, Floats, Floats]:
         """Each pair's latent score: its mean, its posterior variance and its noise variance."""
         mean = np.empty(len(user), np.float32)
-        for start in range(0, len(user), _PAIRS_AT_ONCE):
-            part = slice(start, start + _PAIRS_AT_ONCE)
+        for part in blocks(len(user), _PAIRS_AT_ONCE):
             left, right = self.users.vectors[user[part]], self.items.vectors[item[part]]
             mean[part] = np.einsum("ij,ij->i", left.astype(np.float32), right.astype(np.float32))
         uncertainty = self.users.uncertainty[user] + self.items.uncertainty[item]
         noise = self.likelihoods[self.target].noise * self.user_noise[user]
         for effect in self.time_effects:
-            offset, variance = (
-                (0, effect.variance) if time is None else effect.at(user if effect.of_users else item, time)
-            )
+            owner = user if effect.of_users else item
+            offset, variance = (0, effect.variance) if time is None else effect.at(owner, time)
             mean += offset
             noise += variance
         return mean, uncertainty, noise
 
-    def ratings(self, user: Indices, item: Indices, time: Times | None) -> tuple[Floats, Floats]:
-        """The mean and the standard deviation of each pair's rating."""
-        mean, uncertainty, noise = self.scores(user, item, time)
-        return self.scale.moments(mean, uncertainty + noise)
-
     def check(self, data: Signals) -> None:
-        require(
-            self.users.vectors.ndim == 2 and self.users.vectors.size > 0,
-            "the users' factors are not a matrix",
-        )
-        rank = self.users.vectors.shape[1]
+        vectors = self.users.vectors
+        require(vectors.ndim == 2 and vectors.size > 0, "the users' factors are not a matrix")
+        rank = vectors.shape[1]
         self.users.check(data.n_users, rank)
         self.items.check(data.n_items, rank)
         sizes = {rows.domain: rows.n_items for rows in data.interactions.values()}
         for domain, items in self.domains.items():
             require(domain in sizes, "a domain is missing")
             items.check(sizes[domain], rank)
-        require(
-            self.target == data.target_name and self.target in self.likelihoods, "the target has no scale"
-        )
+        has_scale = self.target == data.target_name and self.target in self.likelihoods
+        require(has_scale, "the target has no scale")
         for name, likelihood in self.likelihoods.items():
             rows = data.interactions.get(name)
             require(rows is not None and rows.rating is not None, "a rated signal is missing")
@@ -254,6 +242,8 @@ def root(square: NDArray[np.floating]) -> NDArray[np.float64]:
 
 @dataclass(frozen=True, eq=False)
 class RatingState:
+    """The whole fitted model: a weighted average of one or two chains, or else the baseline."""
+
     baseline: BiasState
     posteriors: tuple[Posterior, ...]
     """Empty where the baseline answers: it did better on held-out ratings, or every rating is the same."""
@@ -272,9 +262,8 @@ class RatingState:
         require(len(self.shares) == len(self.posteriors), "a posterior has no share")
         require(all(share > 0 for share in self.shares), "a posterior's share is not positive")
         require(len(self.held_out_rmse) in (0, 2), "the validation scores are incomplete")
-        require(
-            len({frozenset(each.domains) for each in self.posteriors}) < 2, "posteriors differ in domains"
-        )
+        domains = {frozenset(each.domains) for each in self.posteriors}
+        require(len(domains) < 2, "posteriors differ in domains")
         for posterior in self.posteriors:
             posterior.check(data)
         require(self.side_features is not None or not self.posteriors, "the side features are missing")
