@@ -45,6 +45,11 @@ def check_choice(option: str, given: Choice, known: Iterable[str]) -> Choice:
     return given
 
 
+def check_at_least(least: int, **values: int | None) -> None:
+    for name, value in values.items():
+        if value is not None and value < least:
+            raise SettingError(f"{name} is {value}; give {least} or more")
+
+
 def check_seed(seed: int) -> None:
-    if seed < 0:
-        raise SettingError(f"seed is {seed}; give 0 or more")
+    check_at_least(0, seed=seed)

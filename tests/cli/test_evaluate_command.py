@@ -61,7 +61,7 @@ def test_tune_prints_options_that_evaluate_takes_and_resumes(borrow):
     borrow("tune", "--model ease --trials 3")
     code, out, messages = borrow("tune", "--model ease --trials 6")
     assert code == 0
-    assert "Tries: 6, of which 3 were already in borrow.study" in messages
+    assert "Trials: 6, of which 3 were already in borrow.study" in messages
     assert out.startswith("--model ease --set ")
     assert borrow("evaluate", f"{out} --audit none --windows 1")[0] == 0
 

@@ -238,3 +238,18 @@ def test_the_command_starts_its_own_cluster_and_says_nothing_of_dask(log, tmp_pa
     assert "on 2 shards" in done.stderr
     assert "distributed" not in done.stderr
     assert len(borrow.load(tmp_path / "model").recommend(k=1)) == SHOP.events["user"].drop_nulls().n_unique()
+
+
+def test_a_shard_that_does_not_fit_in_memory_is_refused(cluster, log, tmp_path):
+    def limit(gib, least):
+        from borrow._utils import memory
+
+        os.environ[memory.OVERRIDE], memory._NOT_WORTH_ASKING = gib, least
+
+    cluster.client.run(limit, "0.00001", 0)
+    try:
+        with pytest.raises(borrow.TooLargeError, match=r"a shard of .* add workers"):
+            cluster.fit(log, tmp_path / "model", "purchase", effort="quick")
+    finally:
+        cluster.client.run(limit, "", 16 << 20)
+    assert not (tmp_path / "model").exists()

@@ -10,6 +10,7 @@ from borrow.data.dataset import Dataset
 from borrow.data.tables import Events, ItemAttributes
 from borrow.errors import BorrowError
 from borrow.evaluation import evaluate
+from borrow.evaluation.ranking import lists_of
 from borrow.recommender import Recommender
 
 CUT = datetime(2025, 6, 1)
@@ -172,3 +173,21 @@ def test_by_default_k_is_ten_is_printed_and_tells_good_lists_from_random(small_s
 def test_no_hits_is_not_certainty(worked):
     given = named(judge(worked, {"user": ["ann"], "item": ["pot"]}), "your lists")
     assert given["metrics"]["recall"] == 0 < given["intervals"]["recall"][1]
+
+
+@pytest.mark.parametrize("with_candidates", [False, True])
+def test_cold_items_keep_each_users_own_allow_list(small_shop, small_data, monkeypatch, with_candidates):
+    items, users = small_shop.items.select("item"), small_shop.events.select("user").drop_nulls().unique()
+    allow = users.join(items, how="cross").filter(pl.struct("user", "item").hash() % 3 > 0)
+    listed = []
+
+    def judged(recommender, window, threads):
+        listed.append(pl.concat(recommender.batches(None, window.rules)))
+        return lists_of(recommender, window, threads)
+
+    monkeypatch.setattr("borrow.evaluation.experiment.lists_of", judged)
+    rules = {"allow": allow, "candidates": items if with_candidates else None}
+    evaluate(small_data, "touched", split="cold-items", audit="none", min_users=5, **rules)
+    pairs = pl.concat(listed).filter(pl.col("user").is_in(users["user"].implode()))
+    assert 0 < pairs["item"].n_unique() < 0.3 * len(items)
+    assert pairs.join(allow, on=["user", "item"], how="anti").is_empty()

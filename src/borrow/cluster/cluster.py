@@ -1,4 +1,4 @@
-"""What a cluster can be asked to do."""
+"""`Cluster`: sharded fits, batch lists and independent tasks on Dask workers."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 
 import dask.config
 from distributed import Client, LocalCluster, Security, rpc
@@ -29,19 +29,13 @@ _LOCAL_SETTINGS = {
 
 @contextmanager
 def client_for(address: str, workers: int | None) -> Iterator[Client]:
-    with ExitStack() as stack:
+    reach = _local_cluster(thread_count(workers)) if address == "local" else nullcontext(_answering(address))
+    with (
         # A step's arguments are whole matrices of factors.
-        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
-        if address == "local":
-            scheduler = stack.enter_context(_local_cluster(thread_count(workers)))
-        else:
-            scheduler = _answering(address)
-        client = stack.enter_context(Client(scheduler, timeout=SECONDS_TO_ANSWER, set_as_default=False))
-        if address == "local":  # or a fit might begin on those that happen to be ready
-            try:
-                client.wait_for_workers(thread_count(workers), _SECONDS_TO_START)
-            except TimeoutError as error:
-                raise ClusterError("the local workers did not start; ask for fewer with --threads") from error
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}),
+        reach as scheduler,
+        Client(scheduler, timeout=SECONDS_TO_ANSWER, set_as_default=False) as client,
+    ):
         yield client
 
 
@@ -83,4 +77,8 @@ def _local_cluster(workers: int) -> Iterator[LocalCluster]:
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):
+        try:  # or a fit might begin on those that happen to be ready
+            cluster.wait_for_workers(workers, _SECONDS_TO_START)
+        except TimeoutError as error:
+            raise ClusterError("the local workers did not start; ask for fewer with --threads") from error
         yield cluster

@@ -7,8 +7,10 @@ import numpy as np
 
 from borrow._utils.execution import Executor
 from borrow._utils.files import scratch_folder
+from borrow._utils.memory import require_memory
 from borrow._utils.shards import Shards, each, local
-from borrow.cluster.totals import totals_of
+from borrow.arrays import Floats, Indices, Times
+from borrow.data.activity import Activity, activities, discontinued_in
 from borrow.data.dataset import Dataset
 from borrow.data.reading import Reading, counted
 from borrow.data.signals import Totals
@@ -17,8 +19,9 @@ from borrow.models.auto.model import Auto, AutoSettings
 from borrow.models.auto.parts import learn_over
 from borrow.models.base import Context
 from borrow.models.queries import Exclude
-from borrow.models.sharding import Shard
+from borrow.models.sharding import Shard, end_over
 from borrow.models.training.holdout import exclude_for, repeat_share
+from borrow.models.trends import best_window, count_sales, sampled_sales, trend
 from borrow.recommender import parts as saved_parts
 from borrow.recommender import saving
 from borrow.recommender.fitting import Fitting, TaskOption, tasks_for
@@ -56,7 +59,7 @@ def fit_parts(
     path: Path,
 ) -> Fitted:
     shards = parts.derive(_shard, each(range(len(parts))), local(workers))
-    totals = totals_of(shards)
+    totals = _totals(shards)
     empty = parts.map(_without_users, each([totals, *[None] * (len(parts) - 1)]))[0]
     assert empty is not None
     users, rows, shares, late = zip(*parts.map(_sizes, totals), strict=True)
@@ -64,17 +67,19 @@ def fit_parts(
     tasks = tasks_for(task, Auto, empty.signals)
     context = replace(context, tasks=frozenset(tasks), exclude=exclude or exclude_for(repeats))
 
-    state, own = learn_over(shards.derive(_usable), settings, context)
+    usable = shards.derive(_usable)
+    usable.map(_check_memory, settings, Context(tasks=context.tasks, effort=context.effort))
+    state, own = learn_over(usable, settings, context)
     model = Auto(settings, state, Auto.usable(empty.signals))
     fitting = Fitting(
-        Auto.name,
-        tasks,
-        context.effort,
-        context.seed,
-        context.exclude,
-        repeats,
-        model.validation,
-        totals.recent_days,
+        model=Auto.name,
+        tasks=tasks,
+        effort=context.effort,
+        seed=context.seed,
+        exclude=context.exclude,
+        repeat_share=repeats,
+        validation=model.validation,
+        recent_days=totals.recent_days,
     )
     with scratch_folder(path.parent) as folder:
         files = [folder / str(number) for number in range(len(parts))]
@@ -92,6 +97,14 @@ def _usable(shard: Shard) -> Shard:
     return replace(shard, data=Auto.usable(shard.data))
 
 
+def _check_memory(shard: Shard, settings: AutoSettings, context: Context) -> None:
+    require_memory(
+        Auto.memory_needed(shard.data, settings, context),
+        f"fitting auto to a shard of {shard.data.n_users:,} users and {shard.data.n_items:,} items",
+        "cut the log into more files and add workers, or give the workers more memory",
+    )
+
+
 def _sizes(data: Dataset, totals: Totals) -> tuple[int, int, float, int]:
     late = replace(data.signals, whole=totals).rows_after_end
     return len(data.ids.users), len(data.signals.target), repeat_share(data.signals), late
@@ -100,3 +113,59 @@ def _sizes(data: Dataset, totals: Totals) -> tuple[int, int, float, int]:
 def _without_users(data: Dataset, totals: Totals | None) -> Dataset | None:
     """One shard's answer is enough."""
     return None if totals is None else saved_parts.without_users(data, totals)
+
+
+def _totals(shards: Shards[Shard]) -> Totals:
+    """The statistics of the whole data set that each shard's lists need."""
+    end, rows, ratings = end_over(shards), shards.map(_row_counts), shards.map(_rating_sums)
+    sums = {name: np.sum([own[name] for own in ratings], axis=0) for name in ratings[0]}
+    high_ratings = {
+        name: float(np.float32(total / count)) if count else None for name, (total, count) in sums.items()
+    }
+    high_rating = next(iter(high_ratings.values()))
+    last_taken = last_sale = days = None
+    if end is not None:
+        last_taken = np.max(shards.map(_last_taken, end), axis=0)
+        last_sale = int(last_taken.max(initial=0))
+        times, items = zip(*shards.map(_sampled_sales, high_rating, end), strict=True)
+        days = best_window(np.concatenate(times), np.concatenate(items))
+    ever, lately = np.sum(shards.map(_sales, high_rating, last_sale, days), axis=0)
+    return Totals(
+        end=end,
+        rows={name: sum(own[name] for own in rows) for name in rows[0]},
+        high_ratings=high_ratings,
+        trend=ever if days is None else trend(ever, lately),
+        last_taken=last_taken,
+        recent_days=days,
+        discontinued=None if end is None else discontinued_in(shards.map(_activities, end)),
+    )
+
+
+def _row_counts(shard: Shard) -> dict[str, int]:
+    return {name: len(rows) for name, rows in shard.data.interactions.items()}
+
+
+def _rating_sums(shard: Shard) -> dict[str, tuple[float, int]]:
+    ratings = {name: rows.pairs.rating for name, rows in shard.data.interactions.items()}
+    return {
+        name: (0, 0) if own is None else (own.sum(dtype=np.float64), len(own))
+        for name, own in ratings.items()
+    }
+
+
+def _activities(shard: Shard, end: int) -> list[Activity]:
+    return activities(shard.data, end)
+
+
+def _last_taken(shard: Shard, end: int) -> Times:
+    return shard.data.target.last_times(end)
+
+
+def _sampled_sales(shard: Shard, high_rating: float | None, end: int) -> tuple[Times, Indices]:
+    return sampled_sales(shard.data.target.liked(high_rating), end)
+
+
+def _sales(
+    shard: Shard, high_rating: float | None, end: int | None, days: int | None
+) -> tuple[Floats, Floats]:
+    return count_sales(shard.data.target.liked(high_rating), end, days)

@@ -46,7 +46,7 @@ class Files:
                 name: replace(self._tables[name], source=[files[number] for number in numbers])
                 for name, files in self._files.items()
             }
-            for numbers in self._dealt(len(workers))
+            for numbers in self._assignment(len(workers))
         ]
         parts = aligned(workers.derive(_read, each(shares)), target)
         buckets = [(bucket, len(parts)) for bucket in range(len(parts))]
@@ -56,15 +56,15 @@ class Files:
             )
         return parts
 
-    def _dealt(self, n_shards: int) -> list[list[int]]:
+    def _assignment(self, n_shards: int) -> list[list[int]]:
         """The largest files first, each to the shard that has least so far."""
         sizes = [
             sum(file.stat().st_size for file in alike) for alike in zip(*self._files.values(), strict=True)
         ]
-        hands: list[list[int]] = [[] for _ in range(n_shards)]
+        shards: list[list[int]] = [[] for _ in range(n_shards)]
         for number in sorted(range(len(sizes)), key=lambda number: -sizes[number]):
-            min(hands, key=lambda hand: sum(sizes[held] for held in hand)).append(number)
-        return [sorted(hand) for hand in hands]
+            min(shards, key=lambda shard: sum(sizes[held] for held in shard)).append(number)
+        return [sorted(shard) for shard in shards]
 
 
 def _files(table: Table) -> list[Path]:

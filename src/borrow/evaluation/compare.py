@@ -1,4 +1,4 @@
-"""`evaluate`: models beside the baselines, and the worth of each signal."""
+"""`evaluate`: models beside the baselines, and an ablation of each signal."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,10 +12,9 @@ import numpy as np
 from borrow._utils.execution import Executor, Progress, Serial, blas_threads, no_progress
 from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.splits import Split, SplitKind
-from borrow.errors import SettingError
+from borrow.errors import SettingError, check_at_least
 from borrow.evaluation.bootstrap import CONFIDENCE
-from borrow.evaluation.examples import draw_users
-from borrow.evaluation.examples import examples as describe_examples
+from borrow.evaluation.examples import describe_examples, draw_users
 from borrow.evaluation.experiment import MIN_USERS, Contender, Experiment, Outcome
 from borrow.evaluation.given_lists import GivenLists, ListTables, read_lists
 from borrow.evaluation.lineup import Audit, Entry, Lineup, contenders, tasks_of, without_leaks
@@ -68,12 +67,12 @@ def evaluate(
         **rules: The fields of `Rules`, such as `k` and `exclude`, as in `recommend`.
     """
     require_dataset(data, "evaluate")
-    for name, value, least in [("min_users", min_users, 1), ("examples", examples, 0)]:
-        if value < least:
-            raise SettingError(f"{name} is {value}; give {least} or more")
+    check_at_least(1, min_users=min_users)
+    check_at_least(0, examples=examples)
     asked = contenders(models, data.signals, task)
     given = {
-        Contender(name, "lists", "", ("rank",)): table for name, table in read_lists(lists, data).items()
+        Contender(name, role="lists", model="", tasks=("rank",)): table
+        for name, table in read_lists(lists, data).items()
     }
     split, covered = Split.of(split, cut, horizon, windows), None
     if given:
@@ -99,20 +98,20 @@ def evaluate(
     )
     outcomes = run(list(dict.fromkeys([*asked, *lineup.baselines, *lineup.versions.values()])))
     outcomes |= {
-        who: [Outcome(given[who].judge(one)) for one in experiment.windows if judged] for who in given
+        who: [Outcome(lists=given[who].judge(one)) for one in experiment.windows if judged] for who in given
     }
     together = lineup.pair(lineup.audited)
     pairs = [lineup.pair([name], alone) for name in lineup.audited for alone in (False, audit == "full")]
     # Any signal, even noise, changes how a model serves some users. So a gain must also beat a shuffled copy.
     with blas_threads(1):  # resampling is many small products, whose sums must not depend on the threads
-        hopeful = filter(Summary(experiment, outcomes, min_users, {}).seems_to_help, [together, *pairs])
-        controls = {pair: _control(pair) for pair in hopeful}
+        promising = filter(Summary(experiment, outcomes, min_users, {}).seems_to_help, [together, *pairs])
+        controls = {pair: _control(pair) for pair in promising}
     outcomes |= run(list(controls.values()))
 
     with blas_threads(1):
         summary = Summary(experiment, outcomes, min_users, controls)
         own_lists = outcomes[lineup.subject][-1].lists if shown else None
-        result = _terms(experiment, summary) | {
+        result = _protocol(experiment, summary) | {
             "enough": judged,
             "models": [summary.model(who) for who in dict.fromkeys([*rivals, together[1]])],
             "fitted": [{"name": who.name, "refitted": who.fitted is None} for who in compress(asked, fitted)],
@@ -163,9 +162,9 @@ def _coverage(experiment: Experiment, tables: Iterable[GivenLists]) -> Record:
     }
 
 
-def _terms(experiment: Experiment, summary: Summary) -> Record:
+def _protocol(experiment: Experiment, summary: Summary) -> Record:
     """What was measured, and on what."""
-    signals = experiment.data.signals
+    signals, windows = experiment.data.signals, experiment.windows
     others = {name: rows for name, rows in signals.interactions.items() if name != signals.target_name}
     return {
         "target": signals.target_name,
@@ -176,7 +175,7 @@ def _terms(experiment: Experiment, summary: Summary) -> Record:
             task: {
                 "metric": metric,
                 "users": summary.users[task][EVERYONE],
-                "pairs": sum(len(window.judged(task)) for window in experiment.windows),
+                "pairs": sum(len(window.judged(task)) for window in windows),
             }
             for task, metric in experiment.headlines.items()
         },
@@ -188,14 +187,12 @@ def _terms(experiment: Experiment, summary: Summary) -> Record:
         "min_users": summary.min_users,
         "split": {
             "kind": experiment.kind,
-            "cut": experiment.windows[0].fold.cut,
+            "cut": windows[0].fold.cut,
             "timed": signals.target.time is not None,
             "signals": {
                 name: {"kind": rows.kind, "timed": rows.time is not None} for name, rows in others.items()
             },
-            "ruled_out": sum(
-                len(window.pairs.filter("liked", eligible=False)) for window in experiment.windows
-            ),
+            "ruled_out": sum(len(window.pairs.filter("liked", eligible=False)) for window in windows),
             "windows": [
                 {
                     "name": window.fold.name,
@@ -203,7 +200,7 @@ def _terms(experiment: Experiment, summary: Summary) -> Record:
                     "test_pairs": len(window.judged(experiment.task)),
                     "users": window.judged(experiment.task)["user"].n_unique(),
                 }
-                for window in experiment.windows
+                for window in windows
             ],
         },
     }

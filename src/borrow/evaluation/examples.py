@@ -1,4 +1,4 @@
-"""A few users' histories beside their lists. They are drawn by lot, whatever the result, and not named."""
+"""A few users' histories beside their lists. They are sampled at random and not named."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def draw_users(window: Window, count: int, seed: int) -> list[int]:
     return shuffled.sort(turn, -pl.col("history")).head(count)["user"].to_list()
 
 
-def examples(window: Window, lists: dict[int, Indices], users: list[int]) -> list[dict[str, Any]]:
+def describe_examples(window: Window, lists: dict[int, Indices], users: list[int]) -> list[dict[str, Any]]:
     seen, titles = window.seen(), item_titles(window.data.signals)
     return [_example(window, seen, titles, user, lists[user]) for user in users]
 
@@ -46,15 +46,14 @@ def _example(
     def described(items: Indices) -> list[dict[str, Any]]:
         items = items[items != NONE][:_SHOWN]
         ids = spelling(window.data.ids.items[items])
+        names = ids if titles is None else titles.gather(items).fill_null(ids)
         return [
             {
                 "title": title,
                 "signals": [name for name, pairs in touched.items() if item in pairs.item],
                 "taken": bool(item in taken),
             }
-            for item, title in zip(
-                items, ids if titles is None else titles.gather(items).fill_null(ids), strict=True
-            )
+            for item, title in zip(items, names, strict=True)
         ]
 
     return {

@@ -73,7 +73,7 @@ class Experiment:
     windows: list[Window]
     rules: Rules
     headlines: dict[Task, str]
-    """The metric that speaks for each task. The first decides the verdicts."""
+    """The metric that summarises each task. The first decides the verdicts."""
     effort: Effort
     seed: int
     threads: int | None
@@ -167,11 +167,8 @@ class Experiment:
             return fitted
         # The model reads histories by the names that it was fitted on; the rules read them all.
         real = train.signals.interactions
-        rows = (
-            real
-            | given.signals.interactions
-            | {f"{name}\0": real[name] for name in who.shuffled & real.keys()}
-        )
+        originals = {f"{name}\0": real[name] for name in who.shuffled & real.keys()}
+        rows = real | given.signals.interactions | originals
         served = Dataset.from_parts(replace(train.signals, interactions=rows), train.ids, train.reading)
         return Recommender(fitted.model, served, fitted.fitting)
 
@@ -206,9 +203,11 @@ def _among_cold_items(window: Window) -> Window:
         raise SettingError(
             "cold items can be listed only if their attributes are known; give the items' table, or only rate"
         )
-    free = "candidates" if window.rules.candidates is None else "allow"
-    return (
-        replace(window, rules=window.rules.but(**{free: window.data.ids.items[cold]}))
-        if len(cold)
-        else window
-    )
+    if not len(cold):
+        return window
+    items, candidates = window.data.ids.items, window.rules.candidates
+    if candidates is None:
+        candidates = items[cold]
+    else:  # narrowed, since each user may have their own
+        candidates = candidates.filter(np.isin(items.index(candidates["item"]), cold))
+    return replace(window, rules=window.rules.but(candidates=candidates))

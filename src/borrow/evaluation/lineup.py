@@ -1,4 +1,4 @@
-"""Who takes part: the models asked for, the baselines, and the audit's versions of the first model."""
+"""The models of a comparison: those asked for, the baselines, and the ablations of the first."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +12,7 @@ from borrow.evaluation.experiment import Contender, Experiment, ModelLike
 from borrow.models.base import Task
 from borrow.models.baselines.content_knn import ContentKnn
 from borrow.models.registry import is_model, model_type
+from borrow.models.training.validation import ranking_baselines
 from borrow.recommender import Recommender
 from borrow.recommender.fitting import TaskOption, tasks_for
 
@@ -108,13 +109,8 @@ class Lineup:
         )
         versions[frozenset()] = subject
         baselines = [one for one in _baselines(experiment) if all(one.name != model.name for model in models)]
-        return cls(
-            baselines,
-            subject,
-            audited,
-            [name for name in signals.kinds if name not in (*usable, *signals.negative)],
-            versions,
-        )
+        unusable = [name for name in signals.kinds if name not in (*usable, *signals.negative)]
+        return cls(baselines, subject, audited, unusable, versions)
 
     def pair(self, signals: Iterable[str], alone: bool = False) -> tuple[Contender, Contender]:
         """The fits with and without some signals: beside all the others, or `alone`."""
@@ -126,14 +122,11 @@ def _baselines(experiment: Experiment) -> list[Contender]:
     """Those that can do the task under this split, but for any that would repeat `trending`'s lists."""
     data, exclude, kind = experiment.data.signals, experiment.rules.exclude, experiment.kind
     ignores_time = experiment.windows[0].fold.cut == "pair" and data.target.time is not None
-    applies: dict[ModelLike, bool] = {
-        "trending": True,
-        "popular": ignores_time or kind == "cold-users",
-        "repeat": exclude == "none",
-        "touched": exclude != "all" and len(data.in_catalogue) > 1,
-    }
+    ranking: list[ModelLike] = [*ranking_baselines(data, exclude or "target")]
+    if ignores_time or kind == "cold-users":
+        ranking.insert(1, "popular")
     models: dict[Task, list[ModelLike]] = {
-        "rank": [ContentKnn] if kind == "cold-items" else [name for name in applies if applies[name]],
+        "rank": [ContentKnn] if kind == "cold-items" else ranking,
         "rate": ["biases"],
     }
     return [

@@ -1,4 +1,4 @@
-"""Judging lists, a batch at a time. Only sums are kept, so memory does not grow with the users."""
+"""Scoring lists, a batch at a time. Only sums are kept, so memory does not grow with the users."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +23,7 @@ _SUMS = (*metrics.LIST_MEASURES, "hits", "novelty", "lists", "wanted")
 @dataclass
 class ListTally:
     sums: dict[Slice, Values]
-    """For each of the bootstrap's groups, the `_SUMS`."""
+    """For each of the bootstrap's buckets, the `_SUMS`."""
     coverage: dict[Slice, list[float]]
     """One for each window."""
     places: Counts
@@ -40,13 +40,9 @@ class ListTally:
         users, truth = by_user(pairs)
         inside, units = dict(slices(pairs)), pairs["unit"].to_numpy()
         popularity = popularity_groups(window.item_users)
-        tally = cls(
-            {},
-            {},
-            np.zeros((2, window.rules.k), np.int64),
-            np.zeros((2, len(GROUPS["popularity"])), np.int64),
-        )
-        tally.mix[1] = np.bincount(pairs["popularity"], minlength=tally.mix.shape[1])
+        places, mix = (np.zeros((2, n), np.int64) for n in (window.rules.k, len(GROUPS["popularity"])))
+        tally = cls(sums={}, coverage={}, places=places, mix=mix)
+        mix[1] = np.bincount(pairs["popularity"], minlength=mix.shape[1])
         listed: dict[Slice, Mask] = defaultdict(lambda: np.zeros(len(window.item_users), np.bool_))
         done = 0
         for lists in batches:

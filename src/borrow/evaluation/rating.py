@@ -1,4 +1,4 @@
-"""Judging predicted ratings."""
+"""Scoring predicted ratings."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -51,8 +51,8 @@ class RatingTally:
         )
         if "time" in pairs.columns:
             asked = asked.with_columns(timestamp=pl.from_epoch(pairs["time"]))
-        answers = recommender.predict(asked, threads).select("^(prediction|low|high)$")
-        return cls(pairs.hstack(answers), has_likes(window.data.signals))
+        predicted = recommender.predict(asked, threads).select("^(prediction|low|high)$")
+        return cls(pairs.hstack(predicted), has_likes(window.data.signals))
 
     def __add__(self, other: "RatingTally") -> "RatingTally":
         return RatingTally(pl.concat([self.pairs, other.pairs]), self.likes)
@@ -67,12 +67,9 @@ class RatingTally:
         if self.likes:
             per_pair["log_loss"] = metrics.log_loss(actual > 0.5, predicted)
         elif "low" in pairs.columns:
-            per_pair["interval_coverage"] = metrics.inside(
-                actual, pairs["low"].to_numpy(), pairs["high"].to_numpy()
-            )
-        count, *totals = resample(
-            np.column_stack([by_bucket(unit, sums) for sums in (None, *per_pair.values())])
-        ).T
+            per_pair["interval_coverage"] = metrics.inside(actual, *pairs.select("low", "high").to_numpy().T)
+        sums = [by_bucket(unit, values) for values in (None, *per_pair.values())]
+        count, *totals = resample(np.column_stack(sums)).T
         found = {name: ratio(total, count) for name, total in zip(per_pair, totals, strict=True)}
         found["rmse"] = np.sqrt(found["mse"])
         if self.likes and len(pairs):
@@ -91,7 +88,7 @@ class RatingTally:
 
 
 def _auc_draws(unit: Indices, liked: Mask, score: Numbers) -> Draws:
-    """The exact AUC, with the spread of one whose scores are rounded so that groups can be resampled."""
+    """The exact AUC, with the spread of one whose scores are rounded so that buckets can be resampled."""
     cell = unit % BUCKETS * _AUC_LEVELS + _levels(score, _AUC_LEVELS)
     likes, dislikes = (
         resample(np.bincount(cell, chosen, BUCKETS * _AUC_LEVELS).astype(np.float64).reshape(BUCKETS, -1))
@@ -103,8 +100,5 @@ def _auc_draws(unit: Indices, liked: Mask, score: Numbers) -> Draws:
 
 def _levels(values: Numbers, count: int) -> metrics.Counts:
     """Which of `count` equally full bins each value is in. Equal values share a bin."""
-    return (
-        np.searchsorted(np.quantile(values, np.arange(1, count) / count), values)
-        if len(values)
-        else np.zeros(0, int)
-    )
+    edges = np.quantile(values, np.arange(1, count) / count) if len(values) else []
+    return np.searchsorted(edges, values)

@@ -39,21 +39,12 @@ class Evaluation:
         """Every metric of every model with its interval: over `all` users, then in each slice."""
         rows = []
         for model in self.result["models"]:
-            for part in [model, *model["slices"]]:
+            for part in [model | {"by": "all", "group": "all"}, *model["slices"]]:
                 for metric, value in part["metrics"].items():
                     low, high = part["intervals"][metric] or (None, None)
-                    users = part.get("users") or self._users(metric)
-                    place = {"by": part.get("by", "all"), "group": part.get("group", "all"), "users": users}
-                    rows.append(
-                        {
-                            "model": model["name"],
-                            **place,
-                            "metric": metric,
-                            "value": value,
-                            "low": low,
-                            "high": high,
-                        }
-                    )
+                    users = part.get("users") or self.result["tasks"][task_of(metric)]["users"]
+                    figure = {"metric": metric, "value": value, "low": low, "high": high}
+                    rows.append(part | figure | {"model": model["name"], "users": users})
         return _frame(rows, {"model": pl.String} | _SLICE | _FIGURE)
 
     @property
@@ -112,9 +103,6 @@ class Evaluation:
         from borrow.evaluation.report.terminal import as_text
 
         return as_text(self.result)
-
-    def _users(self, metric: str) -> int:
-        return int(self.result["tasks"][task_of(metric)]["users"])
 
 
 def _frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:

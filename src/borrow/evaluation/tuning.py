@@ -20,7 +20,7 @@ from borrow._utils.execution import Executor, Progress, Serial, blas_threads, no
 from borrow._utils.files import PathLike, check_writable
 from borrow.data.dataset import Dataset, require_dataset
 from borrow.data.splits import Split, SplitKind
-from borrow.errors import BorrowError, DataError, SettingError
+from borrow.errors import BorrowError, DataError, SettingError, check_at_least
 from borrow.evaluation.experiment import MIN_USERS, Contender, Experiment, ModelLike
 from borrow.evaluation.lineup import contenders, tasks_of
 from borrow.evaluation.window import EVERYONE
@@ -46,13 +46,13 @@ class Tuning:
     """The best found: `borrow.fit(data, tuning.model, **tuning.settings)`."""
     metric: str
     score: float
-    """On the validation rows. It is the best of many tries, so expect a little less of new rows."""
+    """On the validation rows. It is the best of many trials, so expect a little less of new rows."""
     default_score: float
     users: int
     trials: pl.DataFrame
-    """Every try, best first. The defaults' has no settings."""
+    """Every trial, best first. The defaults' has no settings."""
     resumed: int
-    """How many of the tries an earlier run made."""
+    """How many of the trials an earlier run made."""
 
 
 def tune(
@@ -79,18 +79,17 @@ def tune(
 
     Args:
         settings: Those to hold fixed.
-        budget: No try starts after this long, such as `90s` or `1h`.
-        trials: Stop sooner, once the study holds this many tries.
-        study: A file that keeps each try. The same search on the same data resumes from it.
-        executor: Makes as many tries at once as it is wide. By default they go one after another.
+        budget: No trial starts after this long, such as `90s` or `1h`.
+        trials: Stop sooner, once the study holds this many trials.
+        study: A file that keeps each trial. The same search on the same data resumes from it.
+        executor: Makes as many trials at once as it is wide. By default they go one after another.
 
     The other arguments are those of `evaluate`.
     """
     require_dataset(data, "tune")
     if find_spec("optuna") is None:
         raise BorrowError('tuning needs Optuna; in the clone, run: pip install ".[tune]"')
-    if trials is not None and trials < 1:
-        raise SettingError(f"trials is {trials}; give 1 or more")
+    check_at_least(1, trials=trials)
     seconds, started, executor = seconds_in(budget), monotonic(), executor or Serial()
     (contender,) = contenders([(model, settings or {})], data.signals, None)
     listing, outer = Rules.of(**rules), Split.of(split, cut, horizon, windows)
@@ -100,38 +99,36 @@ def tune(
     users = experiment.users(experiment.task)[EVERYONE]
     if users < MIN_USERS:
         raise DataError(f"only {users} users are left to validate on, too few to tune by; keep the defaults")
-    score = partial(
-        _score,
-        experiment,
-        experiment.windows[0].fold.training_data(train),
-        replace(contender, tasks=(experiment.task,)),
-    )
+    inner_train = experiment.windows[0].fold.training_data(train)
+    score = partial(_score, experiment, inner_train, replace(contender, tasks=(experiment.task,)))
 
     with _opened(study, _study_name(experiment, contender, ranges), experiment) as search:
         resumed = done = len(_finished(search))
         while done < (trials or done + 1) and (not done or monotonic() - started < seconds):
             progress(
-                f"Try {done + 1}", *((done, trials) if trials else (int(monotonic() - started), seconds))
+                f"Trial {done + 1}", *((done, trials) if trials else (int(monotonic() - started), seconds))
             )
-            attempts = [search.ask() for _ in range(min(executor.width, (trials or sys.maxsize) - done))]
+            batch = [search.ask() for _ in range(min(executor.width, (trials or sys.maxsize) - done))]
             # The defaults go first, so that the answer is never worse than they are.
             tried = [
-                {name: _suggest(attempt, name, *spec) for name, spec in ranges.items() if number}
-                for number, attempt in enumerate(attempts, start=done)
+                {name: _suggest(trial, name, *spec) for name, spec in ranges.items() if number}
+                for number, trial in enumerate(batch, start=done)
             ]
-            for attempt, value in zip(attempts, executor.map(score, tried), strict=True):
-                search.tell(attempt, value)
+            for trial, value in zip(batch, executor.map(score, tried), strict=True):
+                search.tell(trial, value)
             done = len(_finished(search))
         finished, best = _finished(search), search.best_trial
-    table = pl.DataFrame(
-        [{"try": n + 1, experiment.metric: one.value, **one.params} for n, one in enumerate(finished)]
-    )
-    table = table.sort(
-        experiment.metric, descending=experiment.metric not in LOWER_IS_BETTER, maintain_order=True
-    )
-    chosen = dict(contender.settings) | best.params
+    metric = experiment.metric
+    table = pl.DataFrame([{"try": n + 1, metric: one.value, **one.params} for n, one in enumerate(finished)])
     return Tuning(
-        model, chosen, experiment.metric, best.values[0], finished[0].values[0], users, table, resumed
+        model=model,
+        settings=dict(contender.settings) | best.params,
+        metric=metric,
+        score=best.values[0],
+        default_score=finished[0].values[0],
+        users=users,
+        trials=table.sort(metric, descending=metric not in LOWER_IS_BETTER, maintain_order=True),
+        resumed=resumed,
     )
 
 
@@ -154,10 +151,10 @@ def _ranges(contender: Contender, task: Task) -> dict[str, tuple[Search, bool]]:
     return ranges
 
 
-def _suggest(attempt: "optuna.Trial", name: str, search: Search, whole: bool) -> float:
+def _suggest(trial: "optuna.Trial", name: str, search: Search, whole: bool) -> float:
     if whole:
-        return attempt.suggest_int(name, int(search.low), int(search.high), log=search.log)
-    return attempt.suggest_float(name, search.low, search.high, log=search.log)
+        return trial.suggest_int(name, int(search.low), int(search.high), log=search.log)
+    return trial.suggest_float(name, search.low, search.high, log=search.log)
 
 
 def _without_test_rows(data: Dataset, split: Split, seed: int, discovery: bool) -> tuple[Dataset, Split]:
@@ -169,35 +166,26 @@ def _without_test_rows(data: Dataset, split: Split, seed: int, discovery: bool) 
     inner: dict[str, SplitKind] = {"instant": "time", "user": "leave-last-out", "pair": "random"}
     if kind == "column":
         kind = inner[fold.cut]
-    return fold.training_data(data), Split(
-        kind, None, split.horizon, 1 if kind == "time" else None, None, split.share
-    )
+    windows = 1 if kind == "time" else None
+    return fold.training_data(data), Split(kind, horizon=split.horizon, windows=windows, share=split.share)
 
 
 def _score(
     experiment: Experiment, train: Dataset, contender: Contender, tried: Mapping[str, object]
 ) -> float:
-    outcome = experiment.run(
-        experiment.windows[0], train, (), replace(contender, settings={**contender.settings, **tried})
-    )
-    tally = outcome.tally(experiment.task)
+    contender = replace(contender, settings={**contender.settings, **tried})
+    tally = experiment.run(experiment.windows[0], train, (), contender).tally(experiment.task)
     assert tally is not None
     with blas_threads(1):
         return float(tally.draws()[experiment.metric][0])
 
 
 def _study_name(experiment: Experiment, contender: Contender, ranges: Mapping[str, object]) -> str:
-    """Tries can be compared only if all of this is the same."""
+    """Trials can be compared only if all of this is the same."""
     arrays: Arrays = {}
     outline = pack((experiment.data.signals, experiment.windows[0].fold.test), arrays)
-    terms = (
-        experiment.rules.fingerprint(),
-        experiment.kind,
-        experiment.metric,
-        experiment.effort,
-        experiment.seed,
-    )
-    facts = [outline, dict(contender.settings), ranges, *terms]
+    protocol = experiment.kind, experiment.metric, experiment.effort, experiment.seed
+    facts = [outline, dict(contender.settings), ranges, experiment.rules.fingerprint(), *protocol]
     digest = hashlib.sha256(json.dumps(facts, default=repr, sort_keys=True).encode())
     for array in arrays.values():
         digest.update(array.data)
@@ -216,12 +204,11 @@ def _opened(path: PathLike | None, name: str, experiment: Experiment) -> Iterato
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        ways = optuna.study.StudyDirection
-        direction = ways.MINIMIZE if experiment.metric in LOWER_IS_BETTER else ways.MAXIMIZE
+        direction = "minimize" if experiment.metric in LOWER_IS_BETTER else "maximize"
         search = optuna.create_study(
             storage=storage, study_name=name, direction=direction, load_if_exists=True
         )
-        # With the first run's seed, a resumed search would make the same tries again.
+        # With the first run's seed, a resumed search would make the same trials again.
         search.sampler = optuna.samplers.TPESampler(
             seed=(experiment.seed * 100_003 + len(search.trials)) % 2**32
         )

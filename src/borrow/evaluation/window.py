@@ -1,4 +1,4 @@
-"""One window or fold: what may be trained on, and what the answers are."""
+"""One window or fold: its training rows and its held-out pairs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -158,7 +158,7 @@ def tune(
         found = borrow.tune(
             data.load(), model, fixed, budget=budget, trials=trials, study=study, **shared, **rules.keywords()
         )
-    say(f"Tries: {len(found.trials):,}, of which {found.resumed:,} were already in {study}.")
+    say(f"Trials: {len(found.trials):,}, of which {found.resumed:,} were already in {study}.")
     scores = f"best {found.score:.4f}, defaults {found.default_score:.4f}"
     say(f"Validation {found.metric} on {found.users:,} users: {scores}.")
     say("The best of many trials is optimistic. Check it with `borrow evaluate` on the same split, and:")

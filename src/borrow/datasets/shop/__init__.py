@@ -13,7 +13,7 @@ from borrow._utils.files import PathLike, replacing
 from borrow.datasets.shop import words
 from borrow.datasets.shop.catalogue import DAY, N_DEPARTMENTS, Catalogue, Whole, one_of
 from borrow.datasets.shop.visits import BEHAVIOURS, Shoppers, Visits
-from borrow.errors import BorrowError, SettingError
+from borrow.errors import BorrowError, check_at_least
 
 if TYPE_CHECKING:
     from borrow.data.dataset import Dataset
@@ -62,14 +62,8 @@ class Shop:
 
 def generate_shop(users: int = 3_000, items: int = 1_200, days: int = 180, seed: int = 0) -> Shop:
     """Simulate a shop. In 180 days each user accounts for about 50 events, guests' included."""
-    for name, value, least in [
-        ("users", users, 1),
-        ("items", items, 1),
-        ("days", days, 1),
-        ("seed", seed, 0),
-    ]:
-        if value < least:
-            raise SettingError(f"{name} is {value}; give {least} or more")
+    check_at_least(1, users=users, items=items, days=days)
+    check_at_least(0, seed=seed)
     random = np.random.default_rng(seed)
     catalogue = Catalogue.draw(items, days, random)
     n_books = _BOOK_SHELVES * max(1, items // (4 * _BOOK_SHELVES))

@@ -156,7 +156,7 @@ def _verdicts_on(result: Record, metric: str) -> Iterator[str]:
 
 
 def notes(result: Record) -> list[str]:
-    return [*_on_the_split(result), *_on_the_terms(result)]
+    return [*_on_the_split(result), *_on_the_protocol(result)]
 
 
 def _on_the_split(result: Record) -> Iterator[str]:
@@ -195,7 +195,7 @@ def _on_the_split(result: Record) -> Iterator[str]:
         yield f"Without timestamps, all of {listed(whole)} stayed in training."
 
 
-def _on_the_terms(result: Record) -> Iterator[str]:
+def _on_the_protocol(result: Record) -> Iterator[str]:
     if "rank" in result["tasks"]:
         rule = f"{_RULES[result['exclude']]} (exclude {result['exclude']})"
         yield f"Lists of {result['k']} {rule}. No candidates were sampled."

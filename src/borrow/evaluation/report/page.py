@@ -18,28 +18,16 @@ _ROLES = {"floor": "baseline", "lists": "present system"}
 
 def page(result: Record, title: str | None = None) -> str:
     audited = result["signals"] and result["enough"]
-    target = (
-        f"“{result['target']}”"
-        if result["target"] != "target"
-        else "ratings"
-        if result["rated"]
-        else "what users take"
-    )
-    usual = f"{'What helps to' if audited else 'How well models'} predict {target}"
-    return (
-        templates()
-        .get_template("report.html")
-        .render(
-            result=result,
-            title=title or usual,
-            tasks=[
-                _task(result, task["metric"])
-                for task in result["tasks"].values()
-                if task["users"] >= result["min_users"]
-            ],
-            subject=next(model for model in result["models"] if model["name"] == result["audit"]["model"]),
-            **_audit(result),
-        )
+    unnamed = "ratings" if result["rated"] else "what users take"
+    target = unnamed if result["target"] == "target" else f"“{result['target']}”"
+    tasks = [task for task in result["tasks"].values() if task["users"] >= result["min_users"]]
+    template = templates().get_template("report.html")
+    return template.render(
+        result=result,
+        title=title or f"{'What helps to' if audited else 'How well models'} predict {target}",
+        tasks=[_task(result, task["metric"]) for task in tasks],
+        subject=next(model for model in result["models"] if model["name"] == result["audit"]["model"]),
+        **_audit(result),
     )
 
 
@@ -54,28 +42,16 @@ def notebook_view(result: Record) -> str:
 def _task(result: Record, metric: str) -> dict[str, Any]:
     """What the page shows of the models for one task."""
     models = judged_by(result, metric)
-    rows = [
-        Row(
-            model["name"],
-            model["metrics"][metric],
-            model["intervals"][metric],
-            model["role"],
-            _ROLES.get(model["role"], ""),
-        )
-        for model in models
-    ]
+    names = dict.fromkeys(name for model in models for name in model["metrics"])
+    signals = [signal for signal in result["signals"] if metric in signal["metrics"]]
     return {
         "metric": metric,
         "name": metric_name(metric, result["k"]),
         "ranks": task_of(metric) == "rank",
         "lower_is_better": metric in LOWER_IS_BETTER,
         "models": models,
-        "rows": rows,
-        "metrics": list(
-            dict.fromkeys(
-                name for model in models for name in model["metrics"] if task_of(name) == task_of(metric)
-            )
-        ),
+        "rows": [_score(model, metric) for model in models],
+        "metrics": [name for name in names if task_of(name) == task_of(metric)],
         "slices": [[part for part in model["slices"] if part["task"] == task_of(metric)] for model in models],
         "comparisons": [
             _gain(f"{pair['model']} against {pair['against']}", pair["metrics"][metric])
@@ -84,14 +60,9 @@ def _task(result: Record, metric: str) -> dict[str, Any]:
         ],
         "signals": [
             _gain(signal["name"], signal["metrics"][metric], _KINDS.get(signal["kind"], signal["kind"]))
-            for signal in result["signals"]
-            if metric in signal["metrics"]
+            for signal in signals
         ],
-        "alone": [
-            _gain(signal["name"], signal["alone"]["metrics"][metric])
-            for signal in result["signals"]
-            if signal["alone"] and metric in signal["metrics"]
-        ],
+        "alone": [_gain(one["name"], one["alone"]["metrics"][metric]) for one in signals if one["alone"]],
     }
 
 
@@ -115,14 +86,13 @@ def _by_history(test: Record) -> list[Row]:
 
 
 def _gain(label: str, test: Record, detail: str = "") -> Row:
-    return Row(
-        label,
-        test["gain"],
-        None if test["low"] is None else [test["low"], test["high"]],
-        test["verdict"],
-        detail,
-        test["relative"],
-    )
+    ends = None if test["low"] is None else [test["low"], test["high"]]
+    return Row(label, test["gain"], ends, tone=test["verdict"], detail=detail, relative=test["relative"])
+
+
+def _score(model: Record, metric: str) -> Row:
+    value, ends, role = model["metrics"][metric], model["intervals"][metric], model["role"]
+    return Row(model["name"], value, ends, tone=role, detail=_ROLES.get(role, ""))
 
 
 @cache

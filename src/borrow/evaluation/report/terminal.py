@@ -20,16 +20,7 @@ from borrow.evaluation.report.words import (
     task_of,
 )
 
-_BESIDE_THE_HEADLINE = (
-    "ndcg",
-    "hit_rate",
-    "precision",
-    "coverage",
-    "rmse",
-    "mae",
-    "auc",
-    "interval_coverage",
-)
+_SECONDARY = ("ndcg", "hit_rate", "precision", "coverage", "rmse", "mae", "auc", "interval_coverage")
 _STYLES = {"helps": "bold green", "hurts": "bold red"}
 
 
@@ -49,63 +40,37 @@ def as_text(result: Record) -> str:
 
 
 def _tables(result: Record) -> Iterator[Table]:
-    for task in result["tasks"].values():
-        metric = task["metric"]
-        models = judged_by(result, metric)
-        others = [
-            name for name in _BESIDE_THE_HEADLINE if name != metric and task_of(name) == task_of(metric)
-        ]
-        others = [name for name in others if any(name in model["metrics"] for model in models)][:3]
-        yield _table(
-            [
-                f"{task['users']:,} users",
-                metric_name(metric, result["k"]),
-                "95% interval",
-                *map(metric_name, others),
-            ],
-            (
-                [
-                    model["name"],
-                    figure(model["metrics"][metric]),
-                    span(*(model["intervals"][metric] or (None, None))),
-                    *(figure(model["metrics"].get(name)) for name in others),
-                ]
-                for model in models
-            ),
-        )
+    yield from (_models(result, task["metric"], task["users"]) for task in result["tasks"].values())
     if signals := result["signals"]:
         name = metric_name(result["metric"], result["k"])
-        yield _table(["signal", f"{name} gain", "95% interval", "relative", "verdict"], _gains(signals))
+        heads = [f"{name} gain", "95% interval", "relative", "verdict"]
+        yield _table(["signal", *heads], ([one["name"], *_gain(one)] for one in signals))
         if signals[0]["alone"]:
-            alone = [signal["alone"] | {"name": signal["name"]} for signal in signals]
-            yield _table(
-                ["signal alone", f"{name} gain", "95% interval", "relative", "verdict"], _gains(alone)
-            )
-        groups = [sliced(signal, "history") for signal in signals]
-        heads = [f"{part['group']}\n{counted(part['users'], 'user')}" for part in groups[0]]
-        rows = (
-            [
-                signal["name"],
-                *(
-                    figure(part["gain"], True) + ("  " if part["verdict"] == "no evidence" else " *")
-                    for part in parts
-                ),
-            ]
-            for signal, parts in zip(signals, groups, strict=True)
-        )
+            yield _table(["signal alone", *heads], ([one["name"], *_gain(one["alone"])] for one in signals))
+        heads = [f"{one['group']}\n{counted(one['users'], 'user')}" for one in sliced(signals[0], "history")]
+        rows = ([one["name"], *map(_starred, sliced(one, "history"))] for one in signals)
         yield _table(["gain by history\n(* is sure)", *heads], rows)
 
 
-def _gains(tests: Iterable[Record]) -> Iterator[list[str]]:
-    for test in tests:
-        interval = span(test["low"], test["high"], True)
-        yield [
-            test["name"],
-            figure(test["gain"], True),
-            interval,
-            percent(test["relative"], True),
-            test["verdict"],
-        ]
+def _models(result: Record, metric: str, users: int) -> Table:
+    models = judged_by(result, metric)
+    others = [name for name in _SECONDARY if name != metric and task_of(name) == task_of(metric)]
+    others = [name for name in others if any(name in model["metrics"] for model in models)][:3]
+    heads = [f"{users:,} users", metric_name(metric, result["k"]), "95% interval", *map(metric_name, others)]
+    rows = []
+    for model in models:
+        headline, *rest = (figure(model["metrics"].get(name)) for name in (metric, *others))
+        rows.append([model["name"], headline, span(*(model["intervals"][metric] or ())), *rest])
+    return _table(heads, rows)
+
+
+def _gain(test: Record) -> list[str]:
+    interval = span(test["low"], test["high"], True)
+    return [figure(test["gain"], True), interval, percent(test["relative"], True), test["verdict"]]
+
+
+def _starred(test: Record) -> str:
+    return figure(test["gain"], True) + ("  " if test["verdict"] == "no evidence" else " *")
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
