@@ -138,7 +138,9 @@ def test_returns_discontinued_items_and_tables_of_users_hold_on_every_shard(clus
 
 @pytest.mark.parametrize("baseline", ["trending", "repeat", "touched"])
 def test_a_baseline_that_serves_knows_the_sales_of_every_shard(cluster, log, tmp_path, monkeypatch, baseline):
-    monkeypatch.setattr("borrow.models.training.validation.BaselineComparison.clear_winner", lambda _: baseline)
+    monkeypatch.setattr(
+        "borrow.models.training.validation.BaselineComparison.clear_winner", lambda _: baseline
+    )
     cluster.fit(log, tmp_path / "model", "purchase", effort="quick")
     cluster.recommend(tmp_path / "model", tmp_path / "lists")
     assert_frame_equal(lists_in(tmp_path / "lists"), borrow.load(tmp_path / "model").recommend())

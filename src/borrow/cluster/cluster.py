@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from distributed import Client
 
@@ -27,12 +26,12 @@ from borrow.cluster.tasks import spread
 from borrow.data.build.assembly import access_to
 from borrow.data.dataset import Dataset
 from borrow.data.tables import Feedback, Table
-from borrow.errors import ClusterError, check_choice, check_seed
+from borrow.errors import ClusterError
 from borrow.models.auto.model import Auto, AutoSettings
 from borrow.models.base import Context, Effort
 from borrow.models.queries import Exclude
 from borrow.recommender import Rules
-from borrow.recommender.fitting import TaskOption
+from borrow.recommender.fitting import TaskOption, check_options
 
 _TRIES = 3
 
@@ -82,9 +81,7 @@ class Cluster:
         `target` and `tables` are as in `Dataset.from_log`, and the rest as in `borrow.fit`.
         """
         parsed = AutoSettings.parse(Auto.name, settings)
-        check_choice("effort", effort, get_args(Effort))
-        check_choice("exclude", exclude or "none", get_args(Exclude))
-        check_seed(seed)
+        check_options(effort, seed, exclude)
         log, tables = log if isinstance(log, Feedback) else Feedback(log), tables or {}
         threads = thread_count(None)
         with locked(path):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from borrow.arrays import Mask
 from borrow.data.dataset import Dataset
 from borrow.data.shuffling import shuffled
 from borrow.data.splits import Fold, Split, SplitKind
-from borrow.errors import DataError, SettingError, check_choice, check_seed
+from borrow.errors import DataError, SettingError, check_choice
 from borrow.evaluation.ranking import RANK_METRICS, ListTally, lists_of
 from borrow.evaluation.rating import LIKE_METRICS, STAR_METRICS, RatingTally, has_likes, with_likes_as_one
 from borrow.evaluation.window import Slice, Window, slices
@@ -21,6 +21,7 @@ from borrow.models.queries import Exclude
 from borrow.models.registry import model_type
 from borrow.models.training.holdout import default_exclude
 from borrow.recommender import Recommender, Rules
+from borrow.recommender.fitting import check_options
 
 Role = Literal["model", "floor", "lists", "target only"]
 """Results call a baseline's role `floor`."""
@@ -91,8 +92,7 @@ class Experiment:
         threads: int | None,
         covered: Mask | None = None,
     ) -> Self:
-        check_choice("effort", effort, get_args(Effort))
-        check_seed(seed)
+        check_options(effort, seed)
         data = with_likes_as_one(data)
         headlines = _headlines(data, tasks, metric)
         kind = split.kind_for(data.signals)
