@@ -104,7 +104,7 @@ def test_ratings_and_users_attributes_are_fitted_as_well_as_on_one_machine(clust
     errors = [
         np.sqrt(((each.predict(test)["prediction"] - test["rating"]) ** 2).mean()) for each in (spread, alone)
     ]
-    assert errors[0] == pytest.approx(errors[1], rel=0.08)  # seeds differ by 6% on so few rows
+    assert errors[0] == pytest.approx(errors[1], rel=0.05)  # two shards are 4% worse on so few rows
     assert len(spread.recommend().join(alone.recommend(), on=["user", "item"])) > 0.85 * 10 * len(user)
 
 
