@@ -103,5 +103,5 @@ def test_more_rows_are_named_as_the_fit_named_them():
         "shop/view": len(views),
     }
     assert signals.interactions["shop/view"].weight is None
-    signals, ids, _ = assemble(None, {"users": TABLES["users"]}, is_log=True, like=fitted)
+    signals, ids, _ = assemble(Feedback(pl.DataFrame()), {"users": TABLES["users"]}, is_log=True, like=fitted)
     assert (len(signals.target), len(ids.users)) == (0, 4)

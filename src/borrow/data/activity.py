@@ -1,4 +1,4 @@
-"""Telling the items that have stopped selling from those that are merely rare or new."""
+"""Detecting discontinued items, as distinct from rare or new ones."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

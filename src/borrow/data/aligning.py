@@ -6,7 +6,7 @@ Aligned parts have the signals, columns and items that one read of everything gi
 import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from itertools import chain
 
@@ -14,13 +14,14 @@ import numpy as np
 import polars as pl
 
 from borrow._utils.shards import Shards, each
-from borrow.arrays import Indices, Mask, SparseRows, offsets
-from borrow.data.build.assembly import Outline, Part, Plan
+from borrow.arrays import Mask, offsets
+from borrow.data.build.assembly import Part
+from borrow.data.build.naming import PartStats, Plan
 from borrow.data.build.orders import next_number, shifted
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids, in_one_type
 from borrow.data.reading import Note, Reading, counted
-from borrow.data.signals import Attributes, Interactions, Links, Signals
+from borrow.data.signals import Attributes, Interactions, Signals
 from borrow.data.tables import Feedback, Table, UserLinks
 from borrow.errors import DataError
 
@@ -36,20 +37,17 @@ def read_part(log: Feedback, tables: Mapping[str, Table]) -> Part:
 
 
 def aligned(parts: Shards[Part], target: str | None) -> Shards[Dataset]:
-    """Use up the parts. Only their outlines and their items' ids travel."""
-    outlines, described = zip(*parts.map(_outline), strict=True)
-    plan = reduce(operator.add, outlines).plan(target)
+    """Use up the parts. Only their statistics and their items' ids travel."""
+    stats, described = zip(*parts.map(_stats), strict=True)
+    plan = reduce(operator.add, stats).plan(target)
     # A user who has attributes and no rows goes to the first part.
     rowless = {name: ~np.any([own[name] for own in described], axis=0) for name in described[0]}
     first = {name: own | rowless[name] for name, own in described[0].items()}
     datasets = parts.derive(_dataset, plan, each([first, *described[1:]]), each(range(len(parts))))
-    contents = datasets.map(_Contents.of)
-    if not any(own.target_rows for own in contents):
+    ids, target_rows, readings = zip(*datasets.map(_contents), strict=True)
+    if not any(target_rows):
         raise DataError("nothing is left of the target once returns are taken off; check the weights")
-    items = {
-        domain: IdMap.of(in_one_type([own.items[domain] for own in contents])) for domain in contents[0].items
-    }
-    readings = [own.reading for own in contents]
+    items = {domain: IdMap.of(in_one_type([own[domain] for own in ids])) for domain in ids[0]}
     notes = (*chain(*plan.notes.values()), *_added(note for own in readings for note in own.notes))
     # A part without a file has seen no columns.
     tables = {
@@ -98,12 +96,12 @@ def _n_orders(signals: Signals) -> int:
     return max(next_number(rows.order) for rows in signals.interactions.values())
 
 
-def _outline(part: Part) -> tuple[Outline, dict[str, Mask]]:
-    """The part in brief, and whom it has rows of in each table of users' attributes."""
+def _stats(part: Part) -> tuple[PartStats, dict[str, Mask]]:
+    """The part's statistics, and which users of each table of attributes have rows in it."""
     described = {name: table for name, table in part.described.items() if table.side == "user"}
     own = [log.ids["user"] for log in part.logs.values() if log.ids] or [pl.Series(dtype=pl.String)]
     users = IdMap.of(in_one_type(own)) if described else IdMap(own[0])
-    return part.outline(), {name: users.index(table.ids.sort()) >= 0 for name, table in described.items()}
+    return part.stats(), {name: users.index(table.ids.sort()) >= 0 for name, table in described.items()}
 
 
 def _dataset(part: Part, plan: Plan, described: dict[str, Mask], number: int) -> Dataset:
@@ -118,17 +116,9 @@ def _dataset(part: Part, plan: Plan, described: dict[str, Mask], number: int) ->
     return Dataset.settled(*part.indexed(replace(plan, notes={})))
 
 
-@dataclass(frozen=True, eq=False)
-class _Contents:
-    items: dict[str | None, pl.Series]
-    target_rows: int
-    reading: Reading
-
-    @classmethod
-    def of(cls, data: Dataset) -> "_Contents":
-        items: dict[str | None, pl.Series] = {None: data.ids.items.ids}
-        items |= {name: known.ids for name, known in data.ids.domains.items()}
-        return cls(items, len(data.signals.target), data.reading)
+def _contents(data: Dataset) -> tuple[dict[str | None, pl.Series], int, Reading]:
+    items = {domain: known.ids for domain, known in data.ids.catalogues.items()}
+    return items, len(data.signals.target), data.reading
 
 
 def _added(notes: Iterable[Note]) -> list[Note]:
@@ -150,29 +140,13 @@ def _sum(first: Note, second: Note) -> Note:
 
 def _moved(data: Dataset, items: dict[str | None, IdMap], reading: Reading) -> Dataset:
     """Onto the items of all parts. More ids never reorder the rest, so rows stay sorted."""
-    signals, own = data.signals, data.ids
-    places = {
-        domain: known.index((own.items if domain is None else own.domains[domain]).ids)
-        for domain, known in items.items()
+    places = {domain: known.index(data.ids.catalogues[domain].ids) for domain, known in items.items()}
+    interactions = {
+        name: replace(rows, item=places[rows.domain][rows.item], n_items=len(items[rows.domain]))
+        for name, rows in data.signals.interactions.items()
     }
-    moved = replace(
-        signals,
-        interactions={
-            name: replace(rows, item=places[rows.domain][rows.item], n_items=len(items[rows.domain]))
-            for name, rows in signals.interactions.items()
-        },
-        attributes={
-            name: replace(table, index=places[None][table.index]) if table.side == "item" else table
-            for name, table in signals.attributes.items()
-        },
-        links={name: _links(links, places[None], len(items[None])) for name, links in signals.links.items()},
+    moved = replace(data.signals, interactions=interactions).reindex_side(
+        "item", places[None], len(items[None])
     )
-    ids = Ids(own.users, items[None], {name: known for name, known in items.items() if name is not None})
+    ids = Ids(data.ids.users, items[None], {name: known for name, known in items.items() if name is not None})
     return Dataset.from_parts(moved, ids, reading)
-
-
-def _links(links: Links, places: Indices, n_items: int) -> Links:
-    indptr, neighbours, weights = links.neighbours
-    lengths = np.zeros(n_items, np.int64)
-    lengths[places] = np.diff(indptr)
-    return Links(links.side, SparseRows(offsets(lengths), places[neighbours], weights))

@@ -8,8 +8,8 @@ import numpy as np
 
 from borrow.arrays import Mask
 from borrow.data.build.assembly import assemble
+from borrow.data.build.indexing import compacted
 from borrow.data.build.orders import net_of_returns, once_per_order, returns_in
-from borrow.data.build.subsets import compacted
 from borrow.data.ids import Ids
 from borrow.data.reading import Conventions, Note, Reading, counted
 from borrow.data.signals import Signals

@@ -116,7 +116,7 @@ class IdMap:
     def of(cls, ids: pl.Series) -> Self:
         """Index the distinct ids in the order of a hash of their spelling.
 
-        The order of ids or rows often gives the answer away, so it must not become the order of indices,
+        The order of ids or rows often leaks the target, so it must not become the order of indices,
         which break ties. Leaving ids out does not reorder the rest.
         """
         return cls.indexing(tidy(ids).drop_nulls().unique())[0]
@@ -183,6 +183,11 @@ class Ids:
     items: IdMap
     domains: dict[str, IdMap] = field(default_factory=dict)
     """The items of each other domain."""
+
+    @property
+    def catalogues(self) -> dict[str | None, IdMap]:
+        """The items of every domain. The target's is `None`."""
+        return {None: self.items} | self.domains
 
 
 def are_plain(ids: object) -> bool:

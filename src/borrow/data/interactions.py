@@ -49,10 +49,7 @@ class Pairs:
 
     @classmethod
     def of(cls, indptr: Offsets, item: Indices, time: Times | None, rating: Floats | None) -> Self:
-        starts_pair = np.empty(len(item) + 1, np.bool_)
-        np.not_equal(item[1:], item[:-1], out=starts_pair[1:-1])
-        starts_pair[indptr] = True
-        if starts_pair.all():
+        if (starts_pair := pair_starts(indptr, item)).all():
             return cls(indptr, item, None, time, rating)
         bounds = np.flatnonzero(starts_pair)
         return cls(np.searchsorted(bounds, indptr).astype(np.int64), item[bounds[:-1]], bounds, time, rating)
@@ -114,6 +111,14 @@ class Pairs:
         )
 
 
+def pair_starts(indptr: Offsets, item: Indices) -> Mask:
+    """Whether each row is the first of its (user, item) pair, and a final true for the end."""
+    starts = np.empty(len(item) + 1, np.bool_)
+    np.not_equal(item[1:], item[:-1], out=starts[1:-1])
+    starts[indptr] = True
+    return starts
+
+
 def pair_keys(indptr: Offsets, item: Indices, n_items: int) -> Offsets:
     keys = np.repeat(np.arange(len(indptr) - 1, dtype=np.int64) * n_items, np.diff(indptr))
     keys += item
@@ -167,7 +172,7 @@ class Interactions:
         """The users of one part after another's. All have the same items and columns."""
         columns: dict[str, Any] = {
             name: (pl.concat if name == "text" else np.concatenate)([getattr(part, name) for part in parts])
-            for name in parts[0]._columns()
+            for name in parts[0].columns()
         }
         indptr = offsets(np.concatenate([np.diff(part.indptr) for part in parts]))
         return replace(parts[0], indptr=indptr, **columns)
@@ -222,18 +227,18 @@ class Interactions:
         return last
 
     def liked(self, high_rating: float | None) -> "Interactions":
-        """Every event, or the ratings that stand and are at least `high_rating`."""
+        """Every event, or the latest ratings that are at least `high_rating`."""
         if self.pairs.rating is None or high_rating is None:
             return self
-        return self._standing(self.pairs.rating >= high_rating)
+        return self._latest_rows(self.pairs.rating >= high_rating)
 
     def disliked(self, high_rating: float | None) -> "Interactions":
-        """The ratings that stand and are below `high_rating`."""
+        """The latest ratings that are below `high_rating`."""
         if self.pairs.rating is None or high_rating is None:
             return self.keep(np.zeros(len(self), np.bool_))
-        return self._standing(self.pairs.rating < high_rating)
+        return self._latest_rows(self.pairs.rating < high_rating)
 
-    def _standing(self, pairs: Mask) -> "Interactions":
+    def _latest_rows(self, pairs: Mask) -> "Interactions":
         if len(pairs) == len(self):
             return self.keep(pairs)
         rows = np.zeros(len(self), np.bool_)
@@ -243,28 +248,30 @@ class Interactions:
     def keep(self, rows: Mask) -> "Interactions":
         """The chosen rows, with every index unchanged."""
         chosen = np.flatnonzero(rows)
-        return self._take(np.searchsorted(chosen, self.indptr).astype(np.int64), chosen)
+        return self.take(np.searchsorted(chosen, self.indptr).astype(np.int64), chosen)
 
     def of_users(self, users: Indices) -> "Interactions":
         """The rows of `users`, who become users 0, 1, 2 and so on. `NONE` has no rows."""
-        return self._take(*gather(self.indptr, users))
+        return self.take(*gather(self.indptr, users))
 
     def between(self, start: int, stop: int) -> "Interactions":
         """The rows of a range of users, who become users 0, 1, 2 and so on. Nothing is copied."""
         indptr = self.indptr[start : stop + 1]
-        return self._take(indptr - indptr[0], slice(int(indptr[0]), int(indptr[-1])))
+        return self.take(indptr - indptr[0], slice(int(indptr[0]), int(indptr[-1])))
 
-    def _take(self, indptr: Offsets, rows: NDArray[np.integer] | slice) -> "Interactions":
+    def take(self, indptr: Offsets, rows: NDArray[np.integer] | slice) -> "Interactions":
+        """The chosen rows, divided among users by `indptr`."""
         # Runs once a signal in every request, so it spares itself `replace`.
         columns = (self.time, self.order, self.weight, self.rating, self.text, self.held_out)
         taken: list[Any] = [None if values is None else values[rows] for values in columns]
         return Interactions(indptr, self.item[rows], self.n_items, self.domain, *taken)
 
-    def _columns(self) -> dict[str, Any]:
+    def columns(self) -> dict[str, Any]:
+        """The fields that have a value for each row."""
         named = {name: getattr(self, name) for name in ("item", *_OPTIONAL_COLUMNS)}
         return {name: values for name, values in named.items() if values is not None}
 
     def check(self, n_users: int) -> None:
         check_offsets(self.indptr, n_users, len(self))
         check_indices(self.item, self.n_items)
-        require(all(values.shape == (len(self),) for values in self._columns().values()), "columns differ")
+        require(all(values.shape == (len(self),) for values in self.columns().values()), "columns differ")

@@ -27,7 +27,7 @@ def _plain(names: Iterable[str]) -> set[str]:
 
 @dataclass(frozen=True)
 class Conventions:
-    """Answers to what a file may leave open."""
+    """How to read what a file leaves ambiguous."""
 
     dates: str | None = None
     """`day-first` or `month-first`: how to read 02/06/2022."""
@@ -45,10 +45,8 @@ class Conventions:
 
     def is_negative(self, *names: str) -> bool:
         """Of a signal that goes by any of `names`."""
-        own = _plain(names)
-        return bool(own & (_NEGATIVE_BEHAVIOURS | _plain(self.negative))) and not own & _plain(
-            self.not_negative
-        )
+        own, negative = _plain(names), _NEGATIVE_BEHAVIOURS | _plain(self.negative)
+        return bool(own & negative) and not own & _plain(self.not_negative)
 
     def __post_init__(self) -> None:
         for option in ("negative", "not_negative"):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from borrow.arrays import Indices, SparseRows, offsets, owners
+from borrow.arrays import Indices, SparseRows, offsets
 from borrow.data.signals import Signals
 
 
@@ -19,18 +19,16 @@ def shuffled(data: Signals, names: Iterable[str], seed: int) -> Signals:
             attributes[name] = replace(attributes[name], table=table[random.permutation(len(table))])
         elif name in links:
             given = links[name].neighbours
-            linked = np.append(owners(given.indptr), given.indices)
-            place = _permutation(linked, given.n_rows, random)
+            place = _permutation(links[name].named, given.n_rows, random)
             matrix = given.to_scipy(given.n_rows)[place][:, place].sorted_indices()
             links[name] = replace(links[name], neighbours=SparseRows.from_scipy(matrix))
         else:
             rows = interactions[name]
             user = _permutation(rows.user[rows.user < data.n_known_users], rows.n_users, random)[rows.user]
             item = _permutation(rows.item, rows.n_items, random)[rows.item]
-            order = np.lexsort((item, user)).astype(np.int32)  # stable: a pair's rows stay in order of time
-            one_each = replace(rows, item=item, indptr=np.arange(len(rows) + 1))
+            order = np.lexsort((item, user))  # stable: a pair's rows stay in order of time
             indptr = offsets(np.bincount(user, minlength=rows.n_users))
-            interactions[name] = replace(one_each.of_users(order), indptr=indptr)
+            interactions[name] = replace(rows, item=item).take(indptr, order)
     return replace(data, interactions=interactions, attributes=attributes, links=links)
 
 

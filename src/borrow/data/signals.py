@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import (
+    NONE,
     Floats,
     Indices,
     Mask,
@@ -16,6 +17,8 @@ from borrow.arrays import (
     Times,
     check_indices,
     check_shape,
+    offsets,
+    owners,
     require,
 )
 from borrow.data.end_time import end_of
@@ -40,6 +43,16 @@ class Attributes:
     rules_only: tuple[str, ...] = ()
     """Columns that rules may read, and no model learns from."""
 
+    @property
+    def named(self) -> Indices:
+        return self.index
+
+    def reindexed(self, places: Indices) -> "Attributes":
+        """Under the new index that `places` has for each old one, without those whose is `NONE`."""
+        index = places[self.index]
+        rows = np.argsort(index)[(index == NONE).sum() :]
+        return replace(self, index=index[rows], table=self.table[rows] if self.table.width else self.table)
+
 
 @dataclass(frozen=True, eq=False)
 class Links:
@@ -47,6 +60,22 @@ class Links:
 
     side: Side
     neighbours: SparseRows
+
+    @property
+    def named(self) -> Indices:
+        """The start of each link, then the end of each."""
+        return np.append(owners(self.neighbours.indptr), self.neighbours.indices)
+
+    def edges(self, places: Indices) -> tuple[Indices, Indices, Floats]:
+        """The start, end and weight of each link, under new indices, without those that lose an end."""
+        start, end = np.split(places[self.named], 2)
+        whole = (start != NONE) & (end != NONE)
+        return start[whole], end[whole], self.neighbours.values[whole]
+
+    def reindexed(self, places: Indices, size: int) -> "Links":
+        """As `Attributes.reindexed`, for `size` new indices that are in the order of the old."""
+        start, end, weight = self.edges(places)
+        return Links(self.side, SparseRows(offsets(np.bincount(start, minlength=size)), end, weight))
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,14 +197,21 @@ class Signals:
         for name, rows in self.interactions.items():
             if name != self.target_name:
                 known |= np.diff(rows.indptr) > 0
-        for table in self.attributes.values():
-            if table.side == "user":
-                known[table.index] = True
-        for links in self.links.values():
-            if links.side == "user":
-                known |= np.diff(links.neighbours.indptr) > 0
-                known[links.neighbours.indices] = True
+        for users in self.in_side_tables("user"):
+            known[users] = True
         return known
+
+    def in_side_tables(self, side: Side) -> list[Indices]:
+        """The users, or the items, that each table of attributes or links names."""
+        return [table.named for table in (self.attributes | self.links).values() if table.side == side]
+
+    def reindex_side(self, side: Side, places: Indices, size: int) -> "Signals":
+        """Reindex the attributes and links of users, or of items."""
+        attributes = {
+            name: own.reindexed(places) for name, own in self.attributes.items() if own.side == side
+        }
+        links = {name: own.reindexed(places, size) for name, own in self.links.items() if own.side == side}
+        return replace(self, attributes=self.attributes | attributes, links=self.links | links)
 
     def keep(self, rows: dict[str, Mask]) -> "Signals":
         """The chosen rows of the named signals and all of the others, with every index unchanged."""

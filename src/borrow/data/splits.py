@@ -129,18 +129,18 @@ class Split:
             yield _own_split(data, discovery)
         else:
             random = np.random.default_rng([seed, *b"split"])
-            for name, held in self._drawn(kind, data, random):
-                fold = _fold(data, name, held & _named(data, target), discovery=discovery)
+            for name, held in self._random_folds(kind, data, random):
+                fold = _fold(data, name, held & _of_known_users(data), discovery=discovery)
                 if kind == "cold-items":
                     cold = np.bincount(target.item[held], minlength=data.n_items) > 0
                     for signal, rows in data.in_catalogue.items():
                         fold.train[signal] &= ~cold[rows.item]
                 yield fold
 
-    def _drawn(
+    def _random_folds(
         self, kind: SplitKind, data: Signals, random: np.random.Generator
     ) -> Iterator[tuple[str, Mask]]:
-        """Target rows chosen by lot. The rows of one pair always go together."""
+        """Target rows chosen at random. The rows of one pair always go together."""
         target = data.target
         pair = np.repeat(np.arange(len(target.pairs)), np.diff(target.pairs.last_row, prepend=-1))
         if kind == "leave-one-out":
@@ -221,10 +221,10 @@ def _window(data: Signals, start: int, end: int) -> Fold:
     assert target.time is not None
     later = target.time >= start
     train = {
-        name: ~_gives_away(rows, target, later) if rows.time is None else rows.time < start
+        name: ~_leaks(rows, target, later) if rows.time is None else rows.time < start
         for name, rows in data.interactions.items()
     }
-    test = later & (target.time < end) & _named(data, target)
+    test = later & (target.time < end) & _of_known_users(data)
     last = _written(end - DAY if start % DAY == end % DAY == 0 else end - 1)
     return Fold(f"{_written(start)} to {last}", train, test, "instant", start)
 
@@ -240,14 +240,15 @@ def _last_orders(data: Signals) -> Mask:
         order = (target.user.astype(np.int64) << 32) + target.order
         last = found_in(np.unique(order[last]), order)
     has_earlier = target.time < _first_times(data, last)[target.user]
-    return np.asarray(last & (np.bincount(target.user, has_earlier) > 0)[target.user] & _named(data, target))
+    keeps_some = np.bincount(target.user, has_earlier) > 0
+    return np.asarray(last & keeps_some[target.user] & _of_known_users(data))
 
 
 def _own_split(data: Signals, discovery: bool) -> Fold:
     """The table's own test rows. If they all come after the others, the split is by time, and cuts as one."""
     target = data.target
     assert target.held_out is not None
-    held = target.held_out & _named(data, target)
+    held = target.held_out & _of_known_users(data)
     if target.time is None or data.end is None or not held.any():
         fold = _fold(data, "test rows", held, discovery=discovery)
     elif (
@@ -264,7 +265,7 @@ def _own_split(data: Signals, discovery: bool) -> Fold:
 
 
 def _fold(data: Signals, name: str, held: Mask, by_user: bool = False, discovery: bool = False) -> Fold:
-    """Hold out target rows, and hide what would give them away: `by_user`, all that their users did since."""
+    """Hold out target rows, and hide the rows that would leak them: `by_user`, all that their users did since."""
     target = data.target
     deadline = _first_times(data, held) if by_user else None
     train = {}
@@ -272,11 +273,11 @@ def _fold(data: Signals, name: str, held: Mask, by_user: bool = False, discovery
         if deadline is not None and rows.time is not None:
             train[signal] = rows.time < deadline[rows.user]
         else:
-            train[signal] = ~_gives_away(rows, target, held, always=discovery or rows is target)
+            train[signal] = ~_leaks(rows, target, held, always=discovery or rows is target)
     return Fold(name, train, held, "user" if by_user else "pair")
 
 
-def _gives_away(rows: Interactions, target: Interactions, held: Mask, always: bool = False) -> Mask:
+def _leaks(rows: Interactions, target: Interactions, held: Mask, always: bool = False) -> Mask:
     """The rows that are about a held-out pair and may follow from it.
 
     A like or review does. An event does unless it is known to be earlier; but where nothing tells, views and
@@ -303,8 +304,8 @@ def _first_times(data: Signals, held: Mask) -> Times:
     return first
 
 
-def _named(data: Signals, rows: Interactions) -> Mask:
-    return np.asarray(np.arange(len(rows)) < rows.indptr[data.n_known_users])
+def _of_known_users(data: Signals) -> Mask:
+    return np.asarray(np.arange(len(data.target)) < data.target.indptr[data.n_known_users])
 
 
 def _instant(cut: str | date) -> int:

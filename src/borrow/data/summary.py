@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from borrow.arrays import Mask, found_in, owners
+from borrow.arrays import Mask, found_in
 from borrow.data.build.naming import TARGET
 from borrow.data.ids import IdMap, Ids, spelling
 from borrow.data.parsing.attributes import VECTOR
@@ -21,12 +21,9 @@ _EXAMPLES = 3
 
 def summarise(signals: Signals, ids: Ids, reading: Reading) -> dict[str, Any]:
     others = {name: _signal(signals, name) | _overlap(signals, name) for name in signals.kinds}
+    target = signals.target_name
     return {
-        "target": {
-            "name": signals.target_name,
-            **_signal(signals, signals.target_name),
-            "domain": reading.domain,
-        },
+        "target": {"name": target, **_signal(signals, target), "domain": reading.domain},
         "signals": others,
         "users": signals.n_known_users,
         "guests": signals.n_guests,
@@ -60,8 +57,8 @@ def all_notes(signals: Signals, ids: Ids, reading: Reading) -> list[Note]:
         *_guests(signals),
         *misdated(signals.rows_after_end, signals.end),
         *_negative(signals),
-        *_case_twins(ids),
-        *_strangers(signals, ids),
+        *_case_variants(ids),
+        *_without_overlap(signals, ids),
     ]
 
 
@@ -74,12 +71,9 @@ def _named(signals: Signals, name: str) -> dict[Side, Mask]:
     if (rows := signals.interactions.get(name)) is not None:
         users = np.diff(rows.indptr[: signals.n_known_users + 1]) > 0
         return {"user": users, "item": present([rows.item], rows.n_items)}
-    if (table := signals.attributes.get(name)) is not None:
-        side, indices = table.side, [table.index]
-    else:
-        links = signals.links[name]
-        side, indices = links.side, [owners(links.neighbours.indptr), links.neighbours.indices]
-    return {side: present(indices, signals.n_known_users if side == "user" else signals.n_items)}
+    table = (signals.attributes | signals.links)[name]
+    size = signals.n_known_users if table.side == "user" else signals.n_items
+    return {table.side: present([table.named], size)}
 
 
 def _comparable(signals: Signals, name: str) -> dict[Side, Mask]:
@@ -166,22 +160,20 @@ def _negative(signals: Signals) -> Iterator[Note]:
         yield Note("negative", len(signals.interactions[name]), f"{name}: a negative signal; {use}")
 
 
-def _case_twins(ids: Ids) -> Iterator[Note]:
-    maps = {"user": ids.users, "item": ids.items} | {
-        f"{name} item": items for name, items in ids.domains.items()
-    }
-    for noun, known in maps.items():
+def _case_variants(ids: Ids) -> Iterator[Note]:
+    items = {f"{name} item" if name else "item": known for name, known in ids.catalogues.items()}
+    for noun, known in {"user": ids.users, **items}.items():
         if known.ids.dtype == pl.String:
             folded = known.ids.to_frame("id").with_columns(folded=clean_names(known.ids))
-            twins = folded.filter(pl.col("folded").is_duplicated()).sort("folded", "id")["id"]
-            if len(twins):
-                found = f"{len(twins):,} {noun} ids differ only in letter case or the like"
+            alike = folded.filter(pl.col("folded").is_duplicated()).sort("folded", "id")["id"]
+            if len(alike):
+                found = f"{len(alike):,} {noun} ids differ only in letter case or the like"
                 yield Note(
-                    "letter-case", len(twins), f"{found} ({twins[0]!r}, {twins[1]!r}) and are kept apart"
+                    "letter-case", len(alike), f"{found} ({alike[0]!r}, {alike[1]!r}) and are kept apart"
                 )
 
 
-def _strangers(signals: Signals, ids: Ids) -> Iterator[Note]:
+def _without_overlap(signals: Signals, ids: Ids) -> Iterator[Note]:
     in_target = _named(signals, signals.target_name)
     for name in signals.kinds:
         named = _comparable(signals, name)

@@ -14,9 +14,8 @@ import polars as pl
 
 from borrow._utils.files import PRIVATE, Access
 from borrow.errors import DataError
-from borrow.io.archives import tables_among
 from borrow.io.databases import Database
-from borrow.io.formats import read_file, read_stream
+from borrow.io.formats import read_file, read_stream, tables_among
 from borrow.io.headers import Sheet
 from borrow.io.passwords import without_passwords
 from borrow.io.roles import Wanted, plain_name

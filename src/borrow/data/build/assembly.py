@@ -1,23 +1,22 @@
 """Reading every table of a data set: first each on its own, then into signals by a plan."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import and_
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import polars as pl
 
 from borrow._utils.files import PUBLIC, Access
 from borrow.arrays import NONE
 from borrow.data.build.indexing import Rows, index
-from borrow.data.build.logs import Label, Log, Tally
-from borrow.data.build.naming import TARGET, Census, Planned, of_signal
-from borrow.data.build.side_tables import Described, Linked
+from borrow.data.build.logs import GroupStats, Label, Log
+from borrow.data.build.naming import MAIN, LogStats, PartStats, Plan, SignalPlan, Stored, of_signal
+from borrow.data.build.side_tables import AttributeRows, LinkRows
 from borrow.data.ids import Ids
-from borrow.data.parsing.columns import Columns, EmptyError, blamed_as, blamed_on
+from borrow.data.parsing.columns import Columns, EmptyError, blamed_on
 from borrow.data.parsing.sql import filtered
-from borrow.data.parsing.values import clean_name
 from borrow.data.reading import Conventions, Note, Reading, TableReading, noted
 from borrow.data.signals import Signals
 from borrow.data.tables import (
@@ -29,12 +28,9 @@ from borrow.data.tables import (
     Table,
     UserAttributes,
 )
-from borrow.errors import DataError, choices
-from borrow.io.roles import Wanted, named_roles, plain_name
+from borrow.errors import DataError
+from borrow.io.roles import Wanted, named_roles
 from borrow.io.sources import access_of, source_name
-
-MAIN = ""
-"""The key of the target's table, which has no name until the target is found in it."""
 
 _TYPES: dict[str, type[pl.DataType]] = {
     "user": pl.Int32,
@@ -51,15 +47,8 @@ _BY_NAME = {"items": ItemAttributes, "users": UserAttributes}
 _GAPS = {"order": NONE, "weight": 1, "text": "", "held_out": False}
 
 
-class Stored(Protocol):
-    """The data set that new rows are to join."""
-
-    signals: Signals
-    reading: Reading
-
-
 def assemble(
-    main: Feedback | None,
+    main: Feedback,
     given: Mapping[str, Table | Source],
     *,
     is_log: bool,
@@ -76,15 +65,12 @@ def assemble(
         name: _BY_NAME[name](table) if name in _BY_NAME and not isinstance(table, Table) else table
         for name, table in given.items()
     }
-    if main is None and like is not None:
-        main = Feedback(pl.DataFrame())
     part = Part.read(main, others, is_log=is_log, may_be_empty=like is not None, like=like)
     if is_history:
         part.logs = {name: log.as_history() for name, log in part.logs.items()}
-    outline = part.outline()
-    plan = outline.plan(target) if like is None else outline.plan_like(like, target)
+    stats = part.stats()
+    plan = stats.plan(target) if like is None else stats.plan_like(like, target)
     signals, ids, reading = part.indexed(plan)
-    assert main is not None
     return signals, ids, replace(reading, access=access_to([main, *others.values()]))
 
 
@@ -93,98 +79,22 @@ def access_to(tables: Iterable[Table]) -> Access:
     return reduce(and_, (access for table in tables for access in access_of(table.source)), PUBLIC)
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """The signals that each table of feedback becomes. The target's come first."""
-
-    signals: dict[str, dict[str, Planned]]
-    notes: dict[str, list[Note]]
-
-
-@dataclass(frozen=True, eq=False)
-class Outline:
-    """What a part's tables of feedback hold, in brief. The outlines of parts add up."""
-
-    tables: dict[str, Census]
-    domains: dict[str, str | None]
-    """Of each table that is one signal, as given."""
-    side_tables: tuple[str, ...]
-
-    def __add__(self, other: "Outline") -> "Outline":
-        return replace(self, tables={name: own + other.tables[name] for name, own in self.tables.items()})
-
-    def plan(self, target: str | None) -> Plan:
-        signals = {}
-        for name, census in self.tables.items():
-            with blamed_as(census.source):
-                if name in self.domains:
-                    signals[name] = census.as_signal(name or TARGET, self.domains[name], name == MAIN)
-                else:
-                    signals[name] = census.as_log(target)
-        planned = {name: own for table in signals.values() for name, own in table.items()}
-        self._check_negative(planned, [name for name, own in planned.items() if own.negative])
-        return self._checked(signals)
-
-    def _check_negative(self, signals: Iterable[str], negative: Collection[str]) -> None:
-        """The caller's word on which signals are negative must have been followed."""
-        conventions, others = self.tables[MAIN].conventions, list(signals)[1:]
-        found = {plain_name(part) for name in negative for part in (name, *name.split("/"))}
-        for name in conventions.negative:
-            if plain_name(name) not in found:
-                fix = choices(name, others) if others else "leave it out"
-                raise DataError(
-                    f"--negative {name!r} is no signal besides the target that can be made so; {fix}"
-                )
-        for name in conventions.not_negative:
-            if plain_name(name) in found:
-                raise DataError(f"the model has {name!r} as a negative signal; fit it again to change that")
-
-    def plan_like(self, data: Stored, target: str | None) -> Plan:
-        known, home = data.signals, data.reading.domain
-        signals = {
-            name: census.as_in(
-                known, home, name or (known.target_name if name in self.domains else None), target
-            )
-            if name == MAIN or name in known.interactions
-            else census.as_signal(name, self.domains[name], is_target=False)
-            for name, census in self.tables.items()
-        }
-        # A log has nothing to say against a table that has the rows which it lacks.
-        given = {name for table, planned in signals.items() if table != MAIN for name in planned}
-        signals[MAIN] = {
-            name: plan for name, plan in signals[MAIN].items() if plan.groups or name not in given
-        }
-        if self.tables[MAIN].conventions != data.reading.conventions:
-            new = [name for table in signals.values() for name, own in table.items() if own.negative]
-            self._check_negative(known.interactions, [*known.negative, *new])
-        first = next(table for table, planned in signals.items() if known.target_name in planned)
-        return self._checked({first: signals[first]} | signals)
-
-    def _checked(self, signals: dict[str, dict[str, Planned]]) -> Plan:
-        names = [*self.side_tables, *(name for planned in signals.values() for name in planned)]
-        if clashes := {name for name in names if names.count(name) > 1}:
-            raise DataError(f"there is already a signal called {min(clashes)!r}; give this one another name")
-        return Plan(signals, {name: census.notes for name, census in self.tables.items()})
-
-
 @dataclass(eq=False)
 class Part:
     """Tables as read: all of a data set's, or those of some of its users."""
 
     conventions: Conventions
     logs: dict[str, Log] = field(default_factory=dict)
-    described: dict[str, Described] = field(default_factory=dict)
-    linked: dict[str, Linked] = field(default_factory=dict)
+    described: dict[str, AttributeRows] = field(default_factory=dict)
+    linked: dict[str, LinkRows] = field(default_factory=dict)
     readings: dict[str, TableReading] = field(default_factory=dict)
     notes: dict[str, list[Note]] = field(default_factory=dict)
     _domains: dict[str, str | None] = field(default_factory=dict)
-    _zeros: dict[str, str | None] = field(default_factory=dict)
-    _rules_only: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def read(
         cls,
-        main: Feedback | None,
+        main: Feedback,
         others: Mapping[str, Table],
         *,
         is_log: bool,
@@ -198,7 +108,7 @@ class Part:
         part = cls(main.conventions or (like.reading.conventions if like else Conventions()))
         for name, table in {MAIN: main, **dict(sorted(others.items()))}.items():
             if isinstance(table, Feedback):
-                part.logs[name], part._zeros[name] = Log(), None
+                part.logs[name] = Log()
                 if name != MAIN or not is_log:
                     part._domains[name] = table.domain
             with blamed_on(table.source):
@@ -222,42 +132,38 @@ class Part:
                 raise DataError(f"no row meets --where {table.where!r}; loosen the condition")
             if name in self._domains:
                 _pool(columns, name)
-            self.logs[name], self._zeros[name] = Log.read(columns), columns.conventions.zero
+            self.logs[name] = Log.read(columns)
         elif isinstance(table, AttributeTable):
-            self.described[name] = Described.read(columns, table.side)
-            if isinstance(table, ItemAttributes):
-                self._rules_only[name] = _rules_only(table, self.described[name].table.columns)
+            rules_only = table.rules_only if isinstance(table, ItemAttributes) else ()
+            self.described[name] = AttributeRows.read(columns, table.side, rules_only)
         elif isinstance(table, LinkTable):
-            self.linked[name] = Linked.read(columns, table.side)
+            self.linked[name] = LinkRows.read(columns, table.side)
         self.readings[name], self.notes[name] = columns.reading(name in self.described), columns.notes
 
-    def outline(self) -> Outline:
+    def stats(self) -> PartStats:
         tables = {}
         for name, log in self.logs.items():
-            tallies = {group: Tally.of(rows) for group, rows in log.groups.items()}
+            by_group = {group: GroupStats.of(rows) for group, rows in log.groups.items()}
             read = self.readings[name]
-            tables[name] = Census(read.source, read.roles, self._zeros[name], tallies, self.conventions)
-        return Outline(tables, self._domains, (*self.described, *self.linked))
+            tables[name] = LogStats(read.source, read.roles, log.zero, by_group, self.conventions)
+        return PartStats(tables, self._domains, (*self.described, *self.linked))
 
     def indexed(self, plan: Plan) -> tuple[Signals, Ids, Reading]:
         """Make the planned signals. The part gives up its rows, so that they are not held twice."""
-        target, first = next(pair for planned in plan.signals.values() for pair in planned.items())
+        planned = {name: own for table in plan.signals.values() for name, own in table.items()}
+        target, first = next(iter(planned.items()))
         notes = {name: [*found, *plan.notes.get(name, ())] for name, found in self.notes.items()}
         logs = {}
         for table, signals in plan.signals.items():
             log, source = self.logs.pop(table), self.readings[table].source
             # Negative signals first: the target may take their rows too, as returns.
-            for name, planned in sorted(signals.items(), key=lambda pair: not pair[1].negative):
-                domain = None if planned.domain == first.domain else planned.domain
-                logs[name] = Rows(_rows(log, name, planned, source, notes[table]), log.ids, domain)
+            for name, own in sorted(signals.items(), key=lambda pair: not pair[1].negative):
+                domain = None if own.domain == first.domain else own.domain
+                logs[name] = Rows(_rows(log, name, own, source, notes[table]), log.ids, domain)
         logs = {name: logs.pop(name) for name in sorted(logs, key=lambda name: (name != target, name))}
         indexed, ids = index(logs, self.described, self.linked)
-        for name, columns in self._rules_only.items():
-            indexed.attributes[name] = replace(indexed.attributes[name], rules_only=columns)
-        negative = (
-            name for signals in plan.signals.values() for name, own in signals.items() if own.negative
-        )
-        indexed = replace(indexed, negative=tuple(sorted(negative)))
+        negative = sorted(name for name, own in planned.items() if own.negative)
+        indexed = replace(indexed, negative=tuple(negative))
         readings = {name or target: reading for name, reading in self.readings.items()}
         found = tuple(note for some in notes.values() for note in some)
         return indexed, ids, Reading(readings, found, first.domain, self.conventions)
@@ -272,14 +178,6 @@ def _wanted(name: str, table: Table, main: Feedback, like: Stored | None) -> Wan
     hints, ignored = (hints | fitted.roles, fitted.unused) if fitted else (hints, ())
     named = named_roles(table.columns)
     return Wanted(table.required, table.optional, named, hints, name and f"{name}.", ignored=ignored)
-
-
-def _rules_only(table: ItemAttributes, known: list[str]) -> tuple[str, ...]:
-    given = [table.rules_only] if isinstance(table.rules_only, str) else table.rules_only
-    columns = tuple(column if column in known else clean_name(column) for column in given)
-    if unknown := [column for column in columns if column not in known]:
-        raise DataError(f"there is no column {unknown[0]!r} to keep for rules; {choices(unknown[0], known)}")
-    return columns
 
 
 def _check_kinds(others: Mapping[str, object]) -> None:
@@ -303,9 +201,9 @@ def _pool(table: Columns, name: str) -> None:
         table.roles.pop(role, None)
 
 
-def _rows(log: Log, name: str, planned: Planned, source: str, notes: list[Note]) -> pl.DataFrame:
+def _rows(log: Log, name: str, planned: SignalPlan, source: str, notes: list[Note]) -> pl.DataFrame:
     """Take a signal's usable rows out of a log, with the columns that say something and no gaps in them."""
-    filled = {"user", "item", *planned.tally.filled}
+    filled = {"user", "item", *planned.stats.filled}
     schema = {column: dtype for column, dtype in _TYPES.items() if column in filled}
     take = log.groups.__getitem__ if planned.negative else log.groups.pop
     found = [take(group) for group in planned.groups if group in log.groups]
@@ -324,5 +222,5 @@ def _rows(log: Log, name: str, planned: Planned, source: str, notes: list[Note])
     gaps = {column.name: column.null_count() for column in rows if column.has_nulls()}
     note("no-weight", gaps.get("weight", 0), "{rows} without a weight got a weight of 1")
     note("no-time", gaps.get("time", 0), "{rows} without a timestamp got the earliest one")
-    fillers = _GAPS | {"time": planned.tally.earliest}
+    fillers = _GAPS | {"time": planned.stats.earliest}
     return rows.with_columns(pl.col(column).fill_null(fillers[column]) for column in gaps)

@@ -1,17 +1,17 @@
-"""From tables of ids to signals of indices, in an order that owes nothing to the order of rows."""
+"""From tables of ids to signals of indices, independently of the order of rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Indices, SparseRows, offsets
-from borrow.data.build.orders import order_numbers
-from borrow.data.build.side_tables import Described, Linked
+from borrow.arrays import NONE, Indices, Mask
+from borrow.data.build.orders import FIRST_HASH, next_number, order_numbers
+from borrow.data.build.side_tables import AttributeRows, LinkRows
 from borrow.data.ids import IdMap, Ids, in_one_type
-from borrow.data.parsing.codes import Coded, present, renumbering, translated
-from borrow.data.signals import Attributes, Interactions, Links, Signals
+from borrow.data.parsing.codes import present, renumbering, translated
+from borrow.data.signals import Interactions, Signals
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,13 @@ class _Indexer:
 
 
 def index(
-    logs: dict[str, Rows], described: dict[str, Described], linked: dict[str, Linked]
+    logs: dict[str, Rows], described: dict[str, AttributeRows], linked: dict[str, LinkRows]
 ) -> tuple[Signals, Ids]:
     """Index every table, emptying `logs` on the way. The target comes first, and its domain is `None`."""
 
     def beside_logs(side: str) -> list[pl.Series]:
-        ends = [end for links in linked.values() if links.side == side for end in (links.start, links.end)]
         return [table.ids for table in described.values() if table.side == side] + [
-            end.used() for end in ends
+            end.used() for links in linked.values() if links.side == side for end in (links.start, links.end)
         ]
 
     domains = {name: rows.domain for name, rows in logs.items()}
@@ -77,26 +76,59 @@ def index(
     _number_gaps(frames, "order", 0)
     sides = {"user": (ids.users, n_users), "item": (ids.items, len(ids.items))}
     signals = Signals(
-        n_users,
-        n_users - len(ids.users),
-        next(iter(domains)),
-        {
+        n_users=n_users,
+        n_guests=n_users - len(ids.users),
+        target_name=next(iter(domains)),
+        interactions={
             name: Interactions.from_rows(frames.pop(name), n_users, len(items[domain].map), domain)
             for name, domain in domains.items()
         },
-        {name: _attributes(table, sides[table.side][0]) for name, table in sorted(described.items())},
-        {name: _links(links, *sides[links.side]) for name, links in sorted(linked.items())},
+        attributes={name: table.indexed(sides[table.side][0]) for name, table in sorted(described.items())},
+        links={name: links.indexed(*sides[links.side]) for name, links in sorted(linked.items())},
     )
     return signals, ids
+
+
+def compacted(signals: Signals, ids: Ids) -> tuple[Signals, Ids]:
+    """Drop the users, items and orders that no row names.
+
+    This gives the indices that reading only these rows would, since leaving ids out never reorders the rest.
+    """
+    logs = signals.interactions.values()
+    users = present(signals.in_side_tables("user"), signals.n_users)
+    items: dict[str | None, Mask] = {None: present(signals.in_side_tables("item"), signals.n_items)}
+    for rows in logs:
+        users |= np.diff(rows.indptr) > 0
+        items[rows.domain] = present([rows.item], rows.n_items) | items.get(rows.domain, False)
+    codes = [rows.order[rows.order < FIRST_HASH] for rows in logs if rows.order is not None]
+    orders = renumbering(present(codes, max(map(next_number, codes), default=0)))
+
+    def renumbered(rows: Interactions) -> Interactions:
+        if (order := rows.order) is not None:
+            order, without_id = order.copy(), order < FIRST_HASH
+            order[without_id] = orders[order[without_id]]
+        return replace(
+            rows,
+            indptr=rows.indptr.compress(np.append(users, True)),
+            item=renumbering(items[rows.domain])[rows.item],
+            n_items=int(items[rows.domain].sum()),
+            order=order,
+        )
+
+    n_known, n_users = signals.n_known_users, int(users.sum())
+    interactions = {name: renumbered(rows) for name, rows in signals.interactions.items()}
+    kept = replace(
+        signals, n_users=n_users, n_guests=int(users[n_known:].sum()), interactions=interactions, whole=None
+    )
+    kept = kept.reindex_side("user", renumbering(users), n_users)
+    kept = kept.reindex_side("item", renumbering(items[None]), kept.n_items)
+    domains = {name: known.keep(items[name]) for name, known in ids.domains.items() if name in items}
+    return kept, Ids(ids.users.keep(users[:n_known]), ids.items.keep(items[None]), domains)
 
 
 def _indexed(rows: Rows, *indexers: _Indexer) -> pl.DataFrame:
     indexed = {each.role: each.indices(rows) for each in indexers if each.role in rows.frame.columns}
     return pl.DataFrame([indexed.get(column.name, column) for column in rows.frame])
-
-
-def _indices(column: Coded, ids: IdMap) -> Indices:
-    return translated(column.codes, ids.index(column.values))
 
 
 def _number_guests(frames: dict[str, pl.DataFrame], n_known: int, n_orders: int) -> int:
@@ -120,21 +152,3 @@ def _number_gaps(frames: dict[str, pl.DataFrame], role: str, start: int) -> int:
             frames[name] = pl.concat([frame.filter(~lacking), gaps])
             start += len(gaps)
     return start
-
-
-def _attributes(described: Described, ids: IdMap) -> Attributes:
-    indices = ids.index(described.ids)
-    order = np.argsort(indices)
-    return Attributes(
-        described.side, indices[order], described.table[order] if described.table.width else described.table
-    )
-
-
-def _links(linked: Linked, ids: IdMap, size: int) -> Links:
-    """Of a link that is given twice, the larger weight stands."""
-    rows = pl.DataFrame(
-        {"start": _indices(linked.start, ids), "end": _indices(linked.end, ids), "weight": linked.weight}
-    )
-    rows = rows.group_by("start", "end").max().sort("start", "end")
-    indptr = offsets(np.bincount(rows["start"].to_numpy(), minlength=size))
-    return Links(linked.side, SparseRows(indptr, np.array(rows["end"]), np.array(rows["weight"])))

@@ -4,7 +4,7 @@ Nothing here depends on rows that another part of the same log may hold. `naming
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,7 +21,6 @@ NO_TIME = -(2**62)
 """Stands for a gap in a history's times, which the model fills in."""
 
 _ID_ROLES = ("user", "item", "order")
-_KIND_ROLES = ("domain", "behaviour")
 _HELD_OUT = ["test", "true", "1", "yes", "holdout", "heldout", "held_out", "held-out"]
 
 
@@ -41,12 +40,12 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
-    """What must be known of a group's rows to make a signal of them. The tallies of parts add up."""
+class GroupStats:
+    """The statistics that planning needs of a group's rows. Those of several parts add up."""
 
     rows: int = 0
     filled: frozenset[str] = frozenset()
-    """The optional columns that say something in some row."""
+    """The optional columns that have a value in some row."""
     earliest: int | None = None
     only_returns: bool = True
     ratings: tuple[pl.DataFrame, ...] = ()
@@ -71,8 +70,8 @@ class Tally:
             (_counts(rows["rating"]),) if "rating" in optional else (),
         )
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "GroupStats") -> "GroupStats":
+        return GroupStats(
             self.rows + other.rows,
             self.filled | other.filled,
             min((at for at in (self.earliest, other.earliest) if at is not None), default=None),
@@ -92,22 +91,29 @@ class Log:
 
     groups: dict[Group, pl.DataFrame] = field(default_factory=dict)
     ids: dict[str, pl.Series] = field(default_factory=dict)
+    zero: str | None = None
+    """What the table's conventions say of a rating of 0."""
 
     @classmethod
     def read(cls, table: Columns) -> Self:
         # Text takes the most room while it is coded, so it is read before the rest is there.
         kinds = _kinds(table)
-        ids, columns = _ids(table)
+        ids, columns = {}, {}
+        for role in (role for role in _ID_ROLES if role in table):
+            coded = table.ids(role)
+            ids[role], columns[role] = coded.values, pl.Series(coded.codes)
         columns |= _other_columns(table)
         masks = dict(_masks(kinds, columns.get("rating"), table))
-        del kinds
+        del kinds, coded
         groups: dict[Group, list[pl.Series]] = {group: [] for group in masks}
         for name in list(columns):
             column = columns.pop(name).rename(name)
             for group, mask in masks.items():
                 if name not in (("order", "weight") if group.rated else ("rating", "text")):
                     groups[group].append(column if mask.all() else column.filter(mask))
-        return cls({group: pl.DataFrame(parts) for group, parts in groups.items()}, ids)
+        return cls(
+            {group: pl.DataFrame(parts) for group, parts in groups.items()}, ids, table.conventions.zero
+        )
 
     def as_history(self) -> "Log":
         """Of ratings that time does not tell apart, the last row stands. Indexing loses the rows' order."""
@@ -117,12 +123,12 @@ class Log:
             if group.rated:
                 rows = rows.filter(pl.struct(key).is_last_distinct() | (pl.min_horizontal(key[:2]) == NONE))
             groups[group] = rows.with_columns(pl.col("time").fill_null(NO_TIME)) if "time" in key else rows
-        return Log(groups, self.ids)
+        return replace(self, groups=groups)
 
 
 def _kinds(table: Columns) -> dict[str, pl.Series]:
     kinds = {}
-    for role in (role for role in _KIND_ROLES if role in table):
+    for role in (role for role in Label._fields if role in table):
         kind = table.names(role)
         if len(kind.values) > MAX_SIGNALS:
             found = f"column {table.roles[role]!r} has {len(kind.values):,} values, too many for a {role}"
@@ -130,14 +136,6 @@ def _kinds(table: Columns) -> dict[str, pl.Series]:
             raise DataError(f"{found}; {fix}")
         kinds[role] = Coded(kind.codes, kind.values.cast(pl.Enum(kind.values))).decoded()
     return kinds
-
-
-def _ids(table: Columns) -> tuple[dict[str, pl.Series], dict[str, pl.Series]]:
-    ids = {role: table.ids(role) for role in _ID_ROLES if role in table}
-    return (
-        {role: coded.values for role, coded in ids.items()},
-        {role: pl.Series(coded.codes) for role, coded in ids.items()},
-    )
 
 
 def _other_columns(table: Columns) -> dict[str, pl.Series]:

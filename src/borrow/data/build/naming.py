@@ -1,52 +1,57 @@
-"""Which signals a log's groups of rows become, decided from their tallies alone."""
+"""Which signals a log's groups of rows become, decided from their statistics alone."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 import polars as pl
 
-from borrow.data.build.logs import Group, Label, Tally
+from borrow.data.build.logs import Group, GroupStats, Label
+from borrow.data.parsing.columns import blamed_as
 from borrow.data.parsing.values import clean_name
-from borrow.data.reading import Conventions, Note, counted
+from borrow.data.reading import Conventions, Note, Reading, noted
 from borrow.data.signals import Signals
 from borrow.errors import DataError, choices
+from borrow.io.roles import plain_name
 
+MAIN = ""
+"""The key of the target's table, which has no name until the target is found in it."""
 TARGET = "target"
 """The target's name when no behaviour or domain gives it one."""
 
 
 @dataclass(frozen=True, eq=False)
-class Planned:
+class SignalPlan:
     """A signal to be made of some groups of one table."""
 
     groups: tuple[Group, ...]
-    tally: Tally
+    stats: GroupStats
     domain: str | None
     negative: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
-    """The groups of one table, or of all its parts, and notes on how they were named."""
+class LogStats:
+    """The statistics of one table's groups, over one part or all, and notes on how they were named."""
 
     source: str
     roles: dict[str, str]
     zero: str | None
-    tallies: dict[Group, Tally]
+    by_group: dict[Group, GroupStats]
     conventions: Conventions
     notes: list[Note] = field(default_factory=list)
 
-    def __add__(self, other: "Census") -> "Census":
-        groups = self.tallies | other.tallies
-        tallies = {group: self._tally([group]) + other._tally([group]) for group in groups}
-        return replace(self if self.roles else other, tallies=tallies, notes=[])
+    def __add__(self, other: "LogStats") -> "LogStats":
+        groups = self.by_group | other.by_group
+        by_group = {group: self._stats([group]) + other._stats([group]) for group in groups}
+        return replace(self if self.roles else other, by_group=by_group, notes=[])
 
     @property
     def labels(self) -> list[Label]:
-        return sorted({group.label for group in self.tallies})
+        return sorted({group.label for group in self.by_group})
 
-    def as_log(self, target: str | None) -> dict[str, Planned]:
+    def as_log(self, target: str | None) -> dict[str, SignalPlan]:
         """A signal for each behaviour and domain, the target first."""
         kinds = [role for role in Label._fields if role in self.roles]
         if not kinds:
@@ -69,7 +74,7 @@ class Census:
                 signals |= self._signals(names[label], [label], label.domain)
         return signals
 
-    def as_signal(self, name: str, domain: str | None, is_target: bool) -> dict[str, Planned]:
+    def as_signal(self, name: str, domain: str | None, is_target: bool) -> dict[str, SignalPlan]:
         """A table that the caller says is one signal."""
         if not is_target and self.conventions.is_negative(name):
             return {name: self._negative(self.labels, clean_name(domain or ""))}
@@ -77,7 +82,7 @@ class Census:
 
     def as_in(
         self, known: Signals, home: str | None, name: str | None, target: str | None
-    ) -> dict[str, Planned]:
+    ) -> dict[str, SignalPlan]:
         """More rows for the `known` signals, under the names that those have. `name` is the whole table's."""
         names = {label: name or _name_among(known, home or "", label) for label in self.labels}
         if target is not None and known.target_name == TARGET and not name:
@@ -91,15 +96,12 @@ class Census:
         }
         returns = self._returns({} if name else strange | negative, home or "")
         names |= dict.fromkeys(returns, known.target_name)
-        signals: dict[str, Planned] = {}
+        signals: dict[str, SignalPlan] = {}
         for called in dict.fromkeys([name or known.target_name, *names.values()]):
-            labels, rows = (
-                [label for label in names if names[label] == called],
-                known.interactions.get(called),
-            )
             if called in negative.values():
                 continue
-            if rows is None:
+            labels = [label for label in names if names[label] == called]
+            if (rows := known.interactions.get(called)) is None:
                 signals |= self._signals(called, labels, labels[0].domain if labels else home, is_known=True)
             else:
                 rated = rows.rating is not None
@@ -110,11 +112,13 @@ class Census:
             signals[called] = self._negative(labels, domain or home)
         return signals
 
-    def _negative(self, labels: list[Label], domain: str | None) -> Planned:
+    def _negative(self, labels: list[Label], domain: str | None) -> SignalPlan:
         """Only who, what and when count, whatever the rows' weights or ratings."""
-        groups = tuple(group for group in sorted(self.tallies) if group.label in labels)
-        tally = self._tally(groups)
-        return Planned(groups, replace(tally, filled=tally.filled & {"time"}), domain or None, negative=True)
+        groups = tuple(group for group in sorted(self.by_group) if group.label in labels)
+        stats = self._stats(groups)
+        return SignalPlan(
+            groups, replace(stats, filled=stats.filled & {"time"}), domain or None, negative=True
+        )
 
     def _signals(
         self,
@@ -124,40 +128,40 @@ class Census:
         is_target: bool = False,
         is_known: bool = False,
         rated: bool = False,
-    ) -> dict[str, Planned]:
+    ) -> dict[str, SignalPlan]:
         """The rows of `labels` under `name`. Beside ratings, those without one are events of their own."""
 
-        def planned(with_rating: bool) -> Planned:
+        def planned(with_rating: bool) -> SignalPlan:
             wanted = (Group(label, with_rating) for label in labels)
-            groups = tuple(group for group in wanted if group in self.tallies)
-            return Planned(groups, self._tally(groups), domain or None)
+            groups = tuple(group for group in wanted if group in self.by_group)
+            return SignalPlan(groups, self._stats(groups), domain or None)
 
         ratings, events = planned(True), planned(False)
-        if self.zero is None and not is_known and _zero_stands_apart(ratings.tally):
+        if self.zero is None and not is_known and _zero_stands_apart(ratings.stats):
             found = "a rating of 0 is by far the commonest and lies apart from the rest"
             fix = "say which with --zero unrated or --zero rating"
             raise DataError(f'{found}, so it may mean "not rated"; {fix}')
-        if is_target and not ratings.tally.rows + events.tally.rows:
+        if is_target and not ratings.stats.rows + events.stats.rows:
             raise DataError("it has no usable rows; give a table with at least one user and item")
-        if not (rated or ratings.tally.rows):
+        if not (rated or ratings.stats.rows):
             if name == TARGET and "rating" in self.roles:
-                self._note("unrated", events.tally.rows, "no row has a rating, so the target is events")
+                self._note("unrated", events.stats.rows, "no row has a rating, so the target is events")
             return {name: replace(events, groups=events.groups + ratings.groups)}
-        ratings = replace(ratings, tally=ratings.tally + Tally(filled=frozenset({"rating"})))
-        if not events.tally.rows:
+        ratings = replace(ratings, stats=ratings.stats + GroupStats(filled=frozenset({"rating"})))
+        if not events.stats.rows:
             return {name: replace(ratings, groups=ratings.groups + events.groups)}
         unrated = "unrated" if name == TARGET else f"{name}-unrated"
-        rows = counted(events.tally.rows, "row") + of_signal(name)
-        self._note("unrated", events.tally.rows, f"{rows} without a rating became the events {unrated!r}")
+        text = f"{{rows}}{of_signal(name)} without a rating became the events {unrated!r}"
+        self._note("unrated", events.stats.rows, text)
         return {name: ratings, unrated: events}
 
     def _returns(self, names: dict[Label, str], domain: str) -> list[Label]:
         """The behaviours on the target's items that have only negative weights."""
         found = []
         for label, name in names.items():
-            tally = self._tally(Group(label, rated) for rated in (False, True))
-            if label.domain in ("", domain) and tally.rows and tally.only_returns:
-                self._note("return-behaviour", tally.rows, f"{name!r} holds the target's returns")
+            stats = self._stats(Group(label, rated) for rated in (False, True))
+            if label.domain in ("", domain) and stats.rows and stats.only_returns:
+                self._note("return-behaviour", stats.rows, f"{name!r} holds the target's returns")
                 found.append(label)
         return found
 
@@ -178,12 +182,11 @@ class Census:
             raise DataError(f"no row has the target {target!r}; {choices(asked, known)}")
         return matches[0]
 
-    def _tally(self, groups: Iterable[Group]) -> Tally:
-        return sum((self.tallies[group] for group in groups if group in self.tallies), Tally())
+    def _stats(self, groups: Iterable[Group]) -> GroupStats:
+        return sum((self.by_group[group] for group in groups if group in self.by_group), GroupStats())
 
     def _note(self, kind: str, count: int, text: str) -> None:
-        if count:
-            self.notes.append(Note(kind, count, f"{self.source}: {text}"))
+        self.notes.extend(noted(self.source, kind, count, text))
 
 
 def of_signal(name: str) -> str:
@@ -203,12 +206,93 @@ def _name_among(known: Signals, home: str, label: Label) -> str:
     return behaviour if is_plain else f"{domain}/{behaviour}"
 
 
-def _zero_stands_apart(tally: Tally) -> bool:
-    if not tally.ratings:
+def _zero_stands_apart(stats: GroupStats) -> bool:
+    if not stats.ratings:
         return False
-    totals = pl.concat(tally.ratings).group_by("rating").sum().sort("rating")
+    totals = pl.concat(stats.ratings).group_by("rating").sum().sort("rating")
     scale, counts = totals["rating"].to_numpy(), totals["count"].to_numpy()
     if len(scale) < 4 or scale[0] != 0 or counts[0] < max(10, 2 * counts[1:].max()):
         return False
     gap_above_zero = scale[1] > 1.5 * np.diff(scale[1:]).min()
     return bool(gap_above_zero or 2 * counts[1] < counts[1:].max())
+
+
+class Stored(Protocol):
+    """The data set that new rows are to join."""
+
+    signals: Signals
+    reading: Reading
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The signals that each table of feedback becomes. The target's come first."""
+
+    signals: dict[str, dict[str, SignalPlan]]
+    notes: dict[str, list[Note]]
+
+
+@dataclass(frozen=True, eq=False)
+class PartStats:
+    """The statistics of a part's tables of feedback. Those of several parts add up."""
+
+    tables: dict[str, LogStats]
+    domains: dict[str, str | None]
+    """Of each table that is one signal, as given."""
+    side_tables: tuple[str, ...]
+
+    def __add__(self, other: "PartStats") -> "PartStats":
+        return replace(self, tables={name: own + other.tables[name] for name, own in self.tables.items()})
+
+    def plan(self, target: str | None) -> Plan:
+        signals = {}
+        for name, stats in self.tables.items():
+            with blamed_as(stats.source):
+                if name in self.domains:
+                    signals[name] = stats.as_signal(name or TARGET, self.domains[name], name == MAIN)
+                else:
+                    signals[name] = stats.as_log(target)
+        planned = {name: own for table in signals.values() for name, own in table.items()}
+        self._check_negative(planned, [name for name, own in planned.items() if own.negative])
+        return self._checked(signals)
+
+    def _check_negative(self, signals: Iterable[str], negative: Collection[str]) -> None:
+        """Refuse a `--negative` or `--not-negative` that cannot be followed."""
+        conventions, others = self.tables[MAIN].conventions, list(signals)[1:]
+        found = {plain_name(part) for name in negative for part in (name, *name.split("/"))}
+        for name in conventions.negative:
+            if plain_name(name) not in found:
+                fix = choices(name, others) if others else "leave it out"
+                raise DataError(
+                    f"--negative {name!r} is no signal besides the target that can be made so; {fix}"
+                )
+        for name in conventions.not_negative:
+            if plain_name(name) in found:
+                raise DataError(f"the model has {name!r} as a negative signal; fit it again to change that")
+
+    def plan_like(self, data: Stored, target: str | None) -> Plan:
+        known, home = data.signals, data.reading.domain
+        signals = {
+            name: stats.as_in(
+                known, home, name or (known.target_name if name in self.domains else None), target
+            )
+            if name == MAIN or name in known.interactions
+            else stats.as_signal(name, self.domains[name], is_target=False)
+            for name, stats in self.tables.items()
+        }
+        # A signal that the log lacks may come from a table of its own.
+        given = {name for table, planned in signals.items() if table != MAIN for name in planned}
+        signals[MAIN] = {
+            name: plan for name, plan in signals[MAIN].items() if plan.groups or name not in given
+        }
+        if self.tables[MAIN].conventions != data.reading.conventions:
+            new = [name for table in signals.values() for name, own in table.items() if own.negative]
+            self._check_negative(known.interactions, [*known.negative, *new])
+        first = next(table for table, planned in signals.items() if known.target_name in planned)
+        return self._checked({first: signals[first]} | signals)
+
+    def _checked(self, signals: dict[str, dict[str, SignalPlan]]) -> Plan:
+        names = [*self.side_tables, *(name for planned in signals.values() for name in planned)]
+        if clashes := {name for name in names if names.count(name) > 1}:
+            raise DataError(f"there is already a signal called {min(clashes)!r}; give this one another name")
+        return Plan(signals, {name: stats.notes for name, stats in self.tables.items()})

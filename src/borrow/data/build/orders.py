@@ -8,13 +8,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from borrow.arrays import Indices, Mask, owners
+from borrow.arrays import Indices
 from borrow.data.ids import IdMap
+from borrow.data.interactions import pair_starts
 from borrow.data.signals import Interactions
 
 FIRST_HASH = 1 << 30
 """Lower numbers only group rows: those that came without an order id, and all in formats 1 and 2."""
 
+_LINE_COLUMNS = ("time", "order", "weight", "held_out")
 _ROUNDING = 1e-6
 _HEAVIEST = float(np.finfo(np.float32).max)
 
@@ -79,11 +81,8 @@ def once_per_order(rows: Interactions) -> Interactions:
 
 def _repeated_pairs(rows: Interactions) -> pl.DataFrame:
     """The rows that share their user and item with another, which are the only ones that can change."""
-    user = owners(rows.indptr)
-    follows: Mask = np.zeros(len(rows) + 1, np.bool_)
-    follows[1:-1] = (rows.item[1:] == rows.item[:-1]) & (user[1:] == user[:-1])
+    follows = ~pair_starts(rows.indptr, rows.item)
     chosen = np.flatnonzero(follows[1:] | follows[:-1])
-    columns = {name: getattr(rows, name) for name in ("time", "order", "weight", "held_out")}
-    lines = {name: column[chosen] for name, column in columns.items() if column is not None}
+    lines = {name: column[chosen] for name, column in rows.columns().items() if name in _LINE_COLUMNS}
     frame = pl.DataFrame({"row": chosen, "pair": np.cumsum(~follows[chosen]), **lines})
     return frame.with_columns(pl.col("^weight$").cast(pl.Float64))

@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from borrow._utils.files import PUBLIC, Access
-from borrow.arrays import NONE, Indices, owners
+from borrow.arrays import NONE, Indices
 from borrow.data.build.assembly import assemble
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids
 from borrow.data.incremental.journal import items_of, table_digests, tables_in
 from borrow.data.incremental.merging import Lines, lines_of, lines_where, order_hashes
-from borrow.data.reading import Reading, counted
+from borrow.data.reading import Reading, TableReading, counted
 from borrow.data.signals import Attributes, Interactions, Links, Side, Signals, signal_named
 from borrow.data.tables import (
     AttributeTable,
@@ -70,35 +70,39 @@ class Batch:
             # Its signals have their names, unless a column that was not recognised holds them.
             is_log = not _unused(reading) <= _unused(like.reading)
         else:
-            log, named, is_log = _sorted_out(tables, like.signals)
+            log, named, is_log = _by_signal(tables, like.signals)
             signals, ids, reading = assemble(
-                log, named, is_log=True, target=target, like=like, is_history=not same_roles
+                log or Feedback(pl.DataFrame()),
+                named,
+                is_log=True,
+                target=target,
+                like=like,
+                is_history=not same_roles,
             )
             given = named if log is None else {signals.target_name: log, **named}
         new = (name for name in signals.negative if signals.interactions[name].domain is None)
         stored = like.signals.with_negative(name for name in new if signal_named(name, like.signals) is None)
         notes = [note.text for note in reading.notes]
-        names, strangers = dict[str, str](), list[str]()
+        names, unknown = dict[str, str](), list[str]()
         for name, signal in (signals.interactions | signals.attributes | signals.links).items():
             if isinstance(signal, Interactions) and not len(signal):
                 continue
             is_target = isinstance(tables, Dataset) and name == signals.target_name
             if (known := _stored_name(name, signal, stored, is_target)) is None or known in names.values():
-                strangers.append(name)
+                unknown.append(name)
             else:
                 names[name] = known
-        if not names and any(name.endswith("unrated") for name in strangers):
+        if not names and any(name.endswith("unrated") for name in unknown):
             raise DataError("the rows have no rating, and the model has none without; give each of them one")
-        if strangers and not names:
-            fix = choices(strangers[0], [stored.target_name, *stored.kinds])
-            raise DataError(f"the model has no signal {strangers[0]!r}; {fix}")
+        if unknown and not names:
+            fix = choices(unknown[0], [stored.target_name, *stored.kinds])
+            raise DataError(f"the model has no signal {unknown[0]!r}; {fix}")
         for name, known in names.items() if same_roles else ():
             own = name if name in reading.tables else signals.target_name
             wanted = _roles_of(known, like, is_log and own == signals.target_name)
-            _check_roles(
-                reading, own, given.get(own), wanted, "" if own == signals.target_name else f"{own}."
-            )
-        notes += [f"{name!r} was left out: the model was fitted without it" for name in strangers]
+            prefix = "" if own == signals.target_name else f"{own}."
+            _check_roles(reading.tables[own], given.get(own), wanted, prefix)
+        notes += [f"{name!r} was left out: the model was fitted without it" for name in unknown]
         renamed = replace(
             signals,
             interactions={names[name]: rows for name, rows in signals.interactions.items() if name in names},
@@ -113,9 +117,8 @@ class Batch:
 
     def digest(self) -> int:
         """Of everything but the times, as one that a request leaves out is filled in anew on a retry."""
-        signals = self.with_rows(
-            {name: replace(rows, time=None) for name, rows in self.signals.interactions.items()}
-        ).signals
+        untimed = {name: replace(rows, time=None) for name, rows in self.signals.interactions.items()}
+        signals = self.with_rows(untimed).signals
         parts = [self.ids.users.hashes().tobytes(), self.ids.items.hashes().tobytes()]
         parts += [order_hashes(rows).tobytes() for rows in signals.interactions.values()]
         parts += [each.table.write_ndjson().encode() for each in signals.attributes.values()]
@@ -124,24 +127,17 @@ class Batch:
 
     def named(self, side: Side, domain: str | None, stored: Signals) -> list[IdMap]:
         """The users, or a stored domain's items, that anything but a return names."""
+        own = self.ids.users if side == "user" else self.ids.items
         found = []
         for name, rows in self.signals.interactions.items():
             if side == "user" or stored.interactions[name].domain == domain:
                 kept = rows if rows.weight is None else rows.keep(rows.weight >= 0)
-                ids = self.ids.users if side == "user" else items_of(self.ids, rows.domain)
-                found.append(_some(ids, getattr(kept, side)))
+                found.append(
+                    (own if side == "user" else items_of(self.ids, rows.domain), getattr(kept, side))
+                )
         if domain is None:
-            ids = self.ids.users if side == "user" else self.ids.items
-            found += [
-                _some(ids, each.index) for each in self.signals.attributes.values() if each.side == side
-            ]
-            for links in self.signals.links.values():
-                if links.side == side:
-                    found += [
-                        _some(ids, owners(links.neighbours.indptr)),
-                        _some(ids, links.neighbours.indices),
-                    ]
-        return found
+            found += [(own, indices) for indices in self.signals.in_side_tables(side)]
+        return [ids.keep(np.bincount(indices, minlength=len(ids))[: len(ids)] > 0) for ids, indices in found]
 
     def lines(self, name: str, users: Indices, items: IdMap) -> tuple[Lines, int]:
         """A signal's rows under other indices, and how many name an item that has none.
@@ -160,10 +156,6 @@ def left_out(count: int, why: str) -> list[str]:
     return [f"left out {counted(count, 'row')} {why}"] if count else []
 
 
-def _some(ids: IdMap, indices: Indices) -> IdMap:
-    return ids.keep(np.bincount(indices, minlength=len(ids))[: len(ids)] > 0)
-
-
 def _unused(reading: Reading) -> set[str]:
     return next((set(table.unused) for table in reading.tables.values()), set())
 
@@ -179,8 +171,7 @@ def _roles_of(name: str, like: Dataset, from_log: bool) -> list[str]:
     return [role for role in roles if role != "split"]
 
 
-def _check_roles(reading: Reading, name: str, table: Table | None, wanted: list[str], prefix: str) -> None:
-    found = reading.tables[name]
+def _check_roles(found: TableReading, table: Table | None, wanted: list[str], prefix: str) -> None:
     said = named_roles(None if table is None else table.columns)
     if lacking := [role for role in dict.fromkeys(wanted) if role not in found.roles and role not in said]:
         option = f"--column {prefix}{lacking[0]}="
@@ -192,7 +183,7 @@ def _check_roles(reading: Reading, name: str, table: Table | None, wanted: list[
         raise DataError(f"{found.source}: {cause}; {fix}{', and likewise the rest' if lacking[1:] else ''}")
 
 
-def _sorted_out(tables: Tables, stored: Signals) -> tuple[Feedback | None, dict[str, Table], bool]:
+def _by_signal(tables: Tables, stored: Signals) -> tuple[Feedback | None, dict[str, Table], bool]:
     """The log, the other tables by name, and whether the log came without a signal's name."""
     if isinstance(tables, Mapping):
         given: list[tuple[str | None, Any]] = list(tables.items())

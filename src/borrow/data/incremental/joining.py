@@ -5,12 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from borrow.arrays import NONE, Indices, Mask, SparseRows, found_in, offsets, owners
+from borrow.arrays import NONE, Indices, Mask, found_in, offsets
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids, in_one_type
 from borrow.data.incremental.batches import Batch, left_out
 from borrow.data.incremental.journal import Journal, items_of, table_digests, user_indices
-from borrow.data.incremental.merging import Form, already_held, by_the_order, on_top, order_hashes, together
+from borrow.data.incremental.merging import (
+    Form,
+    already_held,
+    merge_order_lines,
+    on_top,
+    order_hashes,
+    together,
+)
 from borrow.data.incremental.revisions import with_attributes, with_links
 from borrow.data.parsing.codes import present
 from borrow.data.signals import Attributes, Interactions, Links, Side, Signals
@@ -58,14 +65,14 @@ def joined(data: Dataset, journal: Journal, batch: Batch, forgotten: pl.Series, 
     reading = replace(data.reading.without_notes(), access=data.reading.access & batch.access)
     why = "without a time or an order id, as the same table was added before; if they are new, give a key"
     return Joined(
-        Dataset.from_parts(signals, joiner.ids, reading),
-        journal,
-        joiner.former["user"],
-        {side: changed | joiner.redescribed[side] for side, changed in joiner.changed.items()},
-        joiner.redescribed,
-        joiner.added,
-        joiner.repeated,
-        tuple(left_out(retried, why)),
+        data=Dataset.from_parts(signals, joiner.ids, reading),
+        journal=journal,
+        former_user=joiner.former["user"],
+        changed={side: changed | joiner.redescribed[side] for side, changed in joiner.changed.items()},
+        redescribed=joiner.redescribed,
+        added=joiner.added,
+        repeated=joiner.repeated,
+        notes=tuple(left_out(retried, why)),
     )
 
 
@@ -108,14 +115,14 @@ class _Joiner:
 
     def signals(self) -> Signals:
         stored = self.stored
-        return Signals(
-            self.n_users,
-            self.n_users - len(self.ids.users),
-            stored.target_name,
-            {name: self._rows(name, rows) for name, rows in stored.interactions.items()},
-            {name: self._attributes(name, table) for name, table in stored.attributes.items()},
-            {name: self._links(name, links) for name, links in stored.links.items()},
-            negative=stored.negative,
+        return replace(
+            stored,
+            n_users=self.n_users,
+            n_guests=self.n_users - len(self.ids.users),
+            interactions={name: self._rows(name, rows) for name, rows in stored.interactions.items()},
+            attributes={name: self._attributes(name, table) for name, table in stored.attributes.items()},
+            links={name: self._links(name, links) for name, links in stored.links.items()},
+            whole=None,
         )
 
     def _moved(self, rows: Interactions) -> Interactions:
@@ -129,7 +136,7 @@ class _Joiner:
         rows, touched = self._moved(stored), [stored.of_users(self.gone).item]
         if name in self.batch.signals.interactions:
             lines, _ = self.batch.lines(name, self.given["user"], items_of(self.ids, rows.domain))
-            new = by_the_order(Form(name, self.stored).rows(lines, self.n_users, rows.n_items))
+            new = merge_order_lines(Form(name, self.stored).rows(lines, self.n_users, rows.n_items))
             rows, taken, spent = on_top(rows, new, self.spent.get(name), timed="time" in lines)
             if len(spent):
                 self.spent[name] = together(self.spent[name], spent) if name in self.spent else spent
@@ -143,25 +150,20 @@ class _Joiner:
         return rows
 
     def _attributes(self, name: str, stored: Attributes) -> Attributes:
-        table = _reindexed(stored, self._places(stored.side))
+        table = stored.reindexed(self._places(stored.side))
         if name in self.batch.signals.attributes:
-            given = _reindexed(self.batch.signals.attributes[name], self.given[stored.side])
-            table, differing = with_attributes(table, given.index, given.table)
+            given = self.batch.signals.attributes[name].reindexed(self.given[stored.side])
+            table, differing = with_attributes(table, given)
             self.redescribed[stored.side][differing] = True
         return table
 
     def _links(self, name: str, stored: Links) -> Links:
         side, places = stored.side, self._places(stored.side)
-        start, end, weight = _link_rows(stored.neighbours, places)
-        broken = (start == NONE) | (end == NONE)
-        ends = [start[broken], end[broken]]
-        indptr = offsets(np.bincount(start[~broken], minlength=len(self.former[side])))
-        before = after = SparseRows(indptr, end[~broken], weight[~broken])
+        size, linked = len(self.former[side]), places[stored.named].reshape(2, -1)
+        ends = list(linked[:, (linked == NONE).any(axis=0)])
+        before = after = stored.reindexed(places, size).neighbours
         if name in self.batch.signals.links:
-            start, end, weight = _link_rows(self.batch.signals.links[name].neighbours, self.given[side])
-            whole = (start != NONE) & (end != NONE)
-            after = with_links(before, start[whole], end[whole], weight[whole])
-            size = after.n_rows
+            after = with_links(before, *self.batch.signals.links[name].edges(self.given[side]))
             ends += (after.to_scipy(size) != before.to_scipy(size)).nonzero()
         self.redescribed[side] |= present(ends, after.n_rows)
         return Links(side, after)
@@ -189,16 +191,6 @@ def _grown(known: IdMap, named: list[IdMap]) -> IdMap:
     return IdMap(in_one_type([known.ids, IdMap.of(in_one_type(new)).ids]).rename(known.ids.name))
 
 
-def _reindexed(table: Attributes, places: Indices) -> Attributes:
-    index = places[table.index]
-    rows = table.table.filter(index != NONE) if table.table.width else table.table
-    return replace(table, index=index[index != NONE], table=rows)
-
-
-def _link_rows(links: SparseRows, places: Indices) -> tuple[Indices, Indices, np.ndarray]:
-    return places[owners(links.indptr)], places[links.indices], links.values
-
-
 def _without_retried(batch: Batch, names: list[str], data: Dataset) -> Batch:
     """Of signals whose table was added before, drop the rows that nothing else would show to be held.
 
@@ -222,7 +214,7 @@ def _without_known_guests(batch: Batch, stored: Signals, known: Ids) -> Batch:
     """A guest has no id, so their row is known by its item, time and order. Their return cancels nothing."""
     kept = {}
     for name, given in batch.signals.interactions.items() if batch.signals.n_guests else ():
-        rows, old = by_the_order(given), stored.interactions[name]
+        rows, old = merge_order_lines(given), stored.interactions[name]
         theirs = rows.user >= batch.signals.n_known_users
         dropped = theirs & (False if rows.weight is None else rows.weight < 0)
         new, guests, timed = rows.keep(theirs), old.user >= stored.n_known_users, False

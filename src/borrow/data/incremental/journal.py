@@ -1,4 +1,4 @@
-"""What a data set must remember so that rows which come again count once."""
+"""The record of past updates that makes them idempotent: rows that come again count once."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from borrow.arrays import NONE, Indices, check_shape, require
 from borrow.data.build.orders import net_of_returns, returns_in
 from borrow.data.dataset import Dataset
 from borrow.data.ids import IdMap, Ids
-from borrow.data.incremental.merging import by_the_order, in_order, lines_of, lines_where, spent_lines
+from borrow.data.incremental.merging import in_order, lines_of, lines_where, merge_order_lines, spent_lines
 from borrow.data.reading import Reading
 from borrow.data.signals import Interactions, Signals
 
@@ -79,10 +79,10 @@ def tables_in(signals: Signals, reading: Reading) -> list[list[str]]:
 def table_digests(signals: Signals, ids: Ids, tables: Iterable[list[str]]) -> list[int]:
     """A sum over the rows, so their order, the file's format and the type of the ids make no difference."""
     users = np.append(ids.users.hashes(), np.zeros(signals.n_guests, np.uint32))
-    items = {domain: items_of(ids, domain).hashes() for domain in (None, *ids.domains)}
+    items = {domain: known.hashes() for domain, known in ids.catalogues.items()}
 
     def digest(name: str) -> int:
-        rows = by_the_order(signals.interactions[name])
+        rows = merge_order_lines(signals.interactions[name])
         key = np.repeat(users.astype(np.uint64) << np.uint64(32), np.diff(rows.indptr))
         key += items[rows.domain][rows.item]
         key = _mixed(key) + np.uint64(crc32(name.encode()))
@@ -103,7 +103,7 @@ def _mixed(key: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 def _spent(read: Interactions, ids: Ids, data: Dataset, name: str) -> Interactions:
     """Under the indices of the settled data. What is gone from that has nothing left to cancel."""
-    rows, stored = by_the_order(read), data.signals.interactions[name]
+    rows, stored = merge_order_lines(read), data.signals.interactions[name]
     lines = lines_of(spent_lines(rows, net_of_returns(rows)))
     lines["user"] = user_indices(data.as_read[0], ids, data.ids.users)[lines["user"]]
     lines["item"] = items_of(data.ids, stored.domain).index(items_of(ids, read.domain).ids)[lines["item"]]

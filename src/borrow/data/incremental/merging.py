@@ -1,6 +1,6 @@
-"""Putting new rows on top of a signal's stored rows. A request's history and an update both do it here."""
+"""Merging new rows into a signal's stored rows, for a request's history and for an update."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -26,12 +26,9 @@ from borrow.errors import DataError
 Lines = dict[str, Any]
 """Rows in any order, by column: `user`, and the fields of `Interactions` that have a value for each row."""
 
-_COLUMNS = ("item", "time", "order", "weight", "rating", "text", "held_out")
-
 
 def lines_of(rows: Interactions) -> Lines:
-    columns = {name: getattr(rows, name) for name in ("user", *_COLUMNS)}
-    return {name: values for name, values in columns.items() if values is not None}
+    return {"user": rows.user, **rows.columns()}
 
 
 def lines_where(lines: Lines, kept: Mask) -> Lines:
@@ -41,7 +38,7 @@ def lines_where(lines: Lines, kept: Mask) -> Lines:
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """What new rows of one signal must look like."""
+    """The columns and rating scale of a stored signal, which its new rows must have."""
 
     name: str
     data: Signals
@@ -95,10 +92,10 @@ class Form:
         return in_order(kept, n_users, n_items, stored.domain)
 
     def _on_scale(self, ratings: Floats | None, count: int) -> Floats:
-        if ratings is None or not count:
-            if count:
-                raise DataError(f"the rows of {self.name!r} have no rating; give each of them one")
+        if not count:
             return np.empty(0, np.float32)
+        if ratings is None:
+            raise DataError(f"the rows of {self.name!r} have no rating; give each of them one")
         low, high = self._scale
         if low < high:
             if self.stored.two_levels:
@@ -131,7 +128,7 @@ def on_top(
     All have the same users. `timed` is false if the times of `new` were filled in. Only the pairs that `new`
     names are sorted again.
     """
-    new, timed = by_the_order(new), timed and new.time is not None
+    new, timed = merge_order_lines(new), timed and new.time is not None
     if new.rating is not None and not timed:
         new = _changed_ratings(new, stored.keep(_in_pairs(stored, new.pair_key)))
     named = _in_pairs(stored, new.pair_key)
@@ -139,8 +136,8 @@ def on_top(
     if new.rating is not None and not timed:
         own = own.keep(np.zeros(len(own), np.bool_))
     elif timed or new.order is not None:
-        twin = already_held(new, own, timed)
-        new = _in_stored_orders(new, own, twin).keep(twin == NONE)
+        match = already_held(new, own, timed)
+        new = _in_stored_orders(new, own, match).keep(match == NONE)
         if spent is not None:
             new = new.keep(already_held(new, spent, timed) == NONE)
     if new.weight is not None and own.weight is None:
@@ -154,7 +151,7 @@ def on_top(
     return Merged(rows, new, spent_lines(lines, net))
 
 
-def by_the_order(rows: Interactions) -> Interactions:
+def merge_order_lines(rows: Interactions) -> Interactions:
     """Lines as they were read, with an item once an order. Returns stay lines of their own."""
     if rows.order is None or (rows.pair_key[1:] != rows.pair_key[:-1]).all():
         return rows
@@ -171,7 +168,7 @@ def spent_lines(lines: Interactions, net: Interactions) -> Interactions:
     timed = lines.time is not None
     bare = replace(lines, time=lines.time if timed else np.zeros(len(lines), np.int64), held_out=None)
     keys = ([*_identities(rows, timed), rows.pair_key, order_hashes(rows)] for rows in (lines, net))
-    return bare.keep(twins(*keys) == NONE)
+    return bare.keep(_matches(*keys) == NONE)
 
 
 def already_held(
@@ -185,16 +182,16 @@ def already_held(
     new_pairs, old_pairs = pairs or (new.pair_key, old.pair_key)
     new_keys, old_keys = [*_identities(new, timed), new_pairs], [*_identities(old, timed), old_pairs]
     new_orders, old_orders = order_hashes(new), order_hashes(old)
-    twin = twins([*new_keys, new_orders], [*old_keys, old_orders])
+    match = _matches([*new_keys, new_orders], [*old_keys, old_orders])
     if not timed:
-        return np.where(new_orders == 0, NONE, twin)
+        return np.where(new_orders == 0, NONE, match)
     for may_match, may_be_matched in ((new_orders == 0, old_orders != 0), (new_orders != 0, old_orders == 0)):
         if may_match.any() and may_be_matched.any():
-            left = np.flatnonzero(may_match & (twin == NONE))
-            right = np.flatnonzero(may_be_matched & ~present([twin.astype(np.int32)], len(old)))
-            found = twins([key[left] for key in new_keys], [key[right] for key in old_keys])
-            twin[left] = np.append(right, NONE)[found]
-    return twin
+            left = np.flatnonzero(may_match & (match == NONE))
+            right = np.flatnonzero(may_be_matched & ~present([match.astype(np.int32)], len(old)))
+            found = _matches([key[left] for key in new_keys], [key[right] for key in old_keys])
+            match[left] = np.append(right, NONE)[found]
+    return match
 
 
 def order_hashes(rows: Interactions) -> NDArray[np.int32]:
@@ -211,22 +208,20 @@ def _identities(rows: Interactions, timed: bool) -> list[NDArray[Any]]:
 
 def _changed_ratings(new: Interactions, own: Interactions) -> Interactions:
     """The new rows of the pairs whose ratings or reviews differ from the stored ones."""
-    new_keys, own_keys = (
-        [
-            *_identities(rows, False),
-            *([] if rows.text is None else [rows.text.hash().to_numpy()]),
-            rows.pair_key,
-        ]
-        for rows in (new, own)
-    )
+
+    def keys(rows: Interactions) -> list[NDArray[Any]]:
+        text = [] if rows.text is None else [rows.text.hash().to_numpy()]
+        return [*_identities(rows, False), *text, rows.pair_key]
+
+    new_keys, own_keys = keys(new), keys(own)
     changed = np.union1d(
-        new.pair_key[twins(new_keys, own_keys) == NONE], own.pair_key[twins(own_keys, new_keys) == NONE]
+        new.pair_key[_matches(new_keys, own_keys) == NONE], own.pair_key[_matches(own_keys, new_keys) == NONE]
     )
     return new.keep(found_in(changed, new.pair_key))
 
 
-def twins(new: Sequence[NDArray[Any]], old: Sequence[NDArray[Any]]) -> Offsets:
-    """For each new row, an old row with the same keys, or `NONE`. An old row is the twin of just one."""
+def _matches(new: Sequence[NDArray[Any]], old: Sequence[NDArray[Any]]) -> Offsets:
+    """For each new row, an old row with the same keys, or `NONE`. An old row matches at most one."""
     n_old, found = len(old[0]), np.full(len(new[0]), NONE, np.int64)
     if not n_old or not len(found):
         return found
@@ -245,7 +240,8 @@ def together(left: Interactions, right: Interactions) -> Interactions:
     """The rows of both, which have the same users and columns."""
     if not len(left) or not len(right):
         return left if len(left) else right
-    return in_order(_concatenated(left, right), left.n_users, left.n_items, left.domain)
+    lines = Interactions.stacked([left, right]).columns() | {"user": np.append(left.user, right.user)}
+    return in_order(lines, left.n_users, left.n_items, left.domain)
 
 
 def _in_pairs(rows: Interactions, keys: Offsets) -> Mask:
@@ -257,39 +253,25 @@ def _in_pairs(rows: Interactions, keys: Offsets) -> Mask:
     return named
 
 
-def _in_stored_orders(new: Interactions, own: Interactions, twin: Offsets) -> Interactions:
+def _in_stored_orders(new: Interactions, own: Interactions, match: Offsets) -> Interactions:
     """An order that two exports share stays one order."""
-    if new.order is None or own.order is None or not (twin != NONE).any():
+    if new.order is None or own.order is None or not (match != NONE).any():
         return new
-    given, first = np.unique(new.order[twin != NONE], return_index=True)
-    stored = own.order[twin[twin != NONE][first]]
+    given, first = np.unique(new.order[match != NONE], return_index=True)
+    stored = own.order[match[match != NONE][first]]
     place = np.minimum(np.searchsorted(given, new.order), len(given) - 1)
     return replace(new, order=np.where(given[place] == new.order, stored[place], new.order))
 
 
 def _interleaved(left: Interactions, right: Interactions) -> Interactions:
     """As `together` for rows that share no pair, in one pass."""
-    lines = _concatenated(left, right)
     order = np.argsort(np.concatenate([left.pair_key, right.pair_key]), kind="stable")
-    return Interactions(
-        left.indptr + right.indptr, n_items=left.n_items, domain=left.domain, **_at(lines, order)
-    )
+    return Interactions.stacked([left, right]).take(left.indptr + right.indptr, order)
 
 
 def in_order(lines: Lines, n_users: int, n_items: int, domain: str | None) -> Interactions:
     keys = [lines[name] for name in ("rating", "weight", "order", "time") if name in lines]
     order = np.lexsort([*keys, lines["user"].astype(np.int64) * n_items + lines["item"]])
     indptr = offsets(np.bincount(lines["user"], minlength=n_users))
-    return Interactions(indptr, n_items=n_items, domain=domain, **_at(lines, order))
-
-
-def _at(lines: Mapping[str, Any], rows: NDArray[np.integer]) -> Lines:
-    return {name: values[rows] for name, values in lines.items() if name != "user"}
-
-
-def _concatenated(left: Interactions, right: Interactions) -> Lines:
-    others = lines_of(right)
-    return {
-        name: pl.concat([values, others[name]]) if name == "text" else np.concatenate([values, others[name]])
-        for name, values in lines_of(left).items()
-    }
+    columns = {name: values[order] for name, values in lines.items() if name != "user"}
+    return Interactions(indptr, n_items=n_items, domain=domain, **columns)

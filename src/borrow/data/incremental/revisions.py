@@ -1,4 +1,4 @@
-"""Putting new attributes and links on top of the stored ones."""
+"""Merging new attributes and links into the stored ones."""
 
 from dataclasses import replace
 
@@ -26,11 +26,10 @@ def revised(stored: Attributes, index: Indices, given: pl.DataFrame) -> pl.DataF
     return pl.DataFrame(columns)
 
 
-def with_attributes(stored: Attributes, index: Indices, given: pl.DataFrame) -> tuple[Attributes, Indices]:
-    """The whole table after `revised`, and those of `index` whose values differ."""
-    everyone, order = np.union1d(stored.index, index), np.argsort(index)
-    given = given[order] if given.width else given
-    table = revised(stored, everyone, _rows_for(Attributes(stored.side, index[order], given), everyone))
+def with_attributes(stored: Attributes, given: Attributes) -> tuple[Attributes, Indices]:
+    """The whole table after `revised`, and the users or items whose values differ."""
+    everyone = np.union1d(stored.index, given.index)
+    table = revised(stored, everyone, _rows_for(given, everyone))
     before = _rows_for(stored, everyone)
     differs = np.zeros(len(everyone), np.bool_)
     for column in table:

@@ -70,12 +70,9 @@ class Columns:
                 "encoding", 1, f"read as {sheet.guessed_encoding}; if names look wrong, give --encoding"
             )
         table.note("title", sheet.title_rows, "left out {rows} above the header")
-        files = f"{counted(len(sheet.skipped_files), 'file')} of no known format"
-        table.note(
-            "skipped-files",
-            len(sheet.skipped_files),
-            f"left out {files}: {', '.join(sheet.skipped_files[:3])}",
-        )
+        skipped = sheet.skipped_files
+        files = f"{counted(len(skipped), 'file')} of no known format"
+        table.note("skipped-files", len(skipped), f"left out {files}: {', '.join(skipped[:3])}")
         return table
 
     @property

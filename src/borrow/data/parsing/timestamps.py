@@ -8,11 +8,11 @@ from datetime import UTC, date, datetime
 
 import polars as pl
 
+from borrow._utils.durations import DAY
 from borrow.data.parsing.codes import extremes, on_distinct
 from borrow.data.parsing.values import UnreadableError, as_text, filled
 from borrow.errors import DataError
 
-_DAY = 86_400
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_DAYS = (29_221, 73_051)
 """1980 to 2100, as spreadsheets count days."""
@@ -85,7 +85,7 @@ def written_dates(text: pl.Series, dates: str | None) -> pl.Series:
     """Text in which every value is a calendar date, with or without a time of day."""
     clock = text.str.extract_groups(_CLOCK).struct.unnest()
     days = on_distinct(text.str.replace(_CLOCK, " "), lambda day: _days(day, dates))
-    parsed = days * _DAY + clock.select(_time_of_day()).to_series()
+    parsed = days * DAY + clock.select(_time_of_day()).to_series()
     if len(unread := text.filter(text.is_not_null() & parsed.is_null())):
         raise UnreadableError.first_of(unread, "a date such as 2022-03-05 14:30")
     return parsed
@@ -99,9 +99,9 @@ def _from_count(counts: pl.Series, textual: bool) -> pl.Series:
         return whole
     low, high = extremes(whole)
     if textual and _SPREADSHEET_DAYS[0] <= low <= high <= _SPREADSHEET_DAYS[1]:
-        return ((counts.cast(pl.Float64) - _SPREADSHEET_1970) * _DAY).round().cast(pl.Int64)
+        return ((counts.cast(pl.Float64) - _SPREADSHEET_1970) * DAY).round().cast(pl.Int64)
     if counts.dtype.is_float() and _JULIAN_DAYS[0] <= low <= high <= _JULIAN_DAYS[1]:
-        return ((counts - _JULIAN_1970) * _DAY).round().cast(pl.Int64)
+        return ((counts - _JULIAN_1970) * DAY).round().cast(pl.Int64)
     given = whole
     for layout, year in _COMPACT.items():
         if 1900 * 10**4 <= low < 2100 * year and high >= 1900 * year:
