@@ -265,7 +265,7 @@ def _own_split(data: Signals, discovery: bool) -> Fold:
 
 
 def _fold(data: Signals, name: str, held: Mask, by_user: bool = False, discovery: bool = False) -> Fold:
-    """Hold out target rows, and hide the rows that would leak them: `by_user`, all that their users did since."""
+    """Hold out target rows, and hide what would leak them: if `by_user`, all that their users did since."""
     target = data.target
     deadline = _first_times(data, held) if by_user else None
     train = {}
