@@ -161,5 +161,5 @@ class Model(ABC, Generic[SettingsT, StateT]):
 
 @runtime_checkable
 class GivesIntervals(Protocol):
-    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:
-        """The low and high ends of an 80% interval for each pair's rating."""
+    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats, Floats]:
+        """What `score_pairs` gives, then the low and high ends of an 80% interval for each rating."""

@@ -66,10 +66,10 @@ def predict(
         personal[rows] &= is_personal(model, queries)[query]
         if domain is not None:
             values[0, rows] = cast(PredictsDomains, model).score_domain_pairs(domain, queries, pairs)
+        elif isinstance(model, GivesIntervals):
+            values[:, rows] = model.intervals(queries, pairs)
         else:
             values[0, rows] = model.score_pairs(queries, pairs)
-            if len(names) > 1:
-                values[1:, rows] = cast(GivesIntervals, model).intervals(queries, pairs)
         if (levels := model.data.interactions[signals[domain]].two_levels) is not None:
             values[:, rows] = np.clip((values[:, rows] - levels[0]) / (levels[1] - levels[0]), 0, 1)
 

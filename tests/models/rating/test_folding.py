@@ -54,7 +54,8 @@ def with_everyone(*names, settings=SHORT):
 
 
 def coverage(model, queries):
-    low, high = model.intervals(queries, pairs_of(ASKED))
+    middle, low, high = model.intervals(queries, pairs_of(ASKED))
+    assert np.array_equal(middle, model.score_pairs(queries, pairs_of(ASKED)))
     return np.mean((low <= ASKED.rating) & (ASKED.rating <= high))
 
 
@@ -174,5 +175,5 @@ def test_an_unrated_item_is_predicted_alike_whether_a_fit_or_an_update_brought_i
     data = data.keep({"stars": data.target.item < 100})
     models = (fitted(data), update(fitted(first_items(data, 100)), data, EVERYONE))
     queries, pairs = Queries.of(data, EVERYONE), pairs_of(asked)
-    by_fit, by_update = (np.array(model.intervals(queries, pairs)) for model in models)
+    by_fit, by_update = (np.array(model.intervals(queries, pairs)[1:]) for model in models)
     assert_allclose(by_update.mean(axis=1), by_fit.mean(axis=1), atol=0.05)

@@ -68,17 +68,15 @@ class Biases(SolvedAfresh[BiasSettings, BiasState]):
             self.state.mean + self._user_offset(queries.target.pairs)[pairs.query] + item_offset
         )
 
-    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:
+    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats, Floats]:
         """For like/dislike, an interval for the probability."""
-        state = self.state
+        state, settings = self.state, self.settings
         user_count = np.diff(queries.target.pairs.indptr)[pairs.query]
         item_count = np.where(pairs.item == NONE, 0, state.item_count[pairs.item])
-        doubt = 1 / (user_count + self.settings.user_shrinkage) + 1 / (
-            item_count + self.settings.item_shrinkage
-        )
-        reach = REACH_OF_80_PERCENT * np.sqrt(state.noise * (doubt if state.two_valued else 1 + doubt))
+        share = 1 / (user_count + settings.user_shrinkage) + 1 / (item_count + settings.item_shrinkage)
+        margin = REACH_OF_80_PERCENT * np.sqrt(state.noise * (share if state.two_valued else 1 + share))
         middle = self.score_pairs(queries, pairs)
-        return self._on_scale(middle - reach), self._on_scale(middle + reach)
+        return middle, self._on_scale(middle - margin), self._on_scale(middle + margin)
 
     def _user_offset(self, history: Pairs) -> Floats:
         n_queries = len(history.indptr) - 1

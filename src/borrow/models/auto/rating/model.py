@@ -47,7 +47,7 @@ class BayesianRatings(Model[RatingSettings, RatingState]):
             return self._baseline.score_pairs(queries, pairs)
         return self._ratings(self._scores(queries, pairs))[0]
 
-    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:
+    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats, Floats]:
         """Where the rating falls four times in five; for like/dislike, where its probability does."""
         if not self.state.posteriors:
             return self._baseline.intervals(queries, pairs)
@@ -55,12 +55,12 @@ class BayesianRatings(Model[RatingSettings, RatingState]):
         middle, deviation = self._ratings(scores)
         if scale.two_valued:
             score, uncertainty, noise = scores[0]
-            reach = np.sqrt(uncertainty) * np.float32(REACH_OF_80_PERCENT)
-            low, high = (scale.moments(end, noise)[0] for end in (score - reach, score + reach))
+            margin = np.sqrt(uncertainty) * np.float32(REACH_OF_80_PERCENT)
+            low, high = (scale.moments(end, noise)[0] for end in (score - margin, score + margin))
             # Far into a tail, the mean probability lies outside its own central interval.
-            return np.minimum(low, middle), np.maximum(high, middle)
-        reach = deviation * np.float32(self.state.interval_scale)
-        return scale.clip(middle - reach), scale.clip(middle + reach)
+            return middle, np.minimum(low, middle), np.maximum(high, middle)
+        margin = deviation * np.float32(self.state.interval_scale)
+        return middle, scale.clip(middle - margin), scale.clip(middle + margin)
 
     def updated(self, data: Signals, change: Change, context: Context) -> Self:
         return type(self)(self.settings, updated_state(self.state, data, change, context.executor), data)
