@@ -16,7 +16,8 @@ def numbered():
 @pytest.fixture(scope="module")
 def regulars():
     bought = tastes(6)
-    return borrow.fit(shop_of(purchase=pl.concat([bought] * 3)))
+    # Uneven, since the same number of copies of every row is read as a repeated export.
+    return borrow.fit(shop_of(purchase=pl.concat([bought] * 3 + [bought[::2]])))
 
 
 def test_ids_come_back_in_the_type_that_they_had(numbered):
