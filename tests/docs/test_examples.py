@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,8 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # These need a network, public data, a server or minutes. Their own tests run them; here they are only parsed.
 COMMANDS_TO_PARSE = re.compile(r"--cluster|://|\.duckdb#|^borrow (demo|serve|reproduce)")
 CODE_TO_COMPILE = re.compile(r"datasets\.(read|stream|download)_|^STUDY = ", re.MULTILINE)
+# An audit fits a model many times over.
+SHORTER = {"tune": ["--trials", "2"], "evaluate": ["--effort", "quick"]}
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +41,7 @@ def run_command(words):
     if COMMANDS_TO_PARSE.search(" ".join(words)):
         assert command_group([name]).commands[name].make_context(name, arguments).params
     else:
-        assert run([name, *arguments, *(["--trials", "2"] if name == "tune" else [])]) == 0
+        assert run([name, *arguments, *SHORTER.get(name, [])]) == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -47,6 +50,7 @@ def test_the_examples_run(page, examples, tmp_path, monkeypatch):
     copy_examples(examples[0], tmp_path, page.name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("borrow.models.registry._registered", {})
+    monkeypatch.setattr("borrow.api.evaluate", partial(borrow.evaluate, effort="quick"))
     variables = {"__name__": "example", **examples[1]}
     for language, text in BLOCK.findall(page.read_text()):
         if language == "python":
