@@ -112,8 +112,10 @@ def test_a_fit_and_an_update_at_once_take_turns(folder, monkeypatch, first):
         save(self, path)
 
     monkeypatch.setattr(Recommender, "save", late_save)
-    for module in (fit, update):
-        monkeypatch.setattr(module, "say", lambda line: line.startswith("Waiting") and waiting.set())
+    monkeypatch.setattr(
+        "borrow.cli.commands.training.say",
+        lambda *lines: any(line.startswith("Waiting") for line in lines) and waiting.set(),
+    )
     with ThreadPoolExecutor(1) as pool:
         earlier = pool.submit(commands.pop(first))
         assert begun.wait(60)
