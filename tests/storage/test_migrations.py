@@ -13,4 +13,6 @@ def test_format_1_gets_the_encoders_that_format_2_stored():
 
 def test_a_signal_that_is_named_like_a_renamed_field_keeps_its_name():
     outline = {"likelihoods": {"floor": 1, "doubt": 2}, "users": {"vectors": "0", "doubt": "1"}}
-    assert migrated_outline("state", outline, 2) == outline | {"users": {"vectors": "0", "uncertainty": "1"}}
+    assert migrated_outline("state", outline, {}, 2) == outline | {
+        "users": {"vectors": "0", "uncertainty": "1"}
+    }
