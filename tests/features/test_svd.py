@@ -27,3 +27,14 @@ def test_beyond_the_rank_values_are_zero_and_vectors_stay_orthonormal(leading):
     values, vectors = svd_of(matrix_with(leading, columns=4), 6)
     np.testing.assert_allclose(values, [*leading, 0, 0], atol=3e-3)
     np.testing.assert_allclose(vectors.T @ vectors, np.eye(4), atol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_a_wide_matrix_of_low_rank_is_recovered_at_any_scale(scale):
+    leading = scale * np.array([5, 1, 0.05])
+    matrix = matrix_with(leading, columns=3_000)
+    values, vectors = svd_of(matrix, 10)
+    np.testing.assert_allclose(values[:3], leading, rtol=1e-3)
+    assert values[3:].max() < 1e-3 * values[0]
+    np.testing.assert_allclose(vectors.T @ vectors, np.eye(10), atol=1e-5)
+    np.testing.assert_allclose(matrix @ vectors[:, :3] @ vectors[:, :3].T, matrix, atol=1e-5 * scale)

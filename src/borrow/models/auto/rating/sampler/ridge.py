@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from borrow._utils.execution import Executor, blocks
 from borrow._utils.shards import Shards
 from borrow.arrays import Floats, Indices, Mask, SparseRows
+from borrow.features.svd import whitening
 from borrow.kernels.factors import multiply, padded
 from borrow.models.auto.rating.sampler.tasks import balanced, run, total
 
@@ -100,10 +101,8 @@ class Ridge:
         """`XᵀQ`, where `Q` spans the scaled features' leading left singular vectors."""
         leading = np.random.default_rng(0).standard_normal((len(scaling), padded(_LEADING)), np.float32)
         for _ in range(2):
-            values, vectors = np.linalg.eigh(total(self.features.map(Features.project, scaling * leading)))
-            kept = values > 1e-12 * values[-1]
-            whitening = vectors * kept / np.sqrt(np.where(kept, values, 1))
-            leading = total(self.features.map(Features.pull_back, whitening))
+            projected = total(self.features.map(Features.project, scaling * leading))
+            leading = total(self.features.map(Features.pull_back, whitening(projected)))
         return leading
 
     def improve(self, weights: Floats, gradient: Floats, penalty: Floats, centre: Floats) -> Floats:
