@@ -114,7 +114,7 @@ class Auto(Model[AutoSettings, AutoState]):
             rating = self._ratings.updated(data, change, context).state
         return type(self)(self.settings, AutoState(ranking, rating), data)
 
-    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:
+    def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats, Floats]:
         return self._ratings.intervals(queries, pairs)
 
     @property

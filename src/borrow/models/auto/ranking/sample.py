@@ -39,7 +39,7 @@ class Removal:
 class Sample:
     """The first users with target rows and the first without. Their order is a hash, so that is a fair draw.
 
-    It is the same however the data is cut into shards, and on a small log it is everyone.
+    It is the same however the data is cut into shards, and on a small log it is everyone but guests.
     """
 
     data: Signals
@@ -121,7 +121,7 @@ class _FirstUsers:
 
 def _of_users(shard: Shard, users: Indices, alone: bool) -> Signals:
     data = shard.data
-    if alone and len(users) == data.n_known_users:
+    if alone and len(users) == data.n_users:
         return data
     attributes = (data.attributes if shard.number == 0 else {}) | attributes_of(data.attributes, users)
     links = {name: links for name, links in data.links.items() if links.side == "item" and shard.number == 0}
