@@ -29,8 +29,12 @@ Column = TypeVar("Column", bound=NDArray[Any])
 
 Kind = Literal["events", "ratings", "domains", "attributes", "links", "negative"]
 """What a model may say that it uses, besides the target."""
-_OPTIONAL_COLUMNS = ("time", "order", "weight", "rating", "text", "held_out")
-_TYPES = {"item": np.int32, "time": np.int64, "order": np.int32, "text": np.int64, "held_out": np.bool_}
+_OPTIONAL_COLUMNS = ("time", "position", "order", "session", "weight", "rating", "text", "held_out")
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("item", "order", "session"), np.int32),
+    **dict.fromkeys(("time", "position", "text"), np.int64),
+    "held_out": np.bool_,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +131,7 @@ def pair_keys(indptr: Offsets, item: Indices, n_items: int) -> Offsets:
 
 @dataclass(frozen=True, eq=False)
 class Interactions:
-    """The rows of one signal of events or ratings, sorted by user, then item, then time.
+    """The rows of one signal of events or ratings, sorted by user, then item, then time, then position.
 
     A pair may have several rows. `pairs` gives one row a pair, which is what most models want.
     """
@@ -146,6 +150,10 @@ class Interactions:
     text: pl.Series | None = None
     held_out: Mask | None = None
     """The test rows of a split that came with the table."""
+    position: Offsets | None = None
+    """The order of a user's rows. Those with the same value are one basket."""
+    session: Indices | None = None
+    """Rows of one user with the same value are one visit. A hash of the id, or `NONE`."""
 
     @classmethod
     def from_rows(
@@ -263,7 +271,9 @@ class Interactions:
         """The chosen rows, divided among users by `indptr`."""
         # Runs once a signal in every request, so it spares itself `replace`.
         columns = (self.time, self.order, self.weight, self.rating, self.text, self.held_out)
-        taken: list[Any] = [None if values is None else values[rows] for values in columns]
+        taken: list[Any] = [
+            None if own is None else own[rows] for own in (*columns, self.position, self.session)
+        ]
         return Interactions(indptr, self.item[rows], self.n_items, self.domain, *taken)
 
     def columns(self) -> dict[str, Any]:

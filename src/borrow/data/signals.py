@@ -106,8 +106,8 @@ class Totals:
 class Signals:
     """The target and every other signal, over one set of users and one catalogue.
 
-    Users with an id come first. Guests follow as users of their own, one for each order (or each row,
-    without orders), so that they count towards popularity and what sells together.
+    Users with an id come first. Guests follow as users of their own, one for each session (or else each
+    order, or row), so that they count towards popularity and what sells together.
     """
 
     n_users: int

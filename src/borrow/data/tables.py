@@ -10,6 +10,7 @@ from borrow.io.sources import Source as Source
 
 _Roles: TypeAlias = tuple[str, ...]
 _TELLING_APART = ("behaviour", "domain", "split")
+_SEQUENCE = ("position", "session")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +38,28 @@ class Feedback(Table):
     """An SQL condition on the columns. Only rows that meet it are read."""
 
     required: ClassVar[_Roles] = ("user", "item")
-    optional: ClassVar[_Roles] = ("rating", "timestamp", "order", "weight", "text", *_TELLING_APART)
+    optional: ClassVar[_Roles] = (
+        "rating",
+        "timestamp",
+        "order",
+        "weight",
+        "text",
+        *_SEQUENCE,
+        *_TELLING_APART,
+    )
 
 
 class Events(Feedback):
-    """Purchases, views and the like: user, item, and optionally timestamp, order and weight."""
+    """Purchases, views and the like: user, item, and optionally timestamp, position, session, order, weight."""
 
-    optional = ("timestamp", "order", "weight", *_TELLING_APART)
+    optional = ("timestamp", "order", "weight", *_SEQUENCE, *_TELLING_APART)
 
 
 class Ratings(Feedback):
     """Ratings on any scale: user, item, rating, and optionally timestamp and text."""
 
     required = ("user", "item", "rating")
-    optional = ("timestamp", "text", *_TELLING_APART)
+    optional = ("timestamp", "text", *_SEQUENCE, *_TELLING_APART)
 
 
 class AttributeTable(Table):

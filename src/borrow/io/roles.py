@@ -19,7 +19,9 @@ _SPELLINGS = {
     "rating": {"rating", "ratings", "stars", "starrating", "bookrating", "userrating", "overall"},
     "timestamp": {"timestamp", "time", "date", "datetime", "ts", "createdat", "unixreviewtime"}
     | {noun + when for noun in ("event", "order", "invoice", "purchase") for when in ("time", "date")},
-    "order": _with_id("order invoice basket receipt") | {"transactionid"},
+    "order": (_with_id("order invoice basket receipt") | {"transactionid"}) - {"ordernumber"},
+    "position": {"position"},
+    "session": {"session", "sessionid", "sessionkey", "visitid", "visitkey"},
     "weight": {"weight", "quantity", "qty", "count", "plays", "playcount"},
     "text": {"text", "review", "reviewtext", "reviewbody", "comment"},
     "behaviour": {
@@ -32,10 +34,14 @@ _SPELLINGS = {
     "split": set(),
 }
 # Too vague to compete with a usual spelling, but right when there is none.
-_VAGUE = {"user": {"username"}, "rating": {"score"}, "behaviour": {"type"}}
+_VAGUE = {"user": {"username"}, "rating": {"score"}, "behaviour": {"type"}, "position": {"ordernumber"}}
 
-# Nearly always how many there are, beside the item's own column.
-_LAST_RESORT = {"item": {"stock"}}
+_LAST_RESORT = {
+    "user": _SPELLINGS["session"],  # without users, a session is its own visitor
+    "item": {"stock"},  # nearly always how many there are, beside the item's own column
+    "position": {"sequence", "sequencenumber", "seq", "step"},
+    "session": {"visit", "sessionno", "sessionnumber", "visitno", "visitnumber"},
+}
 
 _PRODUCTS = {"article", "book", "game", "movie", "song", "stock", "track", "video"}
 """Names of an item column that could as well be an item."""
@@ -78,7 +84,9 @@ class Wanted:
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row of a text file names the columns that are needed."""
-        named = {role: name for role, name in self.named.items() if not name.isdecimal()}
+        named = {role: name for role, name in self.named.items() if name and not name.isdecimal()}
+        if "user" not in named and "session" in named and _called(named["session"], cells):
+            named["user"] = named["session"]
         return all(
             _called(named[role], cells) if role in named else self._candidates(role, cells)
             for role in self.required
@@ -113,6 +121,8 @@ class Wanted:
                 )
             if candidates:
                 found[role] = candidates[0]
+        if "user" not in found and "session" in found:
+            found["user"] = found.pop("session")
         for role in (role for role in self.required if role not in found):
             option = self._option(role)
             fix = f"name it with {option}NAME, or {option}POSITION if there is no header"

@@ -11,11 +11,12 @@ import polars as pl
 from borrow._utils.files import PUBLIC, Access
 from borrow.arrays import NONE
 from borrow.data.build.indexing import Rows, index
-from borrow.data.build.logs import GroupStats, Label, Log
+from borrow.data.build.logs import NO_POSITION, GroupStats, Label, Log
 from borrow.data.build.naming import MAIN, LogStats, PartStats, Plan, SignalPlan, Stored, of_signal
 from borrow.data.build.side_tables import AttributeRows, LinkRows
 from borrow.data.ids import Ids
 from borrow.data.parsing.columns import Columns, EmptyError, blamed_on
+from borrow.data.parsing.inference import infer_roles
 from borrow.data.parsing.sql import filtered
 from borrow.data.reading import Conventions, Note, Reading, TableReading, noted
 from borrow.data.signals import Signals
@@ -36,7 +37,9 @@ _TYPES: dict[str, type[pl.DataType]] = {
     "user": pl.Int32,
     "item": pl.Int32,
     "time": pl.Int64,
+    "position": pl.Int64,
     "order": pl.Int32,
+    "session": pl.Int32,
     "weight": pl.Float32,
     "rating": pl.Float32,
     "text": pl.String,
@@ -44,7 +47,7 @@ _TYPES: dict[str, type[pl.DataType]] = {
 }
 _BY_NAME = {"items": ItemAttributes, "users": UserAttributes}
 """What a bare source holds."""
-_GAPS = {"order": NONE, "weight": 1, "text": "", "held_out": False}
+_GAPS = {"position": NO_POSITION, "order": NONE, "session": NONE, "weight": 1, "text": "", "held_out": False}
 
 
 def assemble(
@@ -70,7 +73,7 @@ def assemble(
         part.logs = {name: log.as_history() for name, log in part.logs.items()}
     stats = part.stats()
     plan = stats.plan(target) if like is None else stats.plan_like(like, target)
-    signals, ids, reading = part.indexed(plan)
+    signals, ids, reading = part.indexed(plan, is_new=like is not None)
     return signals, ids, replace(reading, access=access_to([main, *others.values()]))
 
 
@@ -127,6 +130,7 @@ class Part:
         if not columns.sheet.headed:
             columns.note("no-header", 1, "read without a header, so its first row is data")
         if isinstance(table, Feedback):
+            infer_roles(columns, wanted)
             columns = filtered(columns, table.where) if table.where else columns
             if not (may_be_empty or len(columns)):
                 raise DataError(f"no row meets --where {table.where!r}; loosen the condition")
@@ -148,8 +152,11 @@ class Part:
             tables[name] = LogStats(read.source, read.roles, log.zero, by_group, self.conventions)
         return PartStats(tables, self._domains, (*self.described, *self.linked))
 
-    def indexed(self, plan: Plan) -> tuple[Signals, Ids, Reading]:
-        """Make the planned signals. The part gives up its rows, so that they are not held twice."""
+    def indexed(self, plan: Plan, is_new: bool = False) -> tuple[Signals, Ids, Reading]:
+        """Make the planned signals. The part gives up its rows, so that they are not held twice.
+
+        Rows that are to join a data set (`is_new`) keep the gaps in their positions.
+        """
         planned = {name: own for table in plan.signals.values() for name, own in table.items()}
         target, first = next(iter(planned.items()))
         notes = {name: [*found, *plan.notes.get(name, ())] for name, found in self.notes.items()}
@@ -159,7 +166,7 @@ class Part:
             # Negative signals first: the target may take their rows too, as returns.
             for name, own in sorted(signals.items(), key=lambda pair: not pair[1].negative):
                 domain = None if own.domain == first.domain else own.domain
-                logs[name] = Rows(_rows(log, name, own, source, notes[table]), log.ids, domain)
+                logs[name] = Rows(_rows(log, name, own, source, notes[table], is_new), log.ids, domain)
         logs = {name: logs.pop(name) for name in sorted(logs, key=lambda name: (name != target, name))}
         indexed, ids = index(logs, self.described, self.linked)
         negative = sorted(name for name, own in planned.items() if own.negative)
@@ -201,7 +208,9 @@ def _pool(table: Columns, name: str) -> None:
         table.roles.pop(role, None)
 
 
-def _rows(log: Log, name: str, planned: SignalPlan, source: str, notes: list[Note]) -> pl.DataFrame:
+def _rows(
+    log: Log, name: str, planned: SignalPlan, source: str, notes: list[Note], is_new: bool
+) -> pl.DataFrame:
     """Take a signal's usable rows out of a log, with the columns that say something and no gaps in them."""
     filled = {"user", "item", *planned.stats.filled}
     schema = {column: dtype for column, dtype in _TYPES.items() if column in filled}
@@ -222,5 +231,8 @@ def _rows(log: Log, name: str, planned: SignalPlan, source: str, notes: list[Not
     gaps = {column.name: column.null_count() for column in rows if column.has_nulls()}
     note("no-weight", gaps.get("weight", 0), "{rows} without a weight got a weight of 1")
     note("no-time", gaps.get("time", 0), "{rows} without a timestamp got the earliest one")
-    fillers = _GAPS | {"time": planned.stats.earliest}
+    fillers: dict[str, Any] = _GAPS | {"time": planned.stats.earliest}
+    if not is_new:
+        note("no-position", gaps.get("position", 0), "{rows} without a position got their user's first one")
+        fillers["position"] = pl.min("position").over("user").fill_null(0)
     return rows.with_columns(pl.col(column).fill_null(fillers[column]) for column in gaps)

@@ -16,7 +16,7 @@ from borrow.data.signals import Interactions, Signals
 
 @dataclass(frozen=True)
 class Rows:
-    """One signal as read. The user, item and order of `frame` are positions in `ids`, or `NONE`."""
+    """One signal as read. The user, item, order and session of `frame` are positions in `ids`, or `NONE`."""
 
     frame: pl.DataFrame
     ids: dict[str, pl.Series]
@@ -56,7 +56,8 @@ def index(
         ]
 
     domains = {name: rows.domain for name, rows in logs.items()}
-    users, orders = _Indexer("user", logs.values(), beside_logs("user")), _Indexer("order", logs.values())
+    users = _Indexer("user", logs.values(), beside_logs("user"))
+    groupings = [_Indexer(role, logs.values()) for role in ("session", "order")]
     items = {
         domain: _Indexer(
             "item",
@@ -67,12 +68,12 @@ def index(
     }
     ids = Ids(users.map, items[None].map, {name: known.map for name, known in items.items() if name})
     frames = {
-        name: _indexed(logs.pop(name), users, items[domain], orders) for name, domain in domains.items()
+        name: _indexed(logs.pop(name), users, items[domain], *groupings) for name, domain in domains.items()
     }
-    n_users = _number_guests(frames, len(ids.users), len(orders.map))
-    numbers = order_numbers(orders.map.ids)
-    for name in [name for name, frame in frames.items() if "order" in frame.columns]:
-        frames[name] = frames[name].with_columns(order=translated(frames[name]["order"].to_numpy(), numbers))
+    n_users = len(ids.users)
+    for grouping in groupings:
+        n_users = _group_rows(frames, grouping, n_users)
+    n_users = _number_gaps(frames, "user", n_users)
     _number_gaps(frames, "order", 0)
     sides = {"user": (ids.users, n_users), "item": (ids.items, len(ids.items))}
     signals = Signals(
@@ -131,16 +132,18 @@ def _indexed(rows: Rows, *indexers: _Indexer) -> pl.DataFrame:
     return pl.DataFrame([indexed.get(column.name, column) for column in rows.frame])
 
 
-def _number_guests(frames: dict[str, pl.DataFrame], n_known: int, n_orders: int) -> int:
-    """Make a user of each guest's order, then of each guest's row without one. Returns the count of users."""
-    with_orders = [name for name, frame in frames.items() if "order" in frame.columns]
-    theirs = present((frames[name].filter(user=NONE)["order"].to_numpy() for name in with_orders), n_orders)
-    guest_of_order = renumbering(theirs) + np.int32(n_known)
-    for name in with_orders if theirs.any() else ():
-        user, order = frames[name]["user"].to_numpy(), frames[name]["order"].to_numpy()
-        filled = np.where(user == NONE, translated(order, guest_of_order), user)
-        frames[name] = frames[name].with_columns(user=filled)
-    return _number_gaps(frames, "user", n_known + int(theirs.sum()))
+def _group_rows(frames: dict[str, pl.DataFrame], groups: _Indexer, n_users: int) -> int:
+    """Hash the sessions, or the orders, and make a user of each guest's. Returns the count of users."""
+    role, numbers = groups.role, order_numbers(groups.map.ids)
+    having = [name for name, frame in frames.items() if role in frame.columns]
+    theirs = present((frames[name].filter(user=NONE)[role].to_numpy() for name in having), len(numbers))
+    guest_of_group = renumbering(theirs) + np.int32(n_users)
+    for name in having:
+        user, group = frames[name]["user"].to_numpy(), frames[name][role].to_numpy()
+        if theirs.any():
+            user = np.where(user == NONE, translated(group, guest_of_group), user)
+        frames[name] = frames[name].with_columns(pl.Series(role, translated(group, numbers)), user=user)
+    return n_users + int(theirs.sum())
 
 
 def _number_gaps(frames: dict[str, pl.DataFrame], role: str, start: int) -> int:

@@ -19,8 +19,10 @@ from borrow.errors import DataError
 MAX_SIGNALS = 100
 NO_TIME = -(2**62)
 """Stands for a gap in a history's times, which the model fills in."""
+NO_POSITION = -(2**62)
+"""Stands for a gap in the positions of new rows, which then follow the user's others."""
 
-_ID_ROLES = ("user", "item", "order")
+_ID_ROLES = ("user", "item", "order", "session")
 _HELD_OUT = ["test", "true", "1", "yes", "holdout", "heldout", "held_out", "held-out"]
 
 
@@ -58,6 +60,8 @@ class GroupStats:
         says = {
             "time": pl.col("time").is_not_null(),
             "order": pl.col("order") != NONE,
+            "position": pl.col("position").is_not_null(),
+            "session": pl.col("session") != NONE,
             "weight": pl.col("weight") != 0,
             "text": pl.col("text") != "",
         }
@@ -87,7 +91,7 @@ def _counts(ratings: pl.Series) -> pl.DataFrame:
 
 @dataclass(frozen=True, eq=False)
 class Log:
-    """The user, item and order of each group's rows are positions in `ids`, or `NONE`."""
+    """The user, item, order and session of each group's rows are positions in `ids`, or `NONE`."""
 
     groups: dict[Group, pl.DataFrame] = field(default_factory=dict)
     ids: dict[str, pl.Series] = field(default_factory=dict)
@@ -119,7 +123,7 @@ class Log:
         """Of ratings that time does not tell apart, the last row stands. Indexing loses the rows' order."""
         groups = {}
         for group, rows in self.groups.items():
-            key = [name for name in ("user", "item", "time") if name in rows.columns]
+            key = [name for name in ("user", "item", "time", "position") if name in rows.columns]
             if group.rated:
                 rows = rows.filter(pl.struct(key).is_last_distinct() | (pl.min_horizontal(key[:2]) == NONE))
             groups[group] = rows.with_columns(pl.col("time").fill_null(NO_TIME)) if "time" in key else rows
@@ -148,6 +152,8 @@ def _other_columns(table: Columns) -> dict[str, pl.Series]:
         table.roles.pop("text", None)
     if "timestamp" in table:
         columns["time"] = table.times().rechunk()
+    if "position" in table:
+        columns["position"] = values.whole_numbers(table["position"])
     if "text" in table:
         text = values.as_text(table["text"])
         text = values.trimmed(text) if table.sheet.textual else text.str.strip_chars()

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from borrow.arrays import NONE, Floats, Mask, Offsets, found_in, gather, offsets
+from borrow.data.build.logs import NO_POSITION
 from borrow.data.build.orders import (
     FIRST_HASH,
     net_of_returns,
@@ -77,6 +78,9 @@ class Form:
         if stored.order is not None:
             orders = lines["order"] if "order" in lines else np.arange(count, dtype=np.int32)
             kept["order"] = shifted(orders, self._next_order)
+        for name, gap in (("position", np.int64(NO_POSITION)), ("session", np.int32(NONE))):
+            if getattr(stored, name) is not None:
+                kept[name] = lines[name] if name in lines else np.full(count, gap)
         if stored.weight is not None:
             kept["weight"] = lines["weight"] if "weight" in lines else np.ones(count, np.float32)
         elif self.data.kinds.get(self.name) == "negative":
@@ -140,6 +144,7 @@ def on_top(
         new = _in_stored_orders(new, own, match).keep(match == NONE)
         if spent is not None:
             new = new.keep(already_held(new, spent, timed) == NONE)
+    new = _after_stored(new, stored)
     if new.weight is not None and own.weight is None:
         own = replace(own, weight=np.ones(len(own), np.float32))
     lines = together(own, new)
@@ -149,6 +154,18 @@ def on_top(
         settled = replace(settled, weight=None)
     rows = settled if named.all() else _interleaved(stored.keep(~named), settled)
     return Merged(rows, new, spent_lines(lines, net))
+
+
+def _after_stored(new: Interactions, stored: Interactions) -> Interactions:
+    """Rows without a position come after their user's others."""
+    if new.position is None or stored.position is None or not len(new):
+        return new
+    last = np.full(new.n_users, NO_POSITION)
+    np.maximum.at(last, stored.user, stored.position)
+    np.maximum.at(last, new.user, new.position)
+    following = np.where(last == NO_POSITION, 0, last + 1)[new.user]
+    position = np.where(new.position == NO_POSITION, following, new.position)
+    return in_order(lines_of(new) | {"position": position}, new.n_users, new.n_items, new.domain)
 
 
 def merge_order_lines(rows: Interactions) -> Interactions:
@@ -270,7 +287,9 @@ def _interleaved(left: Interactions, right: Interactions) -> Interactions:
 
 
 def in_order(lines: Lines, n_users: int, n_items: int, domain: str | None) -> Interactions:
-    keys = [lines[name] for name in ("rating", "weight", "order", "time") if name in lines]
+    keys = [
+        lines[name] for name in ("rating", "weight", "session", "order", "position", "time") if name in lines
+    ]
     order = np.lexsort([*keys, lines["user"].astype(np.int64) * n_items + lines["item"]])
     indptr = offsets(np.bincount(lines["user"], minlength=n_users))
     columns = {name: values[order] for name, values in lines.items() if name != "user"}

@@ -209,7 +209,7 @@ def _operand(table: Columns, asked: str, beside_dates: bool) -> Operand:
     if (name := known.get(plain_name(asked))) is None:
         raise DataError(f"--where names no column of the table in {asked!r}; {choices(asked, names)}")
     role = next((role for role, column in table.roles.items() if column == name), None)
-    if role in ("user", "item", "order"):
+    if role in ("user", "item", "order", "session"):
         return Operand(table.ids(role).decoded())
     if role in ("behaviour", "domain"):
         return Operand(table.names(role).decoded(), is_name=True)

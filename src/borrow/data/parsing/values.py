@@ -121,6 +121,21 @@ def numbers(
     return on_distinct(as_text(column), lambda text: finite(_numbers(filled(text), decimal, point_is_likely)))
 
 
+def whole_numbers(column: pl.Series) -> pl.Series:
+    """A column as 64-bit integers, with nulls for gaps."""
+    if column.dtype.is_integer():
+        return column.cast(pl.Int64)
+
+    def parsed(text: pl.Series) -> pl.Series:
+        text = filled(text)
+        whole = text.str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
+        if len(unread := text.filter(text.is_not_null() & whole.is_null())):
+            raise UnreadableError.first_of(unread, "a whole number")
+        return whole
+
+    return on_distinct(as_text(column), parsed)
+
+
 def _numbers(text: pl.Series, decimal: str | None, point_is_likely: bool) -> pl.Series:
     bare = (
         text.str.normalize("NFKC")
