@@ -50,7 +50,7 @@ class Feedback(Table):
 
 
 class Events(Feedback):
-    """Purchases, views and the like: user, item, and optionally timestamp, position, session, order, weight."""
+    """Purchases, views and the like: user, item, and optionally timestamp, order, weight and so on."""
 
     optional = ("timestamp", "order", "weight", *_SEQUENCE, *_TELLING_APART)
 
