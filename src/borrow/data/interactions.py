@@ -50,13 +50,22 @@ class Pairs:
     """Pair `p` has rows `_bounds[p]:_bounds[p + 1]`, if any has several."""
     _times: Times | None
     _ratings: Floats | None
+    _positions: Offsets | None = None
 
     @classmethod
-    def of(cls, indptr: Offsets, item: Indices, time: Times | None, rating: Floats | None) -> Self:
+    def of(
+        cls,
+        indptr: Offsets,
+        item: Indices,
+        time: Times | None,
+        rating: Floats | None,
+        position: Offsets | None = None,
+    ) -> Self:
         if (starts_pair := pair_starts(indptr, item)).all():
             return cls(indptr, item, None, time, rating)
         bounds = np.flatnonzero(starts_pair)
-        return cls(np.searchsorted(bounds, indptr).astype(np.int64), item[bounds[:-1]], bounds, time, rating)
+        indptr = np.searchsorted(bounds, indptr).astype(np.int64)
+        return cls(indptr, item[bounds[:-1]], bounds, time, rating, position)
 
     def __len__(self) -> int:
         return len(self.item)
@@ -84,14 +93,15 @@ class Pairs:
 
     @cached_property
     def rating(self) -> Floats | None:
-        """The latest rating; the mean of those that times do not tell apart."""
+        """The latest rating; the mean of those that times and positions do not tell apart."""
         if self._ratings is None or self._bounds is None:
             return self._ratings
         repeated = np.flatnonzero(np.diff(self._bounds) > 1).astype(np.int32)
         indptr, rows = gather(self._bounds, repeated)
         pair, stands = owners(indptr), np.ones(len(rows), np.bool_)
-        if self._times is not None:
-            stands = self._times[rows] == self._times[rows[indptr[1:] - 1]][pair]
+        for when in (self._times, self._positions):
+            if when is not None:
+                stands &= when[rows] == when[rows[indptr[1:] - 1]][pair]
         rating = self.latest(self._ratings)
         rating[repeated] = np.bincount(pair, self._ratings[rows] * stands) / np.bincount(pair, stands)
         return rating
@@ -202,6 +212,11 @@ class Interactions:
     def user(self) -> Indices:
         return owners(self.indptr)
 
+    @property
+    def tells_rows_apart(self) -> bool:
+        """Whether a repeat of a pair can be told from a row that was sent again."""
+        return self.time is not None or self.position is not None or self.order is not None
+
     @cached_property
     def pair_key(self) -> Offsets:
         """One ascending number for each row's (user, item), comparable between signals of a domain."""
@@ -209,7 +224,7 @@ class Interactions:
 
     @cached_property
     def pairs(self) -> Pairs:
-        return Pairs.of(self.indptr, self.item, self.time, self.rating)
+        return Pairs.of(self.indptr, self.item, self.time, self.rating, self.position)
 
     @cached_property
     def high_rating(self) -> float | None:

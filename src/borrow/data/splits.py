@@ -61,7 +61,8 @@ class Split:
     """How to split. Whatever is left out follows the data."""
 
     kind: SplitKind | None = None
-    """By default the table's own `column`, or else `time` if there are timestamps, or else `random`."""
+    """By default the table's own `column`, or else `time` with timestamps, `leave-last-out` with positions,
+    and `random` with neither."""
     cut: str | date | None = None
     """When the first window starts, in UTC. By default the windows end with the data."""
     horizon: str | timedelta | None = None
@@ -102,14 +103,18 @@ class Split:
     def kind_for(self, data: Signals) -> SplitKind:
         target = data.target
         given = [name for name in _OPTIONS if getattr(self, name)]
-        usual: SplitKind = "random" if target.time is None or not np.ptp(_times(data)) else "time"
+        usual: SplitKind = "random"
+        if target.time is not None and np.ptp(_times(data)):
+            usual = "time"
+        elif target.position is not None and _last_orders(data).any():
+            usual = "leave-last-out"
         kind = self.kind or (
             _OPTIONS[given[0]][0] if given else usual if target.held_out is None else "column"
         )
         for name in given:
             if kind not in _OPTIONS[name]:
                 raise SettingError(f"the split {kind!r} takes no {name}; that is for {_OPTIONS[name][0]!r}")
-        if kind in ("time", "leave-last-out") and target.time is None:
+        if target.time is None and (kind == "time" or (kind == "leave-last-out" and target.position is None)):
             raise DataError(
                 f"the split {kind!r} needs timestamps, and {data.target_name!r} has none; "
                 "name their column, or use 'random' or 'leave-one-out'"
@@ -230,16 +235,16 @@ def _window(data: Signals, start: int, end: int) -> Fold:
 
 
 def _last_orders(data: Signals) -> Mask:
-    """Each user's last order, or else their rows of the last instant, if any of theirs came before."""
+    """Each user's last order, or else their rows of the last instant or position, if any came before."""
     target = data.target
-    assert target.time is not None
+    when = getattr(target, _clock(data))
     latest = np.full(data.n_users, np.iinfo(np.int64).min)
-    np.maximum.at(latest, target.user, target.time)
-    last = target.time == latest[target.user]
+    np.maximum.at(latest, target.user, when)
+    last = when == latest[target.user]
     if target.order is not None:
         order = (target.user.astype(np.int64) << 32) + target.order
         last = found_in(np.unique(order[last]), order)
-    has_earlier = target.time < _first_times(data, last)[target.user]
+    has_earlier = when < _first_times(data, last)[target.user]
     keeps_some = np.bincount(target.user, has_earlier) > 0
     return np.asarray(last & keeps_some[target.user] & _of_known_users(data))
 
@@ -249,14 +254,15 @@ def _own_split(data: Signals, discovery: bool) -> Fold:
     target = data.target
     assert target.held_out is not None
     held = target.held_out & _of_known_users(data)
-    if target.time is None or data.end is None or not held.any():
+    if (when := getattr(target, _clock(data))) is None or not held.any():
         fold = _fold(data, "test rows", held, discovery=discovery)
     elif (
-        target.time[~target.held_out & (target.time <= data.end)] < (start := int(target.time[held].min()))
-    ).all():
+        _clock(data) == "time"
+        and (when[~target.held_out & (when <= data.end)] < (start := int(when[held].min()))).all()
+    ):
         fold = Fold("test rows", _window(data, start, start + 1).train, held, "instant")
     else:
-        in_order = (target.time < _first_times(data, held)[target.user])[~held].all()
+        in_order = (when < _first_times(data, held)[target.user])[~held].all()
         fold = _fold(data, "test rows", held, by_user=bool(in_order), discovery=discovery and not in_order)
     for name, rows in data.interactions.items():
         if rows.held_out is not None:
@@ -266,12 +272,12 @@ def _own_split(data: Signals, discovery: bool) -> Fold:
 
 def _fold(data: Signals, name: str, held: Mask, by_user: bool = False, discovery: bool = False) -> Fold:
     """Hold out target rows, and hide what would leak them: if `by_user`, all that their users did since."""
-    target = data.target
+    target, clock = data.target, _clock(data)
     deadline = _first_times(data, held) if by_user else None
     train = {}
     for signal, rows in data.interactions.items():
-        if deadline is not None and rows.time is not None:
-            train[signal] = rows.time < deadline[rows.user]
+        if deadline is not None and (when := getattr(rows, clock)) is not None:
+            train[signal] = when < deadline[rows.user]
         else:
             train[signal] = ~_leaks(rows, target, held, always=discovery or rows is target)
     return Fold(name, train, held, "user" if by_user else "pair")
@@ -299,9 +305,15 @@ def _leaks(rows: Interactions, target: Interactions, held: Mask, always: bool = 
 def _first_times(data: Signals, held: Mask) -> Times:
     """When each user's first held-out row happened."""
     target, first = data.target, np.full(data.n_users, _NEVER)
-    assert target.time is not None
-    np.minimum.at(first, target.user[held], target.time[held])
+    np.minimum.at(first, target.user[held], getattr(target, _clock(data))[held])
     return first
+
+
+def _clock(data: Signals) -> Literal["time", "position"]:
+    """The column that orders a user's rows: positions, where times are missing or all equal."""
+    target = data.target
+    is_timed = target.position is None or (target.time is not None and np.ptp(_times(data)))
+    return "time" if is_timed else "position"
 
 
 def _of_known_users(data: Signals) -> Mask:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from borrow.arrays import Mask, found_in
+from borrow.arrays import NONE, Mask, found_in
 from borrow.data.build.naming import TARGET
 from borrow.data.ids import IdMap, Ids, spelling
 from borrow.data.parsing.attributes import VECTOR
@@ -116,6 +116,10 @@ def _signal(signals: Signals, name: str) -> dict[str, Any]:
             facts[field] = {figure: float(f"{value:.6g}") for figure, value in figures.items()}
     if rows.order is not None:
         facts["orders"] = pl.DataFrame({"user": rows.user, "order": rows.order}).n_unique()
+    for fact, groups in (("steps", rows.position), ("sessions", rows.session)):
+        if groups is not None:
+            named = pl.DataFrame({"user": rows.user, "value": groups})
+            facts[fact] = (named.filter(pl.col("value") != NONE) if fact == "sessions" else named).n_unique()
     if rows.text is not None:
         facts["texts"] = int((rows.text != "").sum())
     if rows.held_out is not None:

@@ -54,6 +54,10 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
 
 
+def names_session(column: str) -> bool:
+    return plain_name(column) in _SPELLINGS["session"]
+
+
 def named_roles(columns: Mapping[str, str | int | None] | None) -> dict[str, str]:
     """The caller's choice of columns as text, in which "" means that no column has the role."""
     named = {}

@@ -100,7 +100,7 @@ class Histories:
                 timed |= {name} if has_time.any() else set()
             unknown += len(given["item"]) - len(lines["item"])
             if "rating" in lines:
-                lines = _last_ratings(lines, form.stored.time is not None)
+                lines = _last_ratings(lines, form.stored)
             rows[name] = form.rows(lines, n_people, form.stored.n_items)
         return Fresh(rows, attributes, links, unknown, frozenset(timed))
 
@@ -172,10 +172,12 @@ class Histories:
         }
 
 
-def _last_ratings(lines: Lines, keeps_times: bool) -> Lines:
+def _last_ratings(lines: Lines, stored: Interactions) -> Lines:
     """Without the ratings that a later one replaces, where the model could not tell which is later."""
-    keys = [lines[name] for name in ("time", "item", "user") if name in lines]
-    order, kept = np.lexsort(keys), np.ones(len(keys[0]), np.bool_)
-    same = [key[order[1:]] == key[order[:-1]] for key in (keys if keeps_times else keys[-2:])]
+    keys = {name: lines[name] for name in ("position", "time", "item", "user") if name in lines}
+    order, kept = np.lexsort([*keys.values()]), np.ones(len(lines["item"]), np.bool_)
+    same = [
+        key[order[1:]] == key[order[:-1]] for name, key in keys.items() if getattr(stored, name) is not None
+    ]
     kept[order[:-1][np.all(same, axis=0)]] = False
     return lines_where(lines, kept)

@@ -108,6 +108,8 @@ def _details(facts: dict[str, Any], target: dict[str, Any]) -> Iterator[str]:
         yield "rows a user: {min:,} to {max:,}, median {median:,}, 90% have at most {p90:,}".format(
             **facts["history"]
         )
+    if groups := [f"{name}: {facts[name]:,}" for name in ("orders", "steps", "sessions") if name in facts]:
+        yield ", ".join(groups)
     for field in ("rating", "weight"):
         if field in facts:
             yield "{}s: {min:g} to {max:g}, mean {mean:.4g}".format(field, **facts[field])

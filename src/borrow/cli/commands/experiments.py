@@ -25,7 +25,7 @@ _Split = Literal[
 ]
 _SPLIT = (
     "time, leave-last-out, leave-one-out, random, k-fold, cold-users, cold-items or column. "
-    "Default: the column named by --column split=NAME, else time, else random."
+    "Default: the column named by --column split=NAME, else time, else leave-last-out, else random."
 )
 _WINDOWS = "Consecutive windows. Default: 3, or 1 with --cut."
 _SHARE = "How much a random or cold split holds out."

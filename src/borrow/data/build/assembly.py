@@ -234,5 +234,8 @@ def _rows(
     fillers: dict[str, Any] = _GAPS | {"time": planned.stats.earliest}
     if not is_new:
         note("no-position", gaps.get("position", 0), "{rows} without a position got their user's first one")
-        fillers["position"] = pl.min("position").over("user").fill_null(0)
+        # A return must follow what it cancels.
+        is_return = pl.col("weight") < 0 if "weight" in schema else False
+        place = pl.when(is_return).then(pl.max("position").over("user"))
+        fillers["position"] = place.otherwise(pl.min("position").over("user")).fill_null(0)
     return rows.with_columns(pl.col(column).fill_null(fillers[column]) for column in gaps)

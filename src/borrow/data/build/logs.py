@@ -20,7 +20,8 @@ MAX_SIGNALS = 100
 NO_TIME = -(2**62)
 """Stands for a gap in a history's times, which the model fills in."""
 NO_POSITION = -(2**62)
-"""Stands for a gap in the positions of new rows, which then follow the user's others."""
+"""Stands for a gap in the positions of new rows, which then follow the user's others.
+`NO_POSITION + n` comes n steps later still."""
 
 _ID_ROLES = ("user", "item", "order", "session")
 _HELD_OUT = ["test", "true", "1", "yes", "holdout", "heldout", "held_out", "held-out"]
@@ -153,7 +154,9 @@ def _other_columns(table: Columns) -> dict[str, pl.Series]:
     if "timestamp" in table:
         columns["time"] = table.times().rechunk()
     if "position" in table:
-        columns["position"] = values.whole_numbers(table["position"])
+        columns["position"] = position = values.whole_numbers(table["position"])
+        if len(huge := position.filter(~position.is_between(NO_POSITION // 2, -NO_POSITION // 2, "none"))):
+            raise values.UnreadableError.first_of(huge, "a whole number of up to 18 digits")
     if "text" in table:
         text = values.as_text(table["text"])
         text = values.trimmed(text) if table.sheet.textual else text.str.strip_chars()

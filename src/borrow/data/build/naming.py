@@ -43,6 +43,9 @@ class LogStats:
     notes: list[Note] = field(default_factory=list)
 
     def __add__(self, other: "LogStats") -> "LogStats":
+        if self.roles and other.roles and (odd := sorted(self.roles.keys() ^ other.roles.keys())):
+            fix = f"name it with --column {odd[0]}=NAME, or none with --column {odd[0]}="
+            raise DataError(f"only some of the files were found to have a {odd[0]} column; {fix}")
         groups = self.by_group | other.by_group
         by_group = {group: self._stats([group]) + other._stats([group]) for group in groups}
         return replace(self if self.roles else other, by_group=by_group, notes=[])

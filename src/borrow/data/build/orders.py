@@ -16,7 +16,7 @@ from borrow.data.signals import Interactions
 FIRST_HASH = 1 << 30
 """Lower numbers only group rows: those that came without an order id, and all in formats 1 and 2."""
 
-_LINE_COLUMNS = ("time", "order", "weight", "held_out")
+_LINE_COLUMNS = ("time", "position", "order", "weight", "held_out")
 _ROUNDING = 1e-6
 _HEAVIEST = float(np.finfo(np.float32).max)
 
@@ -49,7 +49,8 @@ def net_of_returns(rows: Interactions) -> Interactions:
     lines = _repeated_pairs(rows).with_columns(is_return=pl.col("weight") < 0)
     lines = lines.filter(pl.col("is_return").any().over("pair"))
     # From the latest line back, `owed` is what has been returned and not yet matched to a purchase.
-    lines = lines.sort("pair", *(["time"] if rows.time is not None else []), "is_return", "row").reverse()
+    when = [name for name in ("time", "position") if name in lines.columns][:1]
+    lines = lines.sort("pair", *when, "is_return", "row").reverse()
     balance = -pl.col("weight").cum_sum()
     owed = (balance - balance.cum_min().clip(upper_bound=0)).shift(fill_value=0).over("pair")
     left = lines.select(pl.col("weight") - owed).to_series().to_numpy()

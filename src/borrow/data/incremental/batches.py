@@ -40,7 +40,9 @@ _KINDS: dict[str, type[AttributeTable | LinkTable]] = {
     "item-links": ItemLinks,
     "user-links": UserLinks,
 }
-_ROLE_OF_COLUMN = {"time": "timestamp", "order": "order", "weight": "weight", "text": "text"}
+_ROLE_OF_COLUMN = {"time": "timestamp"} | {
+    role: role for role in ("position", "order", "session", "weight", "text")
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ class Journal:
     digests: NDArray[np.int64]
     """Of every table of events or ratings that was fitted, or added without a key."""
     spent: dict[str, Interactions]
-    """For signals with times or orders, the returns and the rows that they cancelled."""
+    """For signals with times, positions or orders, the returns and the rows that they cancelled."""
     fitted_rows: dict[str, int]
     fitted_items: int
     changed_rows: dict[str, int]
@@ -57,7 +57,7 @@ def spent_in(data: Dataset) -> dict[str, Interactions]:
     return {
         name: _spent(rows, ids, data, name)
         for name, rows in signals.interactions.items()
-        if (rows.time is not None or rows.order is not None) and returns_in(rows)
+        if rows.tells_rows_apart and returns_in(rows)
     }
 
 
@@ -86,7 +86,7 @@ def table_digests(signals: Signals, ids: Ids, tables: Iterable[list[str]]) -> li
         key = np.repeat(users.astype(np.uint64) << np.uint64(32), np.diff(rows.indptr))
         key += items[rows.domain][rows.item]
         key = _mixed(key) + np.uint64(crc32(name.encode()))
-        for column in (rows.time, rows.rating, rows.weight):
+        for column in (rows.time, rows.rating, rows.weight, rows.position, rows.session):
             if column is not None:
                 key = _mixed(key) + column.view(f"u{column.itemsize}")
         return int(_mixed(key).sum())

@@ -74,13 +74,16 @@ class Form:
         stored, count = self.stored, len(lines["item"])
         kept = {"user": lines["user"], "item": lines["item"]}
         if stored.time is not None:
-            kept["time"] = lines["time"] if "time" in lines else np.full(count, self.now, np.int64)
+            kept["time"] = lines["time"] if "time" in lines else self.now + _steps(lines, "position")
+        if stored.position is not None:
+            kept["position"] = (
+                lines["position"] if "position" in lines else NO_POSITION + _steps(lines, "time")
+            )
+        if stored.session is not None:
+            kept["session"] = lines["session"] if "session" in lines else np.full(count, NONE, np.int32)
         if stored.order is not None:
             orders = lines["order"] if "order" in lines else np.arange(count, dtype=np.int32)
             kept["order"] = shifted(orders, self._next_order)
-        for name, gap in (("position", np.int64(NO_POSITION)), ("session", np.int32(NONE))):
-            if getattr(stored, name) is not None:
-                kept[name] = lines[name] if name in lines else np.full(count, gap)
         if stored.weight is not None:
             kept["weight"] = lines["weight"] if "weight" in lines else np.ones(count, np.float32)
         elif self.data.kinds.get(self.name) == "negative":
@@ -116,6 +119,18 @@ class Form:
         return ratings
 
 
+def _steps(lines: Lines, column: str) -> Offsets:
+    """Each row's dense rank among its user's, from 0: times and positions can stand for each other."""
+    if column not in lines:
+        return np.zeros(len(lines["user"]), np.int64)
+    values = np.where(lines[column] == NO_POSITION, -NO_POSITION, lines[column])
+    order = np.lexsort((values, lines["user"]))
+    user, values, steps = lines["user"][order], values[order], np.empty(len(order), np.int64)
+    counted = np.cumsum(np.diff(values, prepend=values[:1]) != 0)
+    steps[order] = counted - counted[np.searchsorted(user, user)]
+    return steps
+
+
 class Merged(NamedTuple):
     rows: Interactions
     taken: Interactions
@@ -133,6 +148,8 @@ def on_top(
     names are sorted again.
     """
     new, timed = merge_order_lines(new), timed and new.time is not None
+    if new.position is not None and len(new):
+        new = _placed(new, stored, spent, timed)
     if new.rating is not None and not timed:
         new = _changed_ratings(new, stored.keep(_in_pairs(stored, new.pair_key)))
     named = _in_pairs(stored, new.pair_key)
@@ -144,7 +161,6 @@ def on_top(
         new = _in_stored_orders(new, own, match).keep(match == NONE)
         if spent is not None:
             new = new.keep(already_held(new, spent, timed) == NONE)
-    new = _after_stored(new, stored)
     if new.weight is not None and own.weight is None:
         own = replace(own, weight=np.ones(len(own), np.float32))
     lines = together(own, new)
@@ -156,16 +172,44 @@ def on_top(
     return Merged(rows, new, spent_lines(lines, net))
 
 
-def _after_stored(new: Interactions, stored: Interactions) -> Interactions:
-    """Rows without a position come after their user's others."""
-    if new.position is None or stored.position is None or not len(new):
-        return new
-    last = np.full(new.n_users, NO_POSITION)
+def _placed(new: Interactions, stored: Interactions, spent: Interactions | None, timed: bool) -> Interactions:
+    """Put rows without a position after their user's others, and likewise positions that restart.
+
+    Without times, positions that a user already has are an overlap of exports if most of those rows are held.
+    """
+    assert new.position is not None
+    assert stored.position is not None
+    position, kept = new.position.copy(), np.ones(len(new), np.bool_)
+    given, last = position > NO_POSITION // 2, np.full(new.n_users, NO_POSITION)
     np.maximum.at(last, stored.user, stored.position)
-    np.maximum.at(last, new.user, new.position)
-    following = np.where(last == NO_POSITION, 0, last + 1)[new.user]
-    position = np.where(new.position == NO_POSITION, following, new.position)
-    return in_order(lines_of(new) | {"position": position}, new.n_users, new.n_items, new.domain)
+    if not timed and (early := given & (position <= last[new.user])).any():
+        held = _at_same_position(new, stored.keep(_in_pairs(stored, new.pair_key)))
+        if spent is not None and spent.position is not None:
+            held |= _at_same_position(new, spent)
+        restarts = (2 * np.bincount(new.user, held) <= (n_early := np.bincount(new.user, early))) & (
+            n_early > 0
+        )
+        moved, first = given & restarts[new.user], last.copy()
+        np.minimum.at(first, new.user[moved], position[moved])
+        position[moved] += (last + 1 - first)[new.user[moved]]
+        kept = moved | ~held | (new.rating is not None)
+    elif given.all():
+        return new
+    np.maximum.at(last, new.user[given], position[given])
+    position[~given] += np.where(last == NO_POSITION, 0, last + 1)[new.user[~given]] - NO_POSITION
+    lines = lines_where(lines_of(new) | {"position": position}, kept)
+    return in_order(lines, new.n_users, new.n_items, new.domain)
+
+
+def _at_same_position(new: Interactions, old: Interactions) -> Mask:
+    """The new rows that `old` has at that position, and in that order and session if they name any."""
+    has_orders, has_sessions = order_hashes(new).any(), new.session is not None and new.session.max() != NONE
+
+    def keys(rows: Interactions) -> list[NDArray[Any]]:
+        columns = (rows.position, rows.session if has_sessions else None, order_hashes(rows) * has_orders)
+        return [*_identities(rows, False), *(own for own in columns if own is not None), rows.pair_key]
+
+    return np.asarray(_matches(keys(new), keys(old)) != NONE)
 
 
 def merge_order_lines(rows: Interactions) -> Interactions:
@@ -178,13 +222,15 @@ def merge_order_lines(rows: Interactions) -> Interactions:
 
 
 def spent_lines(lines: Interactions, net: Interactions) -> Interactions:
-    """What tells apart each of `lines` that returns kept out of `net`: its time and its order, if any."""
-    if (lines.time is None and lines.order is None) or len(lines) == len(net):
+    """What tells apart each of `lines` that returns kept out of `net`: its time, position and order."""
+    if not lines.tells_rows_apart or len(lines) == len(net):
         nothing = np.zeros_like(lines.indptr), lines.item[:0], lines.n_items, lines.domain
         return Interactions(*nothing, time=np.empty(0, np.int64), weight=np.empty(0, np.float32))
     timed = lines.time is not None
     bare = replace(lines, time=lines.time if timed else np.zeros(len(lines), np.int64), held_out=None)
-    keys = ([*_identities(rows, timed), rows.pair_key, order_hashes(rows)] for rows in (lines, net))
+    keys = [[*_identities(rows, timed), rows.pair_key, order_hashes(rows)] for rows in (lines, net)]
+    if lines.position is not None and net.position is not None:
+        keys = [[*keys[0], lines.position], [*keys[1], net.position]]
     return bare.keep(_matches(*keys) == NONE)
 
 

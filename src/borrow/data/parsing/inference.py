@@ -35,7 +35,7 @@ def _check_position(table: Columns, may_be_order: bool) -> None:
 
 
 def _shared_between_users(numbers: pl.Series, table: Columns) -> bool:
-    """Whether most users' numbers start where another user's do."""
+    """Whether most users' numbers start where another user's do. A lone user's must start at 0 or 1."""
     rows = pl.DataFrame({"user": table.ids("user").codes, "number": numbers}).filter(pl.col("user") >= 0)
     first = rows.drop_nulls().group_by("user").min()["number"]
-    return 2 * first.is_duplicated().sum() > len(first)
+    return bool(first[0] <= 1) if len(first) == 1 else 2 * first.is_duplicated().sum() > len(first)

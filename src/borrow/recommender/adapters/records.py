@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from borrow.arrays import NONE, SparseRows, Times
-from borrow.data.build.orders import order_numbers
+from borrow.data.build.logs import NO_POSITION
+from borrow.data.build.orders import FIRST_HASH, order_numbers
 from borrow.data.dataset import Dataset
 from borrow.data.ids import Id, Lookup, compared, tidy
 from borrow.data.incremental.merging import Form, Lines
@@ -17,13 +18,24 @@ from borrow.data.parsing.attributes import datetimes
 from borrow.data.signals import Attributes, Side, Signals, signal_named
 from borrow.data.tables import Feedback, ItemAttributes, Table, UserAttributes
 from borrow.errors import DataError, choices
-from borrow.io.roles import plain_name
+from borrow.io.roles import names_session, plain_name
 from borrow.recommender.engine import Engine
 from borrow.recommender.histories import Fresh
 
 Row = Mapping[str, Any]
 
-_EVENT_KEYS = ("user", "item", "signal", "timestamp", "rating", "weight", "order", "text")
+_EVENT_KEYS = (
+    "user",
+    "item",
+    "signal",
+    "timestamp",
+    "rating",
+    "weight",
+    "order",
+    "position",
+    "session",
+    "text",
+)
 
 
 def checked_id(value: object, role: str) -> Id:
@@ -99,6 +111,11 @@ def columns_of(rows: list[Row], form: Form, data: Dataset) -> Lines:
         )
     if "order" in given:
         lines["order"] = order_numbers(_id_column(rows, "order"))
+    if "position" in given:
+        lines["position"] = np.array(column("position", _position, NO_POSITION), np.int64)
+    if "session" in given:
+        numbers = order_numbers(_id_column(rows, "session"))
+        lines["session"] = np.where(numbers < FIRST_HASH, NONE, numbers)
     return lines
 
 
@@ -150,9 +167,13 @@ def tables_of(
         lines = columns_of(rows, form, engine.data)
         if "time" in lines:
             lines["timestamp"] = datetimes(pl.Series(lines.pop("time")))
-        if "order" in lines:
-            lines["order"] = _id_column(rows, "order")
-        frame = pl.DataFrame({"user": _id_column(rows, "user"), "item": _id_column(rows, "item"), **lines})
+        if "position" in lines:
+            lines["position"] = pl.Series(lines["position"]).replace(NO_POSITION, None)
+        lines |= {role: _id_column(rows, role) for role in ("order", "session") if role in lines}
+        user = _id_column(rows, "user")
+        if "session" in lines and names_session(engine.data.reading.roles.get("user", "")):
+            user = user.fill_null(lines["session"])
+        frame = pl.DataFrame({"user": user, "item": _id_column(rows, "item"), **lines})
         tables[name] = Feedback(
             frame,
             columns=dict.fromkeys(Feedback.optional) | {role: role for role in frame.columns},
@@ -170,7 +191,7 @@ def tables_of(
 
 
 def _id_column(rows: list[Row], role: str, needed: bool = False) -> pl.Series:
-    """An event may lack its order, or its user, who is then a guest."""
+    """An event may lack its order, its session, or its user, who is then a guest."""
     given = (row.get(role) for row in rows)
     ids = [
         None if one is None and role != "item" and not needed else str(checked_id(one, role)) for one in given
@@ -218,6 +239,12 @@ def _number(value: object, role: str) -> float:
     if not isinstance(value, int | float | np.integer | np.floating) or not -1e30 < value < 1e30:
         raise DataError(f"the {role} is {_shown(value)}; give a finite number")
     return float(value)
+
+
+def _position(value: object) -> int:
+    if not isinstance(value, int | np.integer) or not NO_POSITION // 2 < value < -NO_POSITION // 2:
+        raise DataError(f"the position is {_shown(value)}; give a whole number of up to 18 digits")
+    return int(value)
 
 
 def _text(value: object, role: str) -> str:

@@ -58,6 +58,9 @@ class Event(Schema):
     rating: FiniteFloat | None = None
     weight: FiniteFloat | None = None
     order: Id | None = None
+    position: int | None = None
+    """The order of a user's events. Those with equal positions are one basket."""
+    session: Id | None = None
     text: Text | None = None
 
 
