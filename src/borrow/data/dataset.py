@@ -12,7 +12,7 @@ from borrow.data.build.indexing import compacted
 from borrow.data.build.orders import net_of_returns, once_per_order, returns_in
 from borrow.data.ids import Ids
 from borrow.data.reading import Conventions, Note, Reading, counted
-from borrow.data.signals import Signals
+from borrow.data.signals import Attributes, Signals
 from borrow.data.summary import outline, summarise
 from borrow.data.tables import Feedback, Source, Table
 from borrow.errors import DataError, choices
@@ -120,6 +120,19 @@ class Dataset:
         if self._with_returns:
             smaller._with_returns = self._with_returns[0].without(gone), self._with_returns[1]
         return smaller
+
+    def with_attributes(self, tables: dict[str, Attributes], reading: Reading) -> "Dataset":
+        """The same rows, with columns added to the same attribute tables."""
+        data = self.from_parts(replace(self.signals, attributes=tables), self.ids, reading)
+        if self._with_returns:
+            signals, ids = self._with_returns
+            places = {
+                "user": ids.users.index(self.ids.users.ids),
+                "item": ids.items.index(self.ids.items.ids),
+            }
+            own = {name: table.reindexed(places[table.side]) for name, table in tables.items()}
+            data._with_returns = replace(signals, attributes=own), ids
+        return data
 
     def summary(self) -> dict[str, Any]:
         """What was read, how the signals overlap the target, and what looks wrong, as JSON data."""

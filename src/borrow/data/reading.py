@@ -83,6 +83,18 @@ class TableReading:
 
 
 @dataclass(frozen=True)
+class TextModel:
+    """The pretrained model that encoded the items' text."""
+
+    name: str
+    """On the Hugging Face Hub, or a folder's absolute path."""
+    revision: str
+    """The commit, or a digest of the folder's files."""
+    columns: dict[str, tuple[str, ...]]
+    """What it read of each table of items."""
+
+
+@dataclass(frozen=True)
 class Reading:
     """What was recognised in each table, the target's first, and what deserves a second look."""
 
@@ -93,6 +105,7 @@ class Reading:
     conventions: Conventions = Conventions()
     access: Access = field(default=PUBLIC, compare=False)
     """Who may read every table. A model file is no more readable."""
+    text_model: TextModel | None = None
 
     @property
     def roles(self) -> dict[str, str]:
