@@ -114,11 +114,9 @@ def test_a_query_after_an_event_has_the_rows_up_to_it_and_the_next_purchase_as_i
     log = pl.DataFrame(rows, ["user", "item", "timestamp"], orient="row")
     dataset = borrow.Dataset.from_log(log.with_columns(pl.col("timestamp") + 10**9))
     holdout = hold_out_after(dataset.signals, 10**9 + 10, 10**9 + 13)
-    moments = labelled.moments_in(holdout, dataset.signals, np.random.default_rng(0))
-    assert sorted(moments[:, 1] - 10**9) == [10, 11]
-    queries, _, truth = labelled.after_event(
-        holdout, dataset.signals, "target", moments[moments[:, 1] == 10**9 + 10]
-    )
+    steps = labelled.held_steps(holdout, dataset.signals, np.random.default_rng(0))
+    assert sorted(steps[:, 1]) == [1, 2]
+    queries, _, truth = labelled.after_step(holdout, dataset.signals, "target", steps[steps[:, 1] == 2])
     assert sorted(dataset.ids.items[queries.target.item]) == ["a", "b"]
     assert list(dataset.ids.items[truth.indices]) == ["c"]
 

@@ -33,3 +33,36 @@ def size_up(
                     own, entry, both = own + (left <= right), entry + (right <= left), both + (left == right)
                 described[user, column] = (both + 0.5) / (last - first + 1)
                 column += 1
+
+
+@kernel
+def reorder_features(
+    indptr: Offsets,
+    item: Indices,
+    baskets_back: Floats,
+    age: Floats,
+    n_baskets: Floats,
+    cycle: Floats,
+    candidates: Indices,
+    features: Floats,
+) -> None:
+    """Fill the features of `Reorders`. A user's rows ascend by item; `age` is in `cycle`'s unit."""
+    for user in range(len(candidates)):
+        own = item[indptr[user] : indptr[user + 1]]
+        for place in range(candidates.shape[1]):
+            candidate, described = candidates[user, place], features[user, place]
+            described[5] = np.log1p(n_baskets[user])
+            row, count, first, oldest, newest = np.searchsorted(own, candidate), 0, 0.0, 0.0, np.inf
+            while row < len(own) and own[row] == candidate:
+                at = indptr[user] + row
+                first, oldest, newest = (
+                    max(first, baskets_back[at]),
+                    max(oldest, age[at]),
+                    min(newest, age[at]),
+                )
+                row, count = row + 1, count + 1
+            if count:
+                lateness = np.log((newest + 0.5) / ((oldest - newest + cycle[candidate]) / count + 0.5))
+                described[0], described[1] = count / (n_baskets[user] + 2), count / (first + 3)
+                described[2] = np.log1p(newest)
+                described[3], described[4] = np.exp(-lateness * lateness), max(lateness, 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from borrow.arrays import Floats, SparseRows, owners
+from borrow.arrays import NONE, Floats, Mask, SparseRows, owners
 from borrow.kernels.columns import weighted_sums, weighted_transpose
 
 _LONGEST_ROW = 1_000
@@ -14,12 +14,23 @@ def identity(size: int) -> SparseRows:
     )
 
 
+def adder(n_matrices: int, n_rows: int) -> SparseRows:
+    """Its product with some matrices, one below another, is their sum."""
+    same_rows = np.arange(n_matrices * n_rows, dtype=np.int32).reshape(n_matrices, n_rows).T.ravel()
+    return SparseRows(np.arange(n_rows + 1) * n_matrices, same_rows, np.ones(len(same_rows), np.float32))
+
+
 def transposed(matrix: SparseRows, n_columns: int) -> SparseRows:
     return weighted_transpose(matrix, np.ones(matrix.n_rows, np.float32), n_columns)
 
 
 def column_sums(matrix: SparseRows, n_columns: int) -> Floats:
     return weighted_sums(matrix, np.ones(matrix.n_rows, np.float32), n_columns)
+
+
+def only_rows(matrix: SparseRows, rows: Mask | None) -> SparseRows:
+    """With the other rows emptied."""
+    return matrix if rows is None else matrix.take(np.where(rows, np.arange(len(rows), dtype=np.int32), NONE))
 
 
 def row_range(matrix: SparseRows, start: int, stop: int) -> SparseRows:

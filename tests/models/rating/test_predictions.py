@@ -70,7 +70,7 @@ def test_like_and_dislike_give_a_calibrated_probability():
     rows = as_thumbs(OPINIONS)
     answers = predict(fit(rows[:6_000], options=UNSET), rows[6_000:]).with_columns(rows[6_000:]["rating"])
     assert_sound(answers, 0, 1)
-    fifths = answers.group_by((5 * pl.col("prediction")).baseline().alias("fifth")).agg(
+    fifths = answers.group_by((5 * pl.col("prediction")).floor().alias("fifth")).agg(
         pl.mean("prediction", "rating")
     )
     assert_allclose(fifths["prediction"], fifths["rating"], atol=0.08)

@@ -5,6 +5,7 @@ asking from a moment or in a way that real use never does.
 """
 
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from borrow.data.parsing.codes import present
 from borrow.data.signals import Interactions, Signals
 from borrow.kernels.rows import union
 from borrow.models.queries import Exclude
+from borrow.models.timeline import steps_back
 
 COMMON_REPEATS = 0.1
 """The share of target events that are repeats from which lists allow them by default."""
@@ -25,6 +27,7 @@ _DRIFT = 1.25
 """Where every purchase writes a cart, an item's rate of conversion says more about the export than about its
 future. The draw then favours items at random, by this standard deviation in their log odds, as time would."""
 _COLD_SHARES = (0.02, 0.5)
+_LONGEST_VISIT = 30
 _COLD_ITEMS = 0.03
 _EARLY_TRACES = 0.25
 
@@ -43,6 +46,8 @@ class Holdout:
     """If everyone's rows were cut at one instant, that instant and the end of the held-out rows."""
     hidden_items: Mask | None = None
     """Items that lost all their rows, to stand for new ones."""
+    in_order: bool = False
+    """Whether what each user lost came after what they kept, so that it can be replayed step by step."""
 
 
 def repeat_share(data: Signals) -> float:
@@ -79,7 +84,12 @@ def hides_baskets(data: Signals) -> bool:
     than they are. No holdout can say how those compare with repeats.
     """
     rows = data.target
-    return rows.order is None and not cut_instants(data, 1) and default_exclude(data) == "none"
+    return (
+        rows.order is None
+        and rows.position is None
+        and not cut_instants(data, 1)
+        and default_exclude(data) == "none"
+    )
 
 
 def default_exclude(data: Signals) -> Exclude:
@@ -107,7 +117,7 @@ def cut_instants(data: Signals, count: int) -> list[int]:
 
 def hold_out_after(data: Signals, cut: int, end: int) -> Holdout:
     """Cut every signal at one instant, and hold out the target's rows from then until `end`."""
-    return replace(_cut(data, cut, end), window=(cut, end))
+    return replace(_cut(data, cut, end), window=(cut, end), in_order=True)
 
 
 def hold_out_own_latest(data: Signals, most_users: int, rng: np.random.Generator) -> Holdout:
@@ -125,6 +135,44 @@ def hold_out_own_latest(data: Signals, most_users: int, rng: np.random.Generator
     return _cut(data, cuts, data.end + 1)
 
 
+_WHOLE = 0.25
+
+
+def hold_out_last_steps(data: Signals, n_queries: int, rng: np.random.Generator) -> Holdout:
+    """For a log with positions: some users' last few steps in the target, and all the rows of some others.
+
+    Those others stand for new visitors. `truth` holds just the step that follows what is left.
+    """
+    target, back = data.target, steps_back(data.interactions)
+    span = int(back[data.target_name].max(initial=0)) + 1
+    user, step = np.divmod(np.unique(target.user * np.int64(span) + back[data.target_name]), span)
+    n_steps = np.bincount(user, minlength=data.n_users)
+    users = rng.permutation(np.flatnonzero(n_steps[: data.n_known_users] > 1))
+    rows = np.diff(target.indptr)[users]
+    short = n_steps[users] <= _LONGEST_VISIT
+    whole = short & ((short * (n_steps[users] - 1)).cumsum() <= _WHOLE * n_queries)
+    whole &= (whole * rows).cumsum() <= _WHOLE * _MOST_HELD * len(target)
+    wanted = n_queries - (n_steps[users[whole]] - 1).sum()
+    depth = np.minimum(round(wanted / max((~whole).sum(), 1)) or 1, n_steps[users] // 3).clip(1)
+    depth[whole] = n_steps[users[whole]]
+    within = ((depth * ~whole).cumsum() <= wanted) & (
+        (rows * depth / n_steps[users]).cumsum() <= _MOST_HELD * len(target)
+    )
+    users, depth, whole = (each[within | whole] for each in (users, depth, whole))
+    first_held = np.full(data.n_users, -1)
+    first_held[users] = step[np.searchsorted(user, users) + depth - 1]
+    next_step = back[data.target_name] == first_held[target.user]
+    first_held[users[whole]] = np.iinfo(np.int64).max
+    kept = _with_undated(
+        data, {name: own > first_held[data.interactions[name].user] for name, own in back.items()}
+    )
+    stored = np.sort(users[~whole]).astype(np.int32)
+    by_rule = dict.fromkeys(get_args(Exclude), stored)
+    return Holdout(
+        train=data.keep(kept), truth=_truth(data, next_step), users=by_rule, kept=kept, in_order=True
+    )
+
+
 def rows_before(data: Signals, cuts: Times | int) -> dict[str, Mask]:
     """The rows from before one instant, or before each user's own."""
     kept = {
@@ -132,7 +180,11 @@ def rows_before(data: Signals, cuts: Times | int) -> dict[str, Mask]:
         for name, rows in data.interactions.items()
         if rows.time is not None
     }
-    undated = {name: rows for name, rows in data.in_catalogue.items() if rows.time is None}
+    return _with_undated(data, kept)
+
+
+def _with_undated(data: Signals, kept: dict[str, Mask]) -> dict[str, Mask]:
+    undated = {name: rows for name, rows in data.in_catalogue.items() if name not in kept}
     return kept | {name: _likely_before(rows, data, kept) for name, rows in undated.items()}
 
 
@@ -245,9 +297,11 @@ def _drawn(
 
 
 def hold_out(data: Signals, rule: Exclude, most_users: int, rng: np.random.Generator) -> Holdout:
-    """The latest window if the target has times, and else one row a user."""
+    """The latest window if the target has times, users' last steps if positions, and else one row a user."""
     if instants := cut_instants(data, 1):
         return hold_out_after(data, instants[1], instants[0])
+    if data.target.position is not None:
+        return hold_out_last_steps(data, most_users, rng)
     cold, known = count_cold(data)
     return hold_out_at_random(data, {rule: 1.0}, most_users, cold / max(known, 1), rng)
 

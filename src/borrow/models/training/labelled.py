@@ -5,13 +5,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from borrow.arrays import Indices, Mask, SparseRows, owners
+from borrow.arrays import Indices, Mask, Offsets, SparseRows, gather, owners
 from borrow.data.parsing.codes import present
 from borrow.data.signals import Signals
 from borrow.models.queries import Eligible, Exclude, Queries
+from borrow.models.timeline import is_ordered, steps_back
 from borrow.models.training.holdout import Holdout
 
-_MOMENTS_A_USER = 4
+_STEPS_A_USER = 8
 
 
 class Labelled(NamedTuple):
@@ -53,48 +54,49 @@ def untouched(asked: Labelled) -> Labelled:
     """The same queries, without the answers' rows in the catalogue's other signals that have no times."""
     queries, history = asked.queries, dict(asked.queries.history)
     for name, rows in history.items():
-        if rows is not queries.target and rows.domain is None and rows.time is None:
+        if rows is not queries.target and rows.domain is None and not is_ordered(rows):
             history[name] = rows.keep(~asked.truth.holds(rows.user, rows.item))
     return asked._replace(queries=replace(queries, history=history))
 
 
-def moments_in(holdout: Holdout, data: Signals, rng: np.random.Generator) -> np.ndarray:
-    """(user, time) of held-out events that a target row follows, a few of each user's, in random order."""
-    assert holdout.window is not None
-    (start, end), target = holdout.window, data.target.liked(data.target.high_rating)
-    assert target.time is not None
-    last = np.full(data.n_users, start)
-    later = (target.time > start) & (target.time < end) & (target.user < data.n_known_users)
-    np.maximum.at(last, target.user[later], target.time[later])
+def held_steps(holdout: Holdout, data: Signals, rng: np.random.Generator) -> Offsets:
+    """Rows of (user, steps from their last): held-out steps that a target row follows, in random order."""
+    name, target = data.target_name, data.target
+    later = ~holdout.kept[name] & (target.user < data.n_known_users)
+    if holdout.window is not None and target.time is not None:
+        later &= target.time < holdout.window[1]
+    users = np.unique(target.user[later])
+    theirs, rows = Queries.of(data, users).history, gather(target.indptr, users)[1]
+    back, last = steps_back(theirs), np.full(len(users), np.iinfo(np.int64).max)
+    np.minimum.at(last, theirs[name].user[later[rows]], back[name][later[rows]])
     keys = []
-    for rows in data.in_catalogue.values():
-        if rows.time is not None:
-            followed = (rows.time >= start) & (rows.time < last[rows.user])
-            keys.append(rows.user[followed] * np.int64(end - start) + rows.time[followed] - start)
-    user, time = np.divmod(rng.permutation(np.unique(np.concatenate(keys))), end - start)
+    for signal, steps in back.items():
+        user, held = (
+            theirs[signal].user,
+            ~holdout.kept[signal][gather(data.interactions[signal].indptr, users)[1]],
+        )
+        keys.append(((user.astype(np.int64) << 32) + steps)[held & (steps > last[user])])
+    user, step = np.divmod(rng.permutation(np.unique(np.concatenate(keys))), 1 << 32)
     by_user = np.argsort(user, kind="stable")
     few = np.sort(
-        by_user[np.arange(len(user)) - np.searchsorted(user[by_user], user[by_user]) < _MOMENTS_A_USER]
+        by_user[np.arange(len(user)) - np.searchsorted(user[by_user], user[by_user]) < _STEPS_A_USER]
     )
-    return np.stack([user[few], time[few] + start], axis=1)
+    return np.stack([users[user[few]], step[few]], axis=1)
 
 
-def after_event(holdout: Holdout, data: Signals, exclude: Exclude, moments: np.ndarray) -> Labelled:
-    """Users and new visitors who bring their events up to a moment. The answer is what they took next."""
-    users, time = moments[:, 0].astype(np.int32), moments[:, 1]
-    stored = Queries.of(holdout.train, users)
-    history, whole = dict(stored.history), Queries.of(data, users)
-    for name, rows in whole.history.items():
-        if rows.time is not None:
-            history[name] = rows.keep(rows.time <= time[rows.user])
-    target = whole.target
-    assert target.time is not None
-    later = target.keep(target.time > time[target.user]).liked(data.target.high_rating)
-    assert later.time is not None
-    first = np.full(len(users), np.iinfo(np.int64).max)
-    np.minimum.at(first, later.user, later.time)
+def after_step(holdout: Holdout, data: Signals, exclude: Exclude, steps: Offsets) -> Labelled:
+    """Users and new visitors who bring their rows up to one of `held_steps`. The answer is their next."""
+    users, step = steps[:, 0].astype(np.int32), steps[:, 1]
+    stored, whole = Queries.of(holdout.train, users), Queries.of(data, users).history
+    back, target = steps_back(whole), whole[data.target_name]
+    history = stored.history | {
+        name: whole[name].keep(own >= step[whole[name].user]) for name, own in back.items()
+    }
+    own, next_step = back[data.target_name], np.full(len(users), -1)
+    np.maximum.at(next_step, target.user, np.where(own < step[target.user], own, -1))
+    truth = target.keep(own == next_step[target.user]).liked(data.target.high_rating).pairs.matrix()
     queries = replace(stored, history=history, fresh=np.ones(len(users), np.bool_))
-    return Labelled.of(queries, later.keep(later.time == first[later.user]).pairs.matrix(), exclude)
+    return Labelled.of(queries, truth, exclude, _listed(holdout))
 
 
 def _listed(holdout: Holdout) -> Mask | None:

@@ -13,6 +13,7 @@ from borrow.models.base import Context, Model, Validation
 from borrow.models.baselines.heuristics import Repeat, Touched, Trending, TrendSettings
 from borrow.models.queries import Eligible, Exclude, Lists, Queries
 from borrow.models.settings import Settings
+from borrow.models.timeline import is_ordered
 from borrow.models.training.holdout import Holdout, hold_out
 from borrow.models.training.labelled import Labelled, at_end, untouched
 
@@ -35,16 +36,21 @@ class BaselineComparison:
 
     @classmethod
     def of(cls, name: str, top_k: TopK, holdout: Holdout, exclude: Exclude, users: Indices) -> Self:
-        train, asked = holdout.train, at_end(holdout, exclude, users)
+        return cls.on(at_end(holdout, exclude, users), name, top_k, holdout.train)
+
+    @classmethod
+    def on(cls, asked: Labelled, name: str, top_k: TopK, train: Signals) -> Self:
         if not len(asked.queries):
             return cls({})
         recalls = {name: _recalls(top_k, asked)}
-        for baseline in ranking_baselines(train, exclude):
+        for baseline in ranking_baselines(train, asked.eligible.exclude):
             if baseline != name:
                 recalls[baseline] = _recalls(
                     BASELINES[baseline].fit(train, TrendSettings(), Context()).top_k, asked
                 )
-        undated = any(rows.time is None for rows in train.in_catalogue.values() if rows is not train.target)
+        undated = any(
+            not is_ordered(rows) for rows in train.in_catalogue.values() if rows is not train.target
+        )
         return cls(recalls, float(_recalls(top_k, untouched(asked)).mean()) if undated else None)
 
     def validation(self) -> tuple[Validation, ...]:

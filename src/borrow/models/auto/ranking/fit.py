@@ -20,7 +20,7 @@ from borrow.models.auto.ranking.settings import Budget
 from borrow.models.auto.ranking.signal_weights import weigh_signals, weight_of
 from borrow.models.auto.ranking.sources import sources_in
 from borrow.models.auto.ranking.training_data import TrainingData
-from borrow.models.auto.ranking.training_set import Examples, rule_shares
+from borrow.models.auto.ranking.training_set import Examples, HeldOutQueries, rule_shares
 from borrow.models.auto.ranking.update import Update
 from borrow.models.base import Context
 from borrow.models.live import Change
@@ -32,11 +32,13 @@ from borrow.models.training.holdout import (
     hides_baskets,
     hold_out_after,
     hold_out_at_random,
+    hold_out_last_steps,
     hold_out_own_latest,
     with_new_items,
 )
 from borrow.models.training.validation import BaselineComparison
 
+_NEWI = True
 _FEWEST_DISCOVERIES = 300
 _QUERIES_PER_SITTING = 21
 _VALIDATION_USERS = 0.1
@@ -67,7 +69,7 @@ def fit_over(shards: Shards[Shard], budget: Budget, context: Context) -> tuple[R
     sample = Sample.of(shards, int(_SAMPLED_USERS * budget.examples), budget.sampled_rows)
     sized = budget.for_size(sum(shards.map(_row_count)), sample.data.n_items)
     whole = TrainingData.of(shards, sample, sources_in(sample.data), sized, context)
-    examples = Examples(sample.data, sized, context)
+    examples = Examples(sized, context)
     holdouts = _holdouts(sample, examples, sized, context)
     train = whole.without(first := next(holdouts))
     weigh_signals(train, first, context.random("signal weights"))
@@ -101,10 +103,12 @@ def _validated_reranker(
     examples: Examples,
 ) -> tuple[Reranker, dict[Exclude, BaselineComparison]]:
     budget, context = whole.budget, whole.context
-    validating = _validation_users(first, whole.data, budget, context)
-    examples.add(first, generator, ~validating)
+    latest = HeldOutQueries(first, whole.data, examples.rng)
+    validating = _validation_users(latest, budget, context)
+    examples.add(latest, generator, ~validating)
     for holdout in others:
-        examples.add(holdout, CandidateGenerator.fit(whole.without(holdout)), np.ones_like(validating))
+        held = HeldOutQueries(holdout, whole.data, examples.rng)
+        examples.add(held, CandidateGenerator.fit(whole.without(holdout)), np.ones_like(validating))
 
     def trained() -> Reranker:
         names, rng = generator.feature_names, context.random("re-ranker")
@@ -115,14 +119,13 @@ def _validated_reranker(
 
     context.progress(_STEPS[2], 2, len(_STEPS))
     ranker = Ranker(generator, trained(), budget.candidates)
-    judged = {rule: users[validating[users]] for rule, users in first.users.items()}
+    asked = {rule: latest.usual(rule, validating) for rule in first.users}
     comparisons = {
-        rule: BaselineComparison.of("auto", ranker.top_k, first, rule, users)
-        for rule, users in judged.items()
+        rule: BaselineComparison.on(own, "auto", ranker.top_k, first.train) for rule, own in asked.items()
     }
-    if sum(map(len, judged.values())) <= _WORTH_TRAINING_ON * examples.asked:
+    if sum(len(own.queries) for own in asked.values()) <= _WORTH_TRAINING_ON * examples.asked:
         return ranker.reranker, comparisons
-    examples.add(first, generator, validating)
+    examples.add(latest, generator, validating)
     return trained(), comparisons
 
 
@@ -155,6 +158,10 @@ def _holdouts(sample: Sample, examples: Examples, budget: Budget, context: Conte
     data, rng = sample.data, context.random("holdouts")
     windows = list(pairwise(cut_instants(data, budget.holdouts)))
     described = any(table.side == "item" for table in (data.attributes | data.links).values())
+    if not windows and data.target.position is not None:
+        holdout = hold_out_last_steps(data, budget.examples, rng)
+        yield with_new_items(holdout, data, rng) if described and _NEWI else holdout
+        return
     for number in range(len(windows) or budget.holdouts):
         if examples.asked >= budget.examples // 2:
             break
@@ -174,12 +181,12 @@ def _holdouts(sample: Sample, examples: Examples, budget: Budget, context: Conte
             yield hold_out_at_random(data, {"all": 1.0}, budget.examples, sample.cold_share, rng)
 
 
-def _validation_users(holdout: Holdout, data: Signals, budget: Budget, context: Context) -> Mask:
+def _validation_users(held: HeldOutQueries, budget: Budget, context: Context) -> Mask:
     """Those whose held-out rows the re-ranker has not seen when it is compared with the baselines.
 
     On a small log with times that is all of them, so that it trains on earlier periods alone.
     """
-    users = context.random("validation").permutation(np.unique(np.concatenate(list(holdout.users.values()))))
+    data, users = held.data, context.random("validation").permutation(held.users)
     most = len(users) if len(cut_instants(data, budget.holdouts)) > 2 else len(users) // 2
     return present([users[: min(most, int(_VALIDATION_USERS * budget.examples))]], data.n_users)
 

@@ -1,30 +1,17 @@
 """A batch of users' rows, and the ways in which retrievers weigh them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from borrow._utils.durations import DAY
-from borrow.arrays import Floats, Indices, Offsets, SparseRows, Times, offsets
+from borrow.arrays import Floats, SparseRows, Times
 from borrow.data.signals import Interactions
 from borrow.models.auto.ranking.sources import Sources, pool
 from borrow.models.queries import Queries
-
-_LATEST_ROWS = 20
-
-
-@dataclass(frozen=True, eq=False)
-class Timeline:
-    """Every timed row on the catalogue, by user and then time."""
-
-    indptr: Offsets
-    user: Indices
-    item: Indices
-    time: Times
-    moment: Offsets
-    """Counts the distinct (user, time) so far."""
+from borrow.models.timeline import Timeline
 
 
 class History:
@@ -56,14 +43,12 @@ class History:
 
     @cached_property
     def timeline(self) -> Timeline:
-        timed = [(rows.user, rows.item, rows.time) for _, rows in self.in_catalogue if rows.time is not None]
-        user, item, time = (np.concatenate(column) for column in zip(*timed, strict=True))
-        since = time - time.min(initial=2**62)
-        order = np.argsort(user * (since.max(initial=0) + 1) + since, kind="stable")
-        user, item, time = user[order], item[order], time[order]
-        moved_on = np.ones(len(time), np.bool_)
-        moved_on[1:] = (time[1:] != time[:-1]) | (user[1:] != user[:-1])
-        return Timeline(offsets(np.bincount(user, minlength=len(self))), user, item, time, moved_on.cumsum())
+        """Of every source on the catalogue. The target must be ordered."""
+        return Timeline.of([rows for _, rows in self.in_catalogue])
+
+    @cached_property
+    def target_timeline(self) -> Timeline:
+        return self.timeline if len(self.in_catalogue) == 1 else Timeline.of(self.rows[:1])
 
 
 def _up_to(history: dict[str, Interactions], time: int | None) -> dict[str, Interactions]:
@@ -116,24 +101,31 @@ def _pooled(history: History, _: int) -> SparseRows:
     return pool([(source, rows.pairs.matrix()) for source, rows in history.in_catalogue])
 
 
-def _latest(history: History, _: int) -> SparseRows:
-    """The items of each user's last moments of activity, the last weighing most."""
-    line = history.timeline
-    last_row = line.indptr[line.user + 1] - 1
-    moments_back = line.moment[last_row] - line.moment
-    # Rows of one moment have no order, so all of them stay and each counts those after it.
-    rows_back = last_row + 1 - np.searchsorted(line.moment, line.moment, side="right")
-    weights = (0.75**moments_back).astype(np.float32)
-    return SparseRows(line.indptr, line.item, weights).keep(rows_back < _LATEST_ROWS)
+def _decayed(decay: float, most_rows: int, history: History, _: int) -> SparseRows:
+    return history.timeline.decayed(decay, most_rows)
 
 
-WEIGHTINGS: dict[str, Callable[[History, int], SparseRows]] = {
+def _by_basket(history: History, _: int) -> SparseRows:
+    return history.target_timeline.decayed(0.85, 1_000)
+
+
+Weighting = Callable[[History, int], SparseRows]
+
+BY_ORDER: dict[str, Weighting] = {
+    "last": partial(_decayed, 0, 1),
+    "latest": partial(_decayed, 0.75, 20),
+    "recent": partial(_decayed, 0.95, 50),
+    "by basket": _by_basket,
+}
+"""These need an ordered log. All but the last, which reads the target, join the sources on the catalogue."""
+
+WEIGHTINGS: dict[str, Weighting] = {
     "count": _by_count,
     "last time": _by_last_time,
     "decayed count": _by_decayed_count,
     "amount": _by_amount,
     "rating": _by_rating,
     "pooled": _pooled,
-    "latest": _latest,
+    **BY_ORDER,
 }
-"""The ways to weigh the items of a history. `pooled` and `latest` join all sources on the catalogue."""
+"""The ways to weigh the items of a history."""

@@ -35,6 +35,11 @@ def count_items(history: History, source: int) -> ItemCounts:
         age = np.where(rows.time > history.time, np.float32(np.inf), history.days_since(rows.time))
         for days in _DECAY_DAYS if source == 0 else _DECAY_DAYS[:2]:
             counts[f"decayed {days}d"] = count(rows.item, np.exp(-age / np.float32(days)))
+    elif source == 0 and rows.position is not None:
+        # Without times, each user's own last baskets are all that is known of what sells lately.
+        line = history.target_timeline
+        counts["week"] = counts["decayed to the last basket"] = count(line.item[line.steps_back == 0])
+        counts["decayed by basket"] = count(line.item, 0.7**line.steps_back)
     return {name: np.asarray(values, np.float32) for name, values in counts.items()}
 
 

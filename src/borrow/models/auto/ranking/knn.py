@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from borrow._utils.execution import Executor
-from borrow.arrays import Floats, SparseRows
+from borrow.arrays import Floats, SparseRows, stacked
 from borrow.features.svd import randomised_svd
 from borrow.kernels.columns import rescale
-from borrow.kernels.matrices import identity, transposed
+from borrow.kernels.matrices import adder, identity, transposed
 from borrow.kernels.retrieval import pruned_product, regress_on_neighbours
 from borrow.models.auto.ranking.settings import Budget
 from borrow.models.auto.ranking.sharded_matrix import ShardedMatrix, by_blocks
@@ -42,6 +42,9 @@ class KnnBuilder:
 
     def pruned(self, matrix: SparseRows, keep: int, column_weight: Floats | None = None) -> SparseRows:
         return self.product(identity(matrix.n_rows), matrix, column_weight, keep=keep)
+
+    def summed(self, matrices: list[SparseRows]) -> SparseRows:
+        return self.product(adder(len(matrices), matrices[0].n_rows), stacked(matrices))
 
     def knn(self, start: ShardedMatrix, end: ShardedMatrix, *, zero_diagonal: bool = False) -> SparseRows:
         """The similarity of each column of `start` to each of `end`. Busy users count for less."""

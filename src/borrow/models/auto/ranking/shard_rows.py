@@ -33,7 +33,10 @@ class ShardRows:
         return pool([(source, self.taken(source)) for source in sources if source.in_catalogue])
 
     def matrix(self, rows_of: Callable[[History], SparseRows], sources: Sources) -> SparseRows:
-        return drained(list(self._by_chunks(rows_of, sources)))
+        return drained(self.chunks(rows_of, sources))
+
+    def chunks(self, work: Callable[[History], Result], sources: Sources) -> list[Result]:
+        return list(self._by_chunks(work, sources))
 
     @cached_property
     def _by_source(self) -> dict[str, tuple[SparseRows, ItemCounts]]:

@@ -11,7 +11,7 @@ from borrow._utils.shards import Held, Shards, local
 from borrow.arrays import Floats, SparseRows, drained
 from borrow.kernels.columns import there_and_back, weighted_sums, weighted_transpose
 from borrow.kernels.lanes import LANES
-from borrow.kernels.matrices import column_sums, thinned
+from borrow.kernels.matrices import adder, column_sums, thinned
 from borrow.kernels.retrieval import pruned_product
 
 _ROWS_AT_ONCE = 512
@@ -40,13 +40,9 @@ class ShardedMatrix:
     ) -> SparseRows:
         """How often each column shares a row with each of `end`'s, pruned as by `pruned_product`."""
         products = self.parts.derive(
-            _PartialProduct.of, self.n_columns, local(end.parts), column_weight, keep, zero_diagonal
+            PartialProduct.of, self.n_columns, local(end.parts), column_weight, keep, zero_diagonal
         )
-        if len(products) == 1:
-            return products.map(_PartialProduct.whole, local(self.executors))[0]
-        merges = sum(products.map(_PartialProduct.steps)) // _STEPS_A_MERGE + 1
-        tasks = blocks(self.n_columns, -(-self.n_columns // merges))
-        return drained(products.merge(_PartialProduct.unpruned, _PartialProduct.pruned_sum, tasks))
+        return summed(products, self.n_columns, self.executors)
 
     def gram_diagonal(self) -> tuple[Floats, float]:
         """The diagonal that `cooccurrence` with itself would have, and the mean weight of an entry in it."""
@@ -60,7 +56,7 @@ class ShardedMatrix:
 
 
 @dataclass(frozen=True, eq=False)
-class _PartialProduct:
+class PartialProduct:
     """One shard's share of a product."""
 
     by_start: SparseRows
@@ -87,23 +83,33 @@ class _PartialProduct:
     def steps(self) -> int:
         return int(np.diff(self.end.indptr)[self.by_start.indices].sum())
 
-    def whole(self, executor: Executor) -> SparseRows:
-        rows = partial(
-            pruned_product, self.by_start, self.end, self.column_weight, self.keep, self.zero_diagonal
+    def rows(self, keep: int, start: int, stop: int) -> SparseRows:
+        return pruned_product(
+            self.by_start, self.end, self.column_weight, keep, self.zero_diagonal, start, stop
         )
-        return by_blocks(rows, self.by_start.n_rows, len(self.column_weight), executor)
+
+    def whole(self, executor: Executor) -> SparseRows:
+        return by_blocks(
+            partial(self.rows, self.keep), self.by_start.n_rows, len(self.column_weight), executor
+        )
 
     def unpruned(self, block: slice) -> SparseRows:
-        every = len(self.column_weight)
-        return pruned_product(
-            self.by_start, self.end, self.column_weight, every, self.zero_diagonal, block.start, block.stop
-        )
+        return self.rows(len(self.column_weight), block.start, block.stop)
 
     def pruned_sum(self, parts: list[SparseRows]) -> SparseRows:
         n_rows = parts[0].n_rows
-        same_rows = np.arange(len(parts) * n_rows, dtype=np.int32).reshape(len(parts), n_rows).T.ravel()
-        adder = SparseRows(np.arange(n_rows + 1) * len(parts), same_rows, np.ones(len(same_rows), np.float32))
-        return pruned_product(adder, drained(parts), self.column_weight, self.keep, False, 0, n_rows)
+        return pruned_product(
+            adder(len(parts), n_rows), drained(parts), self.column_weight, self.keep, False, 0, n_rows
+        )
+
+
+def summed(products: Shards[PartialProduct], n_rows: int, executors: Shards[Executor]) -> SparseRows:
+    """The shards' products, added up and then pruned."""
+    if len(products) == 1:
+        return products.map(PartialProduct.whole, local(executors))[0]
+    merges = sum(products.map(PartialProduct.steps)) // _STEPS_A_MERGE + 1
+    tasks = blocks(n_rows, -(-n_rows // merges))
+    return drained(products.merge(PartialProduct.unpruned, PartialProduct.pruned_sum, tasks))
 
 
 def by_blocks(rows: "partial[SparseRows]", n_rows: int, n_columns: int, executor: Executor) -> SparseRows:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from threading import RLock
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast, get_args
 
+from borrow._utils.execution import Executor
 from borrow._utils.shards import Held, Shards, each
 from borrow.arrays import SparseRows
 from borrow.data.signals import Side, Signals
@@ -27,8 +29,25 @@ Arguments = ParamSpec("Arguments")
 _Fitted = list[tuple[Encoder, Block]]
 
 
+class SharedWork:
+    def once(
+        self,
+        work: Callable[Concatenate[Self, Arguments], Result],
+        *arguments: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
+        """`work(self, ...)`, computed on the first call. This is how one retriever builds on another."""
+        with self._lock:
+            if (key := (work, arguments, *named.items())) not in self._done:
+                self._done[key] = work(self, *arguments, **named)
+        return cast(Result, self._done[key])
+
+    def __post_init__(self) -> None:
+        self._lock, self._done = RLock(), dict[Hashable, Any]()
+
+
 @dataclass(eq=False, kw_only=True)
-class TrainingData:
+class TrainingData(SharedWork):
     shards: Shards[Shard]
     sample: Sample
     data: Signals
@@ -40,7 +59,6 @@ class TrainingData:
     """Likewise for the columns of attributes, links and reviews."""
     budget: Budget
     context: Context
-    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _attributes: dict[Side, _Fitted] = field(default_factory=dict)
     """No holdout changes these."""
 
@@ -65,17 +83,6 @@ class TrainingData:
             shards = self.shards.derive(_less, each(self.sample.removals(holdout)))
         return replace(self, shards=shards, data=holdout.train, time=holdout.train.end)
 
-    def once(
-        self,
-        work: Callable[Concatenate["TrainingData", Arguments], Result],
-        *arguments: Arguments.args,
-        **named: Arguments.kwargs,
-    ) -> Result:
-        """`work(self, ...)`, computed on the first call. This is how one retriever builds on another."""
-        if (key := (work, arguments, *named.items())) not in self._shared:
-            self._shared[key] = work(self, *arguments, **named)
-        return cast(Result, self._shared[key])
-
     @property
     def n_items(self) -> int:
         return self.data.n_items
@@ -89,7 +96,11 @@ class TrainingData:
         return self.shards.derive(ShardRows, self.sources, self.time)
 
     def sharded(self, parts: Shards[SparseRows], n_columns: int) -> ShardedMatrix:
-        return ShardedMatrix(parts, n_columns, self.shards.derive(getattr, "executor"))
+        return ShardedMatrix(parts, n_columns, self.executors)
+
+    @cached_property
+    def executors(self) -> Shards[Executor]:
+        return self.shards.derive(getattr, "executor")
 
     def taken(self, source: Source) -> ShardedMatrix:
         """Users by the items of one source."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -22,13 +22,43 @@ from borrow.models.training.labelled import Labelled
 _QUERIES_AT_ONCE = 512
 _PLACES = 40
 _MOST_POSITIVES = 12
-_AFTER_EVENT = 0.5
-"""The most queries just after an event, for each example that is wanted."""
+_AFTER_STEP = 0.25
+"""The most queries just after a step, for each example that is wanted, unless hardly any user comes back."""
 _COLD_START = 0.1
 """The most queries about new users, and about new items, for each about a stored user."""
+_FEW_RETURN = 0.05
 
-Asking = tuple[Exclude, Callable[[np.ndarray], Labelled], np.ndarray]
-"""A rule, a way to make queries under it, and what to make them of: a row for each."""
+
+class HeldOutQueries:
+    """The queries that one holdout can answer."""
+
+    def __init__(self, holdout: Holdout, data: Signals, rng: np.random.Generator) -> None:
+        self.holdout, self.data = holdout, data
+        self.steps = (
+            labelled.held_steps(holdout, data, rng) if holdout.in_order else np.empty((0, 2), np.int64)
+        )
+        self.stored = np.unique(np.concatenate(list(holdout.users.values())))
+        self.visits_only = len(self.stored) < _FEW_RETURN * len(self.steps)
+        """Whether users hardly ever come back, so that lists will be asked for during a visit."""
+
+    @property
+    def users(self) -> Indices:
+        return np.unique(self.steps[:, 0]).astype(np.int32) if self.visits_only else self.stored
+
+    def usual(self, rule: Exclude, chosen: Mask) -> Labelled:
+        """One query of the commonest kind for each of the `chosen` users who has one."""
+        if self.visits_only:
+            one_each = self.steps[np.unique(self.steps[:, 0], return_index=True)[1]]
+            return labelled.after_step(self.holdout, self.data, rule, one_each[chosen[one_each[:, 0]]])
+        users = self.holdout.users[rule]
+        return labelled.at_end(self.holdout, rule, users[chosen[users]])
+
+
+class _Task(NamedTuple):
+    rule: Exclude
+    queries_of: Callable[[Exclude, np.ndarray], Labelled]
+    rows: np.ndarray
+    """Users or steps, one for each query."""
 
 
 def rule_shares(usual: Exclude) -> dict[Exclude, float]:
@@ -38,65 +68,70 @@ def rule_shares(usual: Exclude) -> dict[Exclude, float]:
 class Examples:
     """Collects them from one holdout after another."""
 
-    def __init__(self, data: Signals, budget: Budget, context: Context) -> None:
-        self.data, self.budget, self.context = data, budget, context
-        self.rng = context.random("examples")
+    def __init__(self, budget: Budget, context: Context) -> None:
+        self.budget, self.context, self.rng = budget, context, context.random("examples")
         self.parts: list[TrainingSet] = []
         self.asked = 0
+        """The queries of the commonest kind."""
         self.discoveries = 0
         """The examples under the rule `all`."""
+        self._steps_left = int(_AFTER_STEP * budget.examples)
 
-    def __len__(self) -> int:
-        return sum(map(len, self.parts))
-
-    def add(self, holdout: Holdout, generator: CandidateGenerator, chosen: Mask) -> None:
+    def add(self, held: HeldOutQueries, generator: CandidateGenerator, chosen: Mask) -> None:
         """Those of the `chosen` users."""
-        work = [
-            (rule, make, rows[block], self.rng.integers(1 << 32))
-            for rule, make, rows in self._askings(holdout, generator, chosen)
-            for block in blocks(len(rows), _QUERIES_AT_ONCE)
+        tasks = [
+            task._replace(rows=task.rows[block])
+            for task in (*self._of_stored(held, generator, chosen), *self._after_steps(held, chosen))
+            for block in blocks(len(task.rows), _QUERIES_AT_ONCE)
         ]
 
-        def found(
-            task: tuple[Exclude, Callable[[np.ndarray], Labelled], np.ndarray, np.int64],
-        ) -> TrainingSet:
-            _, make, rows, seed = task
-            return _training_set(make(rows), generator, self.budget.candidates, np.random.default_rng(seed))
+        def found(seeded: tuple[_Task, np.random.Generator]) -> TrainingSet:
+            (rule, queries_of, rows), rng = seeded
+            return _training_set(queries_of(rule, rows), generator, self.budget.candidates, rng)
 
-        for (rule, *_), part in zip(work, self.context.executor.map(found, work), strict=True):
-            self.parts.append(part)
-            self.discoveries += len(part) * (rule == "all")
-
-    def _askings(self, holdout: Holdout, generator: CandidateGenerator, chosen: Mask) -> Iterator[Asking]:
-        share, usual = (
-            self.budget.examples / max(sum(map(len, holdout.users.values())), 1),
-            self.context.exclude,
+        parts = list(self.context.executor.map(found, zip(tasks, self.rng.spawn(len(tasks)), strict=True)))
+        self.parts += parts
+        self.discoveries += sum(
+            len(part) for task, part in zip(tasks, parts, strict=True) if task.rule == "all"
         )
-        asked = 0
+
+    def _of_stored(
+        self, held: HeldOutQueries, generator: CandidateGenerator, chosen: Mask
+    ) -> Iterator[_Task]:
+        holdout, usual = held.holdout, self.context.exclude
+        at_end, asked = partial(labelled.at_end, holdout), 0
+        # Where every rule can ask about every user, the usual one comes first and the others fill up.
+        spare = max(self.budget.examples - len(holdout.users.get(usual, ())), 0.2 * self.budget.examples) // 2
         for rule, users in holdout.users.items():
-            users = self.rng.permutation(users)[: int(share * len(users))]
-            yield rule, partial(labelled.at_end, holdout, rule), users[chosen[users]]
+            users = self.rng.permutation(users)[
+                : self.budget.examples if rule == usual or len(holdout.users) == 1 else int(spare)
+            ]
+            yield _Task(rule, at_end, users[chosen[users]])
             asked += int(chosen[users].sum())
         self.asked += asked
-        users = self._shuffled(holdout.users.get(usual, np.empty(0, np.int32)), chosen)
-        described, most = {each.describes for each in generator.retrievers}, int(_COLD_START * asked)
+        users = self.rng.permutation(holdout.users.get(usual, np.empty(0, np.int32)))
+        users, most = users[chosen[users]], int(_COLD_START * asked)
+        described = {each.describes for each in generator.retrievers}
         if "user" in described:
-            yield usual, partial(labelled.without_rows, holdout, usual), users[:most]
+            yield _Task(usual, partial(labelled.without_rows, holdout), users[:most])
         if "item" in described:
             train, truth = holdout.train, holdout.truth
             known = present([rows.item for rows in train.in_catalogue.values()], train.n_items)
             took_new = present([owners(truth.indptr)[~known[truth.indices]]], train.n_users)
-            yield usual, partial(labelled.among_new_items, holdout, usual), users[took_new[users]][:most]
-        if holdout.window is not None:
-            moments = labelled.moments_in(holdout, self.data, self.rng)
-            moments = moments[: int(_AFTER_EVENT * self.budget.examples)]
-            moments = moments[chosen[moments[:, 0]]]
-            ends = np.cumsum(list(rule_shares(usual).values()))[:-1] * len(moments)
-            for rule, own in zip(get_args(Exclude), np.split(moments, ends.astype(int)), strict=True):
-                yield rule, partial(labelled.after_event, holdout, self.data, rule), own
+            yield _Task(usual, partial(labelled.among_new_items, holdout), users[took_new[users]][:most])
 
-    def _shuffled(self, users: Indices, chosen: Mask) -> Indices:
-        return self.rng.permutation(users[chosen[users]])
+    def _after_steps(self, held: HeldOutQueries, chosen: Mask) -> Iterator[_Task]:
+        steps = held.steps[: self.budget.examples]
+        steps = steps[chosen[steps[:, 0]]]
+        if held.visits_only or held.holdout.window is None:
+            self.asked += len(steps)
+        else:
+            steps = steps[: self._steps_left // 2]
+            self._steps_left -= len(steps)
+        shares = rule_shares(self.context.exclude)
+        ends = (np.cumsum(list(shares.values()))[:-1] * len(steps)).astype(int)
+        for rule, own in zip(shares, np.split(steps, ends), strict=True):
+            yield _Task(rule, partial(labelled.after_step, held.holdout, held.data), own)
 
 
 def _training_set(

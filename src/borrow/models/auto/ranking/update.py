@@ -20,7 +20,7 @@ from borrow.models.auto.ranking.knn_patches import KnnPatcher
 from borrow.models.auto.ranking.sample import Sample
 from borrow.models.auto.ranking.settings import Budget
 from borrow.models.auto.ranking.sources import Sources
-from borrow.models.auto.ranking.training_data import TrainingData
+from borrow.models.auto.ranking.training_data import SharedWork, TrainingData
 from borrow.models.base import Context
 from borrow.models.live import Change
 from borrow.models.sharding import Shard
@@ -28,7 +28,7 @@ from borrow.models.sharding import Shard
 _STEP = 1.2
 
 
-class Update:
+class Update(SharedWork):
     def __init__(
         self,
         sources: Sources,
@@ -38,6 +38,7 @@ class Update:
         budget: Budget,
         context: Context,
     ) -> None:
+        self.__post_init__()
         self.sources, self.before, self.data, self.change = sources, before, data, change
         self.budget, self.context = budget, context
         self.builder = KnnBuilder(data.n_items, budget, Serial())  # retrievers are updated side by side

@@ -1,11 +1,17 @@
 """The retrievers of `auto`. docs/contributing.md shows how to add one."""
 
 from borrow.models.auto.ranking.retrievers.base import RETRIEVERS, Candidates, Input, Retriever
+from borrow.models.auto.ranking.retrievers.baskets import Reorders
 from borrow.models.auto.ranking.retrievers.content import ContentKnn, ContentSvd
 from borrow.models.auto.ranking.retrievers.covisitation import Covisitation
 from borrow.models.auto.ranking.retrievers.cross_domain import CrossDomain
 from borrow.models.auto.ranking.retrievers.item_knn import ItemKnn, SparseEase, TargetKnn, TwoHopKnn
 from borrow.models.auto.ranking.retrievers.repeat import Repeat
+from borrow.models.auto.ranking.retrievers.sequential import (
+    ContentTransitions,
+    Transitions,
+    TwoHopTransitions,
+)
 from borrow.models.auto.ranking.retrievers.sparse import SparseRetriever
 from borrow.models.auto.ranking.retrievers.svd import Svd
 from borrow.models.auto.ranking.retrievers.trending import Trending
@@ -25,6 +31,10 @@ RETRIEVERS += [
     ContentKnn,
     ContentSvd,
     UserProfile,
+    Transitions,
+    TwoHopTransitions,
+    ContentTransitions,
+    Reorders,
     Trending,
     Repeat,
 ]

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from borrow.arrays import Floats, Indices, SparseRows, require
 from borrow.data.signals import Side, Signals
-from borrow.models.auto.ranking.history import WEIGHTINGS, History
+from borrow.models.auto.ranking.history import BY_ORDER, WEIGHTINGS, History
 from borrow.models.auto.ranking.sources import Sources
 from borrow.models.auto.ranking.training_data import TrainingData
 from borrow.models.auto.ranking.update import Update
 from borrow.models.queries import Eligible
+from borrow.models.timeline import is_ordered
 
 RETRIEVERS: list[type["Retriever"]] = []
 """Every kind that `auto` tries, in the order of fitting. The package's `__init__` lists the built-in ones."""
@@ -102,7 +103,7 @@ class Retriever(ABC):
         check_range([each.weight for each in self.inputs], 0)
         for each in self.inputs:
             require(0 <= each.source < len(sources), "a retriever reads an unknown source")
-            require(each.weighting != "latest" or data.end is not None, "a retriever needs times")
+            require(each.weighting not in BY_ORDER or is_ordered(data.target), "a retriever needs an order")
 
     def input_name(self, each: Input, sources: Sources) -> str:
         return f"{self.label}: {each.weighting} of {sources[each.source].name}"
@@ -111,7 +112,7 @@ class Retriever(ABC):
 def n_columns(each: Input, data: Signals, sources: Sources) -> int:
     """The number of items among which an input's weights lie."""
     require(each.weighting in WEIGHTINGS, "a weighting is unknown")
-    require(each.source == 0 or each.weighting not in ("pooled", "latest"), "a weighting takes no source")
+    require(each.source == 0 or each.weighting not in ("pooled", *BY_ORDER), "a weighting takes no source")
     return data.interactions[sources[each.source].signal].n_items
 
 
@@ -128,9 +129,9 @@ def each_source(train: TrainingData, *, in_catalogue: bool = True) -> tuple[Inpu
     )
 
 
-def latest(train: TrainingData, weight: float = 1.0) -> tuple[Input, ...]:
-    """An input for the user's last few items, if the log has times."""
-    return () if train.time is None else (Input("latest", weight=weight),)
+def by_order(train: TrainingData, *weightings: str, weight: float = 1.0) -> tuple[Input, ...]:
+    """An input for each of some weightings of `BY_ORDER`, if the log is ordered."""
+    return tuple(Input(name, weight=weight) for name in weightings if is_ordered(train.data.target))
 
 
 def check_range(values: ArrayLike, least: float = -_LARGEST) -> None:

@@ -8,7 +8,7 @@ from borrow.data.signals import Signals
 from borrow.features.feature_encoder import FeatureEncoder
 from borrow.kernels.matrices import thinned, transposed
 from borrow.models.auto.ranking.knn import svd_embeddings
-from borrow.models.auto.ranking.retrievers.base import Input, latest
+from borrow.models.auto.ranking.retrievers.base import Input, by_order
 from borrow.models.auto.ranking.retrievers.sparse import SparseRetriever
 from borrow.models.auto.ranking.retrievers.vector import VectorRetriever, among_neighbours
 from borrow.models.auto.ranking.sharded_matrix import ShardedMatrix
@@ -27,6 +27,11 @@ def _features(train: TrainingData) -> tuple[SparseRows, SparseRows]:
     return features, transposed(features, encoder.n_columns)
 
 
+def content_knn(train: TrainingData) -> SparseRows:
+    features, by_feature = train.once(_features)
+    return train.builder.product(features, thinned(by_feature), zero_diagonal=True)
+
+
 @dataclass(eq=False, kw_only=True)
 class ContentKnn(SparseRetriever):
     """From each item to those described most like it."""
@@ -40,9 +45,8 @@ class ContentKnn(SparseRetriever):
     def fit(cls, train: TrainingData) -> list[Self]:
         if not train.columns["item"]:
             return []
-        features, by_feature = train.once(_features)
-        matrix = train.builder.product(features, thinned(by_feature), zero_diagonal=True)
-        inputs = (Input("pooled", weight=0.5), *latest(train, 0.5))
+        matrix = train.once(content_knn)
+        inputs = (Input("pooled", weight=0.5), *by_order(train, "last", "latest", weight=0.5))
         return [cls(inputs=inputs, matrix=matrix, encoder=train.feature_encoder("item"))]
 
     def update(self, update: Update) -> Self:
@@ -73,7 +77,12 @@ class ContentSvd(VectorRetriever):
             return []
         by_feature = ShardedMatrix.of(train.once(_features)[1], train.n_items, train.context.executor)
         vectors = svd_embeddings(by_feature, _DIMENSIONS, train.context.random(cls.name), damped=False)
-        return [cls(inputs=(Input("pooled", weight=0.0), *latest(train, 0.0)), vectors=vectors)]
+        return [
+            cls(
+                inputs=(Input("pooled", weight=0.0), *by_order(train, "last", "latest", weight=0.0)),
+                vectors=vectors,
+            )
+        ]
 
     def update(self, update: Update) -> Self:
         neighbours = update.matrices[ContentKnn.name]

@@ -8,7 +8,7 @@ import numpy as np
 from borrow.arrays import SparseRows, drained
 from borrow.kernels.rows import distinct_runs, union
 from borrow.models.auto.ranking.history import History
-from borrow.models.auto.ranking.retrievers.base import Input, latest
+from borrow.models.auto.ranking.retrievers.base import Input, by_order
 from borrow.models.auto.ranking.retrievers.sparse import SparseRetriever
 from borrow.models.auto.ranking.training_data import TrainingData
 from borrow.models.auto.ranking.update import Update
@@ -26,7 +26,7 @@ class Covisitation(SparseRetriever):
         if train.time is None:
             return []
         windows = train.matrix(visit_windows)
-        inputs = (Input("count"), Input("pooled"), *latest(train))
+        inputs = (Input("count"), Input("pooled"), *by_order(train, "latest"))
         return [cls(inputs=inputs, matrix=train.builder.knn(windows, windows, zero_diagonal=True))]
 
     def update(self, update: Update) -> Self:
@@ -39,10 +39,11 @@ class Covisitation(SparseRetriever):
 def visit_windows(history: History) -> SparseRows:
     """Overlapping windows of each visit, as rows: the closer two items were, the more rows they share."""
     line, windows = history.timeline, []
-    gaps, new_user = np.diff(line.time, prepend=0), np.diff(line.user, prepend=-1) != 0
+    assert line.time is not None
+    gaps = np.diff(line.time, prepend=0)
     for pause, length, shift in _WINDOWS:
-        starts = (gaps > pause) | new_user
-        step = line.moment - np.maximum.accumulate(np.where(starts, line.moment, 0))
+        starts = (gaps > pause) | line.restarts
+        step = line.step - np.maximum.accumulate(np.where(starts, line.step, 0))
         begins = starts | (np.diff((step + shift) // length, prepend=0) != 0)
         windows.append(distinct_runs(line.item, np.append(np.flatnonzero(begins), len(begins))))
     return drained(windows)

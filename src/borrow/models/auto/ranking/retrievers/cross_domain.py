@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from borrow.arrays import NONE, owners
-from borrow.kernels.matrices import transposed
+from borrow.arrays import owners
+from borrow.kernels.matrices import only_rows, transposed
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.retrievers.base import each_source
 from borrow.models.auto.ranking.retrievers.item_knn import ItemKnn, TargetKnn, knn_and_ease
@@ -39,7 +39,7 @@ class CrossDomain(SparseRetriever):
         taken, stale = update.taken[at], update.stale_in(at)
         knn, across = update.matrices[ItemKnn.name], update.matrices[f"{TargetKnn.name} {self.part}"]
         within = update.patcher.knn(union([], 0), taken, taken, stale, np.zeros_like(stale), False).rows
-        near = knn.take(np.where(update.young, np.arange(n_items, dtype=np.int32), NONE))
+        near = only_rows(knn, update.young)
         item = owners(near.indptr)
         shares = near._replace(values=(near.values / np.bincount(item, near.values)[item]).astype(np.float32))
         by_neighbour = transposed(self.matrix, n_items), transposed(shares, n_items)

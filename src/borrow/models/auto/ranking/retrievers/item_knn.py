@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from borrow.arrays import NONE, SparseRows
-from borrow.kernels.matrices import transposed
-from borrow.models.auto.ranking.retrievers.base import Input, each_source, latest
+from borrow.arrays import SparseRows
+from borrow.kernels.matrices import only_rows, transposed
+from borrow.models.auto.ranking.retrievers.base import Input, by_order, each_source
 from borrow.models.auto.ranking.retrievers.sparse import SparseRetriever
 from borrow.models.auto.ranking.training_data import TrainingData
 from borrow.models.auto.ranking.update import Update
@@ -30,7 +28,9 @@ class ItemKnn(SparseRetriever):
 
     @classmethod
     def fit(cls, train: TrainingData) -> list[Self]:
-        return [cls(inputs=each_source(train) + latest(train), matrix=train.once(knn_and_ease)[0])]
+        return [
+            cls(inputs=each_source(train) + by_order(train, "latest"), matrix=train.once(knn_and_ease)[0])
+        ]
 
     def update(self, update: Update) -> Self:
         pooled = update.history.weights("pooled")
@@ -71,13 +71,14 @@ class TwoHopKnn(SparseRetriever):
             return []
         knn, _ = train.once(knn_and_ease)
         matrix = train.builder.product(train.builder.pruned(knn, _FIRST_HOPS), knn, zero_diagonal=True)
-        return [cls(inputs=(Input("pooled", weight=0.5),), matrix=matrix)]
+        return [
+            cls(inputs=(Input("pooled", weight=0.5), *by_order(train, "latest", weight=0.5)), matrix=matrix)
+        ]
 
     def update(self, update: Update) -> Self:
         """Only a young item is worth finding the paths to, which takes the first hop from every item."""
         knn, n_items = update.matrices[ItemKnn.name], update.data.n_items
-        items = np.arange(n_items, dtype=np.int32)
-        first = knn if update.young.any() else knn.take(np.where(update.stale, items, NONE))
+        first = knn if update.young.any() else only_rows(knn, update.stale)
         by_hop = transposed(update.builder.pruned(first, _FIRST_HOPS), n_items)
         return self.patched(
             update.patcher.product(self.matrix, by_hop, knn, update.stale, update.young, True)

@@ -63,9 +63,10 @@ class Repeat(Retriever):
         )
         size_up(indptrs, items, np.array(in_catalogue), history.rows[0].indptr, features)
         if self.timed:
-            ends = history.timeline.indptr
+            ends, time = history.timeline.indptr, history.timeline.time
+            assert time is not None
             active = ends[1:] > ends[:-1]
-            idle = history.days_since(history.timeline.time[ends[1:][active] - 1])
+            idle = history.days_since(time[ends[1:][active] - 1])
             features[active, width:] = 1 / (1 + idle[:, None] / list(_IDLE_DAYS.values()))
         return features[:, None]
 

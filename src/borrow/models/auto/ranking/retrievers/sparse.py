@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from borrow.arrays import Floats, Indices, SparseRows, owners, require
+from borrow.arrays import Floats, Indices, Mask, SparseRows, owners, require
 from borrow.data.signals import Signals
 from borrow.kernels.patches import Patch, applied
+from borrow.kernels.rows import union
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.retrievers.base import Input, Retriever, check_range, n_columns, reads_domain
 from borrow.models.auto.ranking.sources import Sources
@@ -30,6 +31,12 @@ class SparseRetriever(Retriever):
 
     def patched(self, patch: Patch) -> Self:
         return replace(self, matrix=applied(patch))
+
+    def with_rows(self, chosen: Mask, rows: SparseRows) -> Self:
+        """With the `chosen` rows of a square matrix replaced."""
+        return self.patched(
+            Patch(self.matrix, chosen, rows, np.zeros_like(chosen), union([], len(chosen)), 0)
+        )
 
     def attribution(self, history: History, domain: str | None, own: Indices, items: Indices) -> Floats:
         """Each own item's share of each input's score, summed by the inputs' weights."""

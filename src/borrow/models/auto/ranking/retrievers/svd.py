@@ -9,7 +9,7 @@ from borrow._utils.shards import local
 from borrow.arrays import SparseRows
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.knn import svd_embeddings
-from borrow.models.auto.ranking.retrievers.base import each_source, latest
+from borrow.models.auto.ranking.retrievers.base import by_order, each_source
 from borrow.models.auto.ranking.retrievers.item_knn import ItemKnn, TargetKnn
 from borrow.models.auto.ranking.retrievers.vector import VectorRetriever, among_neighbours
 from borrow.models.auto.ranking.shard_rows import ShardRows
@@ -36,7 +36,11 @@ class Svd(VectorRetriever):
         )
         vectors = svd_embeddings(joint, train.budget.dimensions, train.context.random(cls.name), damped=True)
         own, *others = np.split(vectors, list(starts.values()))
-        inputs = each_source(train) + latest(train) + each_source(train, in_catalogue=False)
+        inputs = (
+            each_source(train)
+            + by_order(train, "last", "latest", "recent")
+            + each_source(train, in_catalogue=False)
+        )
         return [
             cls(
                 inputs=tuple(each._replace(weight=0.0) for each in inputs),

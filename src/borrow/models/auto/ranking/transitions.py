@@ -1,0 +1,142 @@
+"""Directed counts of which item follows which."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from borrow._utils.shards import Shards
+from borrow.arrays import Floats, Mask, SparseRows, drained
+from borrow.kernels.columns import rescale
+from borrow.kernels.matrices import column_sums, thinned, transposed
+from borrow.kernels.patches import Patch
+from borrow.kernels.retrieval import pruned_product
+from borrow.kernels.sequences import nearby_steps
+from borrow.models.auto.ranking.history import History
+from borrow.models.auto.ranking.knn import SHRINK
+from borrow.models.auto.ranking.shard_rows import ShardRows
+from borrow.models.auto.ranking.sharded_matrix import PartialProduct, summed, total
+from borrow.models.auto.ranking.sources import Sources
+from borrow.models.auto.ranking.training_data import TrainingData
+from borrow.models.auto.ranking.update import Update
+
+_LARGEST_BASKET = 100
+_ROWS_A_USER = 2_000
+"""The latest ones, so that no one user's habits become everyone's."""
+
+
+class Lookahead(NamedTuple):
+    steps: int
+    """How many steps on, each counting three quarters of the one before."""
+    direction: int = 1
+    to_target: bool = False
+    """Whether only the target's rows count as what follows."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Steps:
+    """One shard's timelines."""
+
+    items: SparseRows
+    """Steps by items. A basket weighs as much as a few single events."""
+    in_target: Mask
+    """For each entry."""
+    restarts: Mask
+    """For each step."""
+    n_items: int
+
+    @classmethod
+    def of(cls, chunks: list[tuple[SparseRows, Mask]], n_items: int) -> Self:
+        restarts = np.concatenate([own for _, own in chunks])
+        items = drained([matrix for matrix, _ in chunks])
+        in_target = items.values > 0
+        np.abs(items.values, out=items.values)
+        return cls(items, in_target, restarts, n_items)
+
+    @cached_property
+    def by_item(self) -> SparseRows:
+        return transposed(self.items, self.n_items)
+
+    def ends(self, to_target: bool) -> SparseRows:
+        return self.items.keep(self.in_target) if to_target else self.items
+
+    def counts(self, to_target: bool) -> Floats:
+        return column_sums(self.ends(to_target), self.n_items)
+
+    def product(self, look: Lookahead, column_weight: Floats, keep: int) -> PartialProduct:
+        ends = self.ends(look.to_target)
+        return _LaggedProduct(self.by_item, ends, column_weight, keep, True, self, look)
+
+
+@dataclass(frozen=True, eq=False)
+class _LaggedProduct(PartialProduct):
+    timelines: _Steps
+    look: Lookahead
+
+    def steps(self) -> int:
+        return super().steps() * self.look.steps
+
+    def rows(self, keep: int, start: int, stop: int) -> SparseRows:
+        lags = np.float32(0.75) ** np.arange(self.look.steps, dtype=np.float32)
+        bounds, restarts = self.timelines.items.indptr, self.timelines.restarts
+        near = nearby_steps(self.by_start, bounds, restarts, lags, self.look.direction, start, stop)
+        return pruned_product(near, self.end, self.column_weight, keep, self.zero_diagonal, start, stop)
+
+
+def transitions(train: TrainingData, look: Lookahead) -> SparseRows:
+    """From each item to those that most often come after it, scaled as in item-kNN."""
+    steps = train.once(_steps)
+    starts, ends = (total(steps.map(_Steps.counts, only)) + SHRINK for only in (False, look.to_target))
+    damping = ends ** -np.float32(train.budget.damping)
+    products = steps.derive(_Steps.product, look, damping, train.budget.neighbours)
+    matrix = summed(products, train.n_items, train.executors)
+    rescale(matrix, starts**-0.5, damping)
+    return matrix
+
+
+def transitions_patch(update: Update, old: SparseRows, look: Lookahead) -> Patch:
+    """The stale items' rows of `transitions`, and their columns, which are found by looking the other way."""
+    steps, stale, keep = update.once(_updated_steps), update.stale, update.budget.neighbours
+    rarity = (steps.counts(False) + SHRINK) ** -0.5
+    damping = (steps.counts(look.to_target) + SHRINK) ** -np.float32(update.budget.damping)
+
+    def of_stale(start: SparseRows, end: SparseRows, column_weight: Floats, direction: int) -> SparseRows:
+        by_item, turned = (
+            transposed(start.keep(stale[start.indices]), len(stale)),
+            look._replace(direction=direction),
+        )
+        return _LaggedProduct(by_item, end, column_weight, keep, True, steps, turned).whole(
+            update.builder.executor
+        )
+
+    ends = steps.ends(look.to_target)
+    rows = of_stale(steps.items, ends, damping, look.direction)
+    columns = transposed(of_stale(ends, steps.items, rarity, -look.direction), len(stale))
+    rescale(rows, rarity, damping)
+    rescale(columns, rarity, damping)
+    return Patch(old, stale, rows, np.zeros_like(stale), columns, keep)
+
+
+def _steps(train: TrainingData) -> Shards[_Steps]:
+    return train.rows.derive(_shard_steps, train.sources, train.n_items)
+
+
+def _shard_steps(rows: ShardRows, sources: Sources, n_items: int) -> _Steps:
+    return _Steps.of(rows.chunks(_signed_steps, sources), n_items)
+
+
+def _updated_steps(update: Update) -> _Steps:
+    return _Steps.of([_signed_steps(update.history)], update.data.n_items)
+
+
+def _signed_steps(history: History) -> tuple[SparseRows, Mask]:
+    """Steps by items, negative outside the target so that the mark survives thinning; and the restarts."""
+    line = history.timeline
+    sizes = np.diff(line.step_indptr)
+    weights = np.minimum(sizes, _LARGEST_BASKET).astype(np.float32)[line.step] ** -0.5
+    weights[line.row >= len(history.rows[0])] *= -1
+    steps = SparseRows(line.step_indptr, line.item, weights)
+    if (old := line.rows_back >= _ROWS_A_USER).any():
+        steps = steps.keep(~old)
+    return thinned(steps, _LARGEST_BASKET), line.restarts[line.step_indptr[:-1]]
