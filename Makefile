@@ -8,7 +8,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[neural,tune,serve,cluster,db]" --group dev
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[neural,text,tune,serve,cluster,db]" --group dev
 	touch $@
 
 demo: install

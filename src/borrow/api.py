@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import IO, Any
 
 from borrow._utils.execution import Progress, no_progress
@@ -24,6 +25,7 @@ from borrow.data.tables import (
 )
 from borrow.errors import BorrowError, DataError, ModelFileError, SettingError, TooLargeError
 from borrow.evaluation import Evaluation, Tuning, evaluate, tune
+from borrow.features.text_vectors import encode_text
 from borrow.models.base import Context, Device, Effort, Model
 from borrow.models.queries import Exclude, Queries, QueryPairs
 from borrow.models.registry import register
@@ -60,6 +62,7 @@ __all__ = [
     "UserAttributes",
     "UserLinks",
     "check_shape",
+    "encode_text",
     "evaluate",
     "fit",
     "load",
@@ -79,6 +82,7 @@ def fit(
     conventions: Conventions | None = None,
     items: Source | Table | None = None,
     users: Source | Table | None = None,
+    text_model: str | Path | None = None,
     task: TaskOption | None = None,
     effort: Effort = "normal",
     exclude: Exclude | None = None,
@@ -96,6 +100,7 @@ def fit(
         target: With a frame or file, as in `Dataset.from_log`. So are `columns`, `where` and `conventions`.
         items: With a frame or file, the items' attributes.
         users: Likewise the users'.
+        text_model: A pretrained model to encode the items' text with, as in `encode_text`.
         task: `rank`, `rate` or `both`. By default `rank` for events and `both` for ratings.
         effort: `quick`, `normal` or `best`: how much time to trade for accuracy.
         exclude: The rule that lists follow by default. Unless given, `none` where people often take an
@@ -120,6 +125,8 @@ def fit(
         raise DataError(
             f"this Dataset is already read, so fit cannot take {late[0]}=; give it to the Dataset"
         )
+    if text_model is not None:
+        data = encode_text(data, text_model, progress)
     return Recommender.fit(
         data, model, settings, task, effort, exclude, seed, threads, progress, device=device
     )

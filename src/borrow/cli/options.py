@@ -5,13 +5,17 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from borrow.errors import SettingError
 from borrow.rules import RULES
 from borrow.rules.base import Rule
+
+if TYPE_CHECKING:
+    from borrow._utils.execution import Progress
+    from borrow.data.dataset import Dataset
 
 Command = Callable[..., None]
 
@@ -40,6 +44,14 @@ Cluster = Annotated[
     Option(
         metavar="ADDRESS|local",
         help="A Dask scheduler. `local` starts one, with a worker for each of --threads.",
+    ),
+]
+TextModel = Annotated[
+    str | None,
+    Option(
+        metavar="NAME_OR_FOLDER",
+        help="A sentence-transformers model, to encode the items' titles and descriptions.",
+        rich_help_panel="Data",
     ),
 ]
 Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="Where a neural model trains.")]
@@ -100,6 +112,12 @@ def parse_settings(assignments: Sequence[str] | None) -> dict[str, Any]:
             raise SettingError(f"--set {assignment} has no value; write --set {assignment}=VALUE")
         settings[key.strip().replace("-", "_")] = value.strip()
     return settings
+
+
+def with_text(data: "Dataset", text_model: str | None, progress: "Progress") -> "Dataset":
+    from borrow.features.text_vectors import encode_text
+
+    return data if text_model is None else encode_text(data, text_model, progress)
 
 
 def check_settings(model: str, settings: dict[str, Any]) -> None:

@@ -48,6 +48,7 @@ def updated(
 ) -> tuple[Model[Any, Any], Dataset, Journal, Update]:
     from borrow.data.incremental.joining import joined  # not on the way to a list
     from borrow.features.pruning import without_unused_terms
+    from borrow.features.text_vectors import with_text_vectors
 
     model, data, fitting, journal = engine.model, engine.data, engine.fitting, engine.journal
     threads, before = thread_count(threads), data.signals
@@ -75,7 +76,7 @@ def updated(
             journal, fitted_rows=none | journal.fitted_rows, changed_rows=none | journal.changed_rows
         )
         data = Dataset.from_parts(signals, data.ids, data.reading)
-    result = joined(data, journal, batch, forget, has_key=key is not None)
+    result = joined(data, journal, with_text_vectors(batch, data), forget, has_key=key is not None)
     after, was_user = result.data.signals, result.former_user != NONE
     if not len(after.target):
         raise DataError("the update would leave no row of the target; fit a new model instead")

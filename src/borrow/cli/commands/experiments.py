@@ -42,6 +42,7 @@ class ExperimentOptions:
     windows: Annotated[int | None, Option(metavar="N", help=_WINDOWS)] = None
     share: Annotated[float | None, Option(metavar="0.2", help=_SHARE)] = None
     metric: Annotated[str | None, Option(metavar="NAME", help=_METRIC)] = None
+    text_model: options.TextModel = None
     effort: options.Effort = "normal"
     seed: options.Seed = 0
     threads: options.Threads = None
@@ -101,7 +102,8 @@ def evaluate(
     entries = _entries(model or ["auto"], settings)
     with experiment.keywords(folds) as shared:
         shared |= {"audit": audit, "task": task, "min_users": min_users, "examples": examples}
-        evaluation = borrow.evaluate(data.load(), entries, lists=lists, **shared, **rules.keywords())
+        dataset = options.with_text(data.load(), experiment.text_model, shared["progress"])
+        evaluation = borrow.evaluate(dataset, entries, lists=lists, **shared, **rules.keywords())
     for path, write in ((json, evaluation.to_json), (report, evaluation.to_html)):
         if path is not None:
             write(path)
@@ -155,8 +157,9 @@ def tune(
     """Search a model's settings, without seeing the rows that `evaluate` tests on. Prints them as options."""
     fixed = options.parse_settings(settings)
     with experiment.keywords() as shared:
+        dataset = options.with_text(data.load(), experiment.text_model, shared["progress"])
         found = borrow.tune(
-            data.load(), model, fixed, budget=budget, trials=trials, study=study, **shared, **rules.keywords()
+            dataset, model, fixed, budget=budget, trials=trials, study=study, **shared, **rules.keywords()
         )
     say(f"Trials: {len(found.trials):,}, of which {found.resumed:,} were already in {study}.")
     scores = f"best {found.score:.4f}, defaults {found.default_score:.4f}"

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from borrow.recommender.fitting import Fitting
 
 _FEW_USERS = 30
+_TEXT_HINT = (
+    "Many items have few rows, and their text is matched by spelling alone. "
+    "To match it by meaning, add --text-model sentence-transformers/all-MiniLM-L6-v2."
+)
 _RULE_IN_WORDS = {
     "none": "may hold what a user already has",
     "target": "leave out what a user already has",
@@ -34,6 +38,7 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     model: options.ModelName = "auto",
     settings: options.Settings = None,
+    text_model: options.TextModel = None,
     task: options.Task = None,
     effort: options.Effort = "normal",
     exclude: options.Exclude = None,
@@ -44,25 +49,31 @@ def fit(
 ) -> None:
     """Learn from a log or a ratings file, and save the model."""
     started = time.perf_counter()
+    from borrow.features.text_vectors import would_gain_from_text_model
     from borrow.recommender import Recommender
 
     values = options.parse_settings(settings)
     options.check_settings(model, values)
     if cluster is None:
         with _writing_model(output), progress_bars() as progress:
+            dataset = options.with_text(data.load(), text_model, progress)
             fitted = Recommender.fit(
-                data.load(), model, values, task, effort, exclude, seed, threads, progress, device=device
+                dataset, model, values, task, effort, exclude, seed, threads, progress, device=device
             )
             fitted.save(output)
         say(*describe(fitted.data))
         if fitted.unused_signals:
             say(f"Not used, as {model} cannot take them: {', '.join(fitted.unused_signals)}.")
         say(*_fit_report(fitted.fitting, fitted.model.signal_weights))
+        if model == "auto" and would_gain_from_text_model(fitted.data):
+            say(_TEXT_HINT)
     else:
         from borrow.cluster import connect
 
         if model != "auto":
             raise SettingError(f"only auto can be fitted on a cluster; fit {model} without --cluster")
+        if text_model is not None:
+            raise SettingError("a cluster does not encode text; give --items a column of embeddings instead")
         log, tables = data.tables()
         if log is None:
             raise DataError("no log is named; give a folder of events or ratings")

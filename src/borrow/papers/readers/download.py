@@ -13,18 +13,13 @@ from urllib.request import urlopen
 from zipfile import BadZipFile, ZipFile
 
 from borrow._utils.execution import Progress
-from borrow._utils.files import PathLike, scratch_folder
+from borrow._utils.files import scratch_folder
 from borrow.errors import BorrowError, DataError, SettingError
 
 _PATIENCE_SECONDS = 30
 _BYTES_AT_ONCE = 1 << 18
 _MOST_EXPANSION = 10
 _BY_HAND = "download and unpack it yourself, then read that folder"
-
-
-def cache_folder(given: PathLike | None) -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "borrow")
-    return Path(os.path.expanduser(given or os.environ.get("BORROW_CACHE") or usual))  # noqa: PTH111
 
 
 def download_zip(

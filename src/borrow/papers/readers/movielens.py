@@ -11,10 +11,11 @@ from typing import Literal
 
 import polars as pl
 
+from borrow._utils.caches import cache_folder
 from borrow._utils.execution import Progress, no_progress
 from borrow._utils.files import PathLike
 from borrow.errors import DataError, check_choice
-from borrow.papers.readers.download import cache_folder, download_zip
+from borrow.papers.readers.download import download_zip
 from borrow.papers.readers.films import RatedFilms
 from borrow.papers.readers.originals import (
     SEPARATOR,
