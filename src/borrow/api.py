@@ -25,6 +25,7 @@ from borrow.data.tables import (
 )
 from borrow.errors import BorrowError, DataError, ModelFileError, SettingError, TooLargeError
 from borrow.evaluation import Evaluation, Tuning, evaluate, tune
+from borrow.evaluation.changes import Comparison, compare
 from borrow.features.text_vectors import encode_text
 from borrow.models.base import Context, Device, Effort, Model
 from borrow.models.queries import Exclude, Queries, QueryPairs
@@ -35,6 +36,7 @@ from borrow.recommender.fitting import TaskOption
 
 __all__ = [
     "BorrowError",
+    "Comparison",
     "Context",
     "Conventions",
     "DataError",
@@ -62,6 +64,7 @@ __all__ = [
     "UserAttributes",
     "UserLinks",
     "check_shape",
+    "compare",
     "encode_text",
     "evaluate",
     "fit",

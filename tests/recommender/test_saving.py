@@ -55,7 +55,7 @@ def test_a_replaced_file_is_narrowed_and_never_widened(folder):
     fitted().save("model")
     (folder / "log.csv").chmod(0o600)
     for source in ("log.csv", "new.csv"):
-        fitted(source).save("model")
+        fitted(source).save("model", overwrite=True)
         assert mode_of(folder / "model") == 0o600
 
 
@@ -106,7 +106,7 @@ def test_a_fit_and_an_update_at_once_take_turns(folder, monkeypatch, first):
     }
     begun, waiting, save = threading.Event(), threading.Event(), Recommender.save
 
-    def late_save(self, path):
+    def late_save(self, path, **options):
         begun.set()
         assert waiting.wait(60)
         save(self, path)

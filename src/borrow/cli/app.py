@@ -24,6 +24,7 @@ COMMANDS = {
     "fit": "training",
     **dict.fromkeys(("recommend", "predict", "similar"), "querying"),
     "update": "training",
+    "compare": "comparing",
     "serve": "querying",
     **dict.fromkeys(("evaluate", "tune", "reproduce"), "experiments"),
     "models": "describing",

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -33,6 +33,14 @@ def check_output(path: Path | None) -> None:
         raise BorrowError(
             f"cannot tell which format {path} should have; end its name in {', '.join(_FORMATS)}"
         )
+
+
+def check_destination(path: Path | None, endings: Sequence[str]) -> None:
+    """A mistyped name must not overwrite a log."""
+    if path is not None:
+        check_writable(path)
+        if path.exists() and path.suffix.lower() not in endings:
+            raise BorrowError(f"{path} exists and would be replaced; name a file that ends in {endings[0]}")
 
 
 def write_frames(frames: Iterable["pl.DataFrame"], path: Path | None) -> None:

@@ -74,11 +74,13 @@ class Cluster:
         exclude: Exclude | None = None,
         seed: int = 0,
         progress: Progress = no_progress,
+        overwrite: bool = False,
         **settings: object,
     ) -> Fitted:
         """Fit `auto` to a folder of files that each hold whole users, and save it to `path`.
 
-        `target` and `tables` are as in `Dataset.from_log`, and the rest as in `borrow.fit`.
+        `target` and `tables` are as in `Dataset.from_log`, `overwrite` as in `Recommender.save`, and the
+        rest as in `borrow.fit`.
         """
         parsed = AutoSettings.parse(Auto.name, settings)
         check_options(effort, seed, exclude)
@@ -101,7 +103,9 @@ class Cluster:
                     context = Context(
                         effort=effort, seed=seed, threads=threads, executor=executor, progress=progress
                     )
-                    return fit_parts(parts, workers, parsed, task, exclude, context, Path(path).resolve())
+                    return fit_parts(
+                        parts, workers, parsed, task, exclude, context, Path(path).resolve(), overwrite
+                    )
         raise ClusterError(f"a worker was lost in each of {_TRIES} tries; use more workers, or more memory")
 
     def recommend(

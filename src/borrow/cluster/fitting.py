@@ -25,6 +25,7 @@ from borrow.models.trends import best_window, count_sales, sampled_sales, trend
 from borrow.recommender import parts as saved_parts
 from borrow.recommender import saving
 from borrow.recommender.fitting import Fitting, TaskOption, tasks_for
+from borrow.recommender.replacing import Size, check_replacement
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,15 @@ def fit_parts(
     exclude: Exclude | None,
     context: Context,
     path: Path,
+    overwrite: bool,
 ) -> Fitted:
     shards = parts.derive(_shard, each(range(len(parts))), local(workers))
     totals = _totals(shards)
     empty = parts.map(_without_users, each([totals, *[None] * (len(parts) - 1)]))[0]
     assert empty is not None
     users, rows, shares, late = zip(*parts.map(_sizes, totals), strict=True)
+    if not overwrite:
+        check_replacement(path, empty, Size(sum(rows), sum(users)))
     repeats = float(np.average(shares, weights=np.add(rows, 1e-9)))
     tasks = tasks_for(task, Auto, empty.signals)
     context = replace(context, tasks=frozenset(tasks), exclude=exclude or exclude_for(repeats))

@@ -35,7 +35,9 @@ from borrow.recommender.engine import Engine, ListRequest
 from borrow.recommender.fitting import Fitting, TaskOption, check_options, tasks_for
 from borrow.recommender.histories import History, People
 from borrow.recommender.lists.rules import Rules
+from borrow.recommender.replacing import check_replacement
 from borrow.recommender.updating import Update, refit_due, updated
+from borrow.storage import checksum_of
 
 
 class Recommender:
@@ -45,7 +47,12 @@ class Recommender:
     """What the call of `update` that made this one did."""
 
     def __init__(
-        self, model: Model[Any, Any], data: Dataset, fitting: Fitting, journal: Journal | None = None
+        self,
+        model: Model[Any, Any],
+        data: Dataset,
+        fitting: Fitting,
+        journal: Journal | None = None,
+        checksum: str | None = None,
     ) -> None:
         self.model = model
         self.data = data
@@ -54,6 +61,7 @@ class Recommender:
         self._versions: dict[str, str | None] = {}
         """Of each file, as this model or one that it was updated from last loaded or saved it."""
         self._is_new_fit = True
+        self._checksum = checksum
 
     @classmethod
     def fit(
@@ -101,11 +109,12 @@ class Recommender:
         """Write one file, whole or not at all. It holds users' histories, so it is as private as its inputs.
 
         A loaded or updated model does not replace its own file if another writer has changed that meanwhile,
+        and a new fit does not replace a model of the same source that has over twice its rows or users,
         unless `overwrite` is set. `path` may also be a binary file object, which is left open.
         """
         if not isinstance(path, str | os.PathLike):
             with saving.copied_to(path) as draft:
-                saving.write(draft, self.model, self.data, self.fitting, self.engine.journal)
+                self._checksum = saving.write(draft, self.model, self.data, self.fitting, self.engine.journal)
             return
         with locked(path):
             changed = any(self._versions.get(name, now) != now for name, now in saving.versions(path).items())
@@ -114,7 +123,9 @@ class Recommender:
                     f"{path} was replaced since this model was read from it or saved to it; "
                     "load it and update it again, or discard that change with overwrite=True"
                 )
-            saving.write(path, self.model, self.data, self.fitting, self.engine.journal)
+            if self._is_new_fit and not overwrite:
+                check_replacement(path, self.data)
+            self._checksum = saving.write(path, self.model, self.data, self.fitting, self.engine.journal)
             self._versions = self._versions | saving.versions(path)
 
     @classmethod
@@ -126,6 +137,15 @@ class Recommender:
         loaded = cls(*saving.read(path))
         loaded._versions, loaded._is_new_fit = versions, False
         return loaded
+
+    @property
+    def id(self) -> str:
+        """Names this model in answers: the start of its file's checksum."""
+        if self._checksum is None:
+            self._checksum = checksum_of(
+                **saving.parts(self.model, self.data, self.fitting, self.engine.journal)
+            )
+        return saving.model_id(self._checksum)
 
     @property
     def exclude(self) -> Exclude:
@@ -155,7 +175,7 @@ class Recommender:
     @property
     def requests(self) -> Requests[Self]:
         """The same answers for one request at a time, in plain Python values."""
-        return Requests(self.engine, self.update)
+        return Requests(self.engine, self.update, self.id)
 
     def summary(self) -> dict[str, Any]:
         facts = asdict(self.fitting)

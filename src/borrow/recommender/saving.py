@@ -32,19 +32,25 @@ def write(
     fitting: Fitting,
     journal: Journal | None,
     attachments: Sequence[PathLike] = (),
-) -> None:
-    write_model_file(
-        path,
-        attachments,
-        data.reading.access,
-        fitting=fitting,
-        settings=model.settings.model_dump_json(),
-        reading=replace(data.reading, access=PUBLIC),  # the file's own permissions say it
-        ids=data.ids,
-        signals=data.signals,
-        state=model.state,
+) -> str:
+    """Gives the file's checksum."""
+    return write_model_file(path, attachments, data.reading.access, **parts(model, data, fitting, journal))
+
+
+def parts(model: Model[Any, Any], data: Dataset, fitting: Fitting, journal: Journal | None) -> dict[str, Any]:
+    return {
+        "fitting": fitting,
+        "settings": model.settings.model_dump_json(),
+        "reading": replace(data.reading, access=PUBLIC),  # the file's own permissions say it
+        "ids": data.ids,
+        "signals": data.signals,
+        "state": model.state,
         **({} if journal is None else {"journal": journal}),
-    )
+    }
+
+
+def model_id(checksum: str) -> str:
+    return checksum[:12]
 
 
 def versions(path: PathLike) -> dict[str, str | None]:
@@ -58,7 +64,7 @@ def versions(path: PathLike) -> dict[str, str | None]:
 
 def read(
     path: PathLike, part: int | None = None, called: str | None = None
-) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None]:
+) -> tuple[Model[Any, Any], Dataset, Fitting, Journal | None, str]:
     """With `part`, only the users of one shard of a cluster's fit. Those and format 1 keep no journal."""
     with open_model_file(path, called) as file:
         fitting = file.part("fitting", Fitting)
@@ -89,7 +95,7 @@ def read(
         journal = file.part("journal", Journal) if "journal" in file else None
         if journal is not None:
             journal.check(data.signals)
-        return kind(settings, state, usable), data, fitting, journal
+        return kind(settings, state, usable), data, fitting, journal, file.checksum
 
 
 @contextmanager

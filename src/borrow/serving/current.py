@@ -15,6 +15,7 @@ from borrow.serving.metrics import Metrics
 from borrow.serving.service import Service
 
 _POLL_SECONDS = 0.2
+_COMPARED_USERS = 100
 
 
 class NotSavedError(BorrowError):
@@ -56,6 +57,8 @@ class Current:
     """When `model` was written to the file."""
     stale = False
     """Whether the file has since become one that cannot be loaded."""
+    changes: dict[str, Any] | None = None
+    """From the model before this one, if there was one."""
 
     def __init__(self, service: Service, metrics: Metrics) -> None:
         self._service = service
@@ -113,7 +116,7 @@ class Current:
                 return
             self._tried = now
             try:
-                self._load()
+                self._load(self.model)
             except BaseException as error:  # even after a panic in Polars, the old model still works
                 self.stale = True
                 self._metrics.failed_reloads.inc()
@@ -122,11 +125,17 @@ class Current:
                 self.stale = False
                 self._metrics.reloads.inc()
                 self._service.say(f"Reloaded {self._service.path}.")
+                for problem in self.changes["problems"] if self.changes else ():
+                    self._service.say(f"Warning: against the model before, {problem}.")
             self._metrics.stale.set(self.stale)
 
-    def _load(self) -> None:
+    def _load(self, before: Recommender | None = None) -> None:
         model = self._service.load(self._service.path)
         model.requests.warm()
+        if before is not None:
+            from borrow.evaluation.changes import compare  # not on the way to the first answer
+
+            self.changes = compare(before, model, sample=_COMPARED_USERS, threads=1).result
         self.model, self.saved = model, datetime.fromtimestamp(self._tried.written / 1e9, UTC)
         self._metrics.saved.set(self.saved.timestamp())
         self._metrics.refit_due.set(bool(model.refit_due))

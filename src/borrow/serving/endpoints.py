@@ -92,7 +92,13 @@ class Endpoints:
 
     async def describe(self) -> Response:
         """The model's size, its signals, and what it can do."""
-        return await self._run(lambda model: lookup.describe(model.engine))
+        return await self._run(lambda model: lookup.describe(model.engine) | {"model_id": model.id})
+
+    async def compare(self) -> Response:
+        """What changed at the last reload, as `borrow compare --json` writes it."""
+        if (changes := self._current.changes) is None:
+            raise HTTPException(404, "there is nothing to compare until the model file is replaced")
+        return _json(changes)
 
     async def find_items(self, params: Annotated[requests.Search, Query()]) -> Response:
         """Items by title or id."""
@@ -135,6 +141,7 @@ class Endpoints:
             ("GET", "/users", self.find_users, responses.FoundUsers, "Look up"),
             ("GET", "/history", self.history, responses.UserHistory, "Look up"),
             ("POST", "/update", self.update, Update, "Operate"),
+            ("GET", "/compare", self.compare, responses.Comparison, "Operate"),
             ("GET", "/health", self.health, responses.Health, "Operate"),
         ):
             app.add_api_route(path, endpoint, methods=[method], response_model=answer, tags=[tag])

@@ -5,8 +5,10 @@ from borrow.storage.file import (
     FORMAT,
     ModelFile,
     checksum_in,
+    checksum_of,
     is_model_file,
     open_model_file,
+    read_headers,
     write_model_file,
 )
 
@@ -15,7 +17,9 @@ __all__ = [
     "ModelFile",
     "check_data",
     "checksum_in",
+    "checksum_of",
     "is_model_file",
     "open_model_file",
+    "read_headers",
     "write_model_file",
 ]

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
@@ -46,7 +46,7 @@ class ExplainedError(ModelFileError):
 
 
 @dataclass(frozen=True)
-class _Header:
+class Header:
     version: int
     outlines: dict[str, Any]
     checksum: str
@@ -56,8 +56,8 @@ class _Header:
 class ModelFile:
     """The parts of a file whose checksum holds. Each can be taken once."""
 
-    def __init__(self, file: IO[bytes], path: PathLike, header: _Header) -> None:
-        self.version = header.version
+    def __init__(self, file: IO[bytes], path: PathLike, header: Header) -> None:
+        self.version, self.checksum = header.version, header.checksum
         self._file, self._path = file, path
         with _damage_reported(path):
             self.outlines = dict(header.outlines)
@@ -104,12 +104,19 @@ class ModelFile:
 
 def write_model_file(
     path: PathLike, attachments: Sequence[PathLike] = (), access: Access = PUBLIC, **parts: object
-) -> None:
-    """Save `parts`. Each of `attachments` is a finished model file, which is copied in whole."""
+) -> str:
+    """Save `parts`, and give the checksum. Each of `attachments` is a model file, which is copied in."""
     arrays: Arrays = {}
     outlines = pack(parts, arrays)
     with replacing(path, access) as draft, draft.open("wb") as file:
-        write_contents(file, FORMAT, outlines, arrays, attachments)
+        return write_contents(file, FORMAT, outlines, arrays, attachments)
+
+
+def checksum_of(**parts: object) -> str:
+    """The checksum that a file of `parts` would have."""
+    arrays: Arrays = {}
+    with Path(os.devnull).open("wb") as nowhere:
+        return write_contents(nowhere, FORMAT, pack(parts, arrays), arrays)
 
 
 def write_contents(
@@ -118,7 +125,7 @@ def write_contents(
     outlines: dict[str, Any],
     arrays: Arrays,
     attachments: Sequence[PathLike] = (),
-) -> None:
+) -> str:
     entries = [Entry(name, narrowest_type(array), array.shape) for name, array in sorted(arrays.items())]
     attached = [
         Entry(f"attachment {number}", np.dtype(np.uint8), (Path(path).stat().st_size,))
@@ -143,6 +150,7 @@ def write_contents(
         with Path(path).open("rb") as attachment:
             shutil.copyfileobj(attachment, file)
     write_header()
+    return digest.hexdigest()
 
 
 @contextmanager
@@ -162,7 +170,7 @@ def open_model_file(path: PathLike, called: str | None = None) -> Iterator[Model
             yield contents
 
 
-def _read_header(file: IO[bytes], path: PathLike, end: int) -> _Header:
+def _read_header(file: IO[bytes], path: PathLike, end: int) -> Header:
     with _damage_reported(path):
         metadata, listed = container.read_header(file, end)
         ours = json.loads(metadata[_KEY])
@@ -170,7 +178,7 @@ def _read_header(file: IO[bytes], path: PathLike, end: int) -> _Header:
         require(type(version) is int and version > 0, "it names no format")
         if version <= FORMAT:
             entries = container.entries_of(listed, end - file.tell())
-            return _Header(version, ours["parts"], ours["checksum"], entries)
+            return Header(version, ours["parts"], ours["checksum"], entries)
     raise ExplainedError(f"{path} was saved by a newer borrow (format {version}); upgrade borrow")
 
 
@@ -178,6 +186,19 @@ def checksum_in(path: PathLike) -> str:
     """The checksum that a model file states, which tells one version of it from another."""
     with _opened(path) as file:
         return _read_header(file, path, Path(path).stat().st_size).checksum
+
+
+@contextmanager
+def read_headers(path: PathLike) -> Iterator[list[Header]]:
+    """A file's header, then those of its attachments. No array is read, so the checksum is not verified."""
+    with _opened(path) as file, _damage_reported(path):
+        own = _read_header(file, path, os.fstat(file.fileno()).st_size)
+        bounds = list(accumulate((entry.size for entry in own.entries), initial=file.tell()))
+        headers = [own]
+        for start, end in pairwise(bounds[-len(own.outlines.get(_ATTACHMENTS, ())) - 1 :]):
+            file.seek(start)
+            headers.append(_read_header(file, path, end))
+        yield headers
 
 
 def is_model_file(path: PathLike) -> bool:

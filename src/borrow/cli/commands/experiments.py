@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 import borrow
-from borrow._utils.files import check_writable
 from borrow.cli import options
 from borrow.cli.console import progress_bars, say
 from borrow.cli.data_options import DataOptions
-from borrow.errors import BorrowError, SettingError
+from borrow.cli.output import check_destination
+from borrow.errors import SettingError
 
 if TYPE_CHECKING:
     from borrow.evaluation.lineup import Entry
@@ -97,8 +97,8 @@ def evaluate(
 
     from borrow.evaluation.report.terminal import overview
 
-    _check_destination(report, (".html", ".htm"))
-    _check_destination(json, (".json",))
+    check_destination(report, (".html", ".htm"))
+    check_destination(json, (".json",))
     entries = _entries(model or ["auto"], settings)
     with experiment.keywords(folds) as shared:
         shared |= {"audit": audit, "task": task, "min_users": min_users, "examples": examples}
@@ -109,14 +109,6 @@ def evaluate(
             write(path)
             say(f"Wrote {path}.")
     Console().print(overview(evaluation.result))
-
-
-def _check_destination(path: Path | None, endings: Sequence[str]) -> None:
-    """A mistyped name must not overwrite a log."""
-    if path is not None:
-        check_writable(path)
-        if path.exists() and path.suffix.lower() not in endings:
-            raise BorrowError(f"{path} exists and would be replaced; name a file that ends in {endings[0]}")
 
 
 def _entries(models: Sequence[str], assignments: Sequence[str] | None) -> list["Entry"]:

@@ -46,21 +46,30 @@ def fit(
     threads: options.Threads = None,
     device: options.Device = "auto",
     cluster: options.Cluster = None,
+    force: Annotated[
+        bool, Option("--force", help="Replace the model even if the data has lost most of its rows or users.")
+    ] = False,
 ) -> None:
     """Learn from a log or a ratings file, and save the model."""
     started = time.perf_counter()
     from borrow.features.text_vectors import would_gain_from_text_model
     from borrow.recommender import Recommender
+    from borrow.recommender.replacing import check_replacement
+    from borrow.recommender.saving import model_id
+    from borrow.storage import checksum_in
 
     values = options.parse_settings(settings)
     options.check_settings(model, values)
     if cluster is None:
         with _writing_model(output), progress_bars() as progress:
             dataset = options.with_text(data.load(), text_model, progress)
+            if not force:
+                check_replacement(output, dataset)
             fitted = Recommender.fit(
                 dataset, model, values, task, effort, exclude, seed, threads, progress, device=device
             )
-            fitted.save(output)
+            fitted.save(output, overwrite=force)
+        saved = fitted.id
         say(*describe(fitted.data))
         if fitted.unused_signals:
             say(f"Not used, as {model} cannot take them: {', '.join(fitted.unused_signals)}.")
@@ -79,10 +88,16 @@ def fit(
             raise DataError("no log is named; give a folder of events or ratings")
         values |= {"task": task, "effort": effort, "exclude": exclude, "seed": seed}
         with _writing_model(output), connect(cluster, threads) as workers, progress_bars() as progress:
-            sharded = workers.fit(log, output, data.target, tables, progress=progress, **values)
+            sharded = workers.fit(
+                log, output, data.target, tables, progress=progress, overwrite=force, **values
+            )
+            saved = model_id(checksum_in(output))
         say(*columns_read(sharded.reading), *sharded.outline())
         say(*_fit_report(sharded.fitting, sharded.signal_weights))
-    say(f"Fitted {model} in {time.perf_counter() - started:.1f} s and saved it to {output}.")
+    say(
+        f"Model id: {saved}.",
+        f"Fitted {model} in {time.perf_counter() - started:.1f} s and saved it to {output}.",
+    )
 
 
 def _fit_report(fitting: "Fitting", weights: dict[str, float]) -> Iterator[str]:
@@ -146,7 +161,7 @@ def update(
         assert change is not None
         if saved := change.changed or output != model:
             updated.save(output)
-    say(*_update_report(change))
+    say(*_update_report(change), *[f"Model id: {updated.id}."] * saved)
     say(f"Saved it to {output}." if saved else f"Nothing changed, so {output} stays as it is.")
     if change.refit_due:
         say(f"A refit is due: {change.refit_due}. Run `borrow fit` on all the rows.")

@@ -38,13 +38,14 @@ class Requests(Generic[Updated]):
 
     A row of a history is a dict with `item`, and perhaps `signal` (by default the target), `timestamp`,
     `rating`, `weight`, `order` and `text`. `attributes` are the user's, by column, and `links` are the ids of
-    their neighbours. Every mistake is a `BorrowError`.
+    their neighbours. Every answer has the `model_id`, and every mistake is a `BorrowError`.
     """
 
-    def __init__(self, engine: Engine, update: Callable[..., Updated]) -> None:
+    def __init__(self, engine: Engine, update: Callable[..., Updated], model_id: str) -> None:
         self._engine = engine
         self._data = engine.data
         self._update = update
+        self._named = {"model_id": model_id}
 
     def recommend(
         self,
@@ -83,7 +84,7 @@ class Requests(Generic[Updated]):
             "items": self._entries(lists, 0),
             "source": kind if lists.scores[0, 0] > 0 else SOURCES[0],
             "unknown_items": int((found == NONE).sum()),
-        }
+        } | self._named
 
     def predict(
         self,
@@ -124,7 +125,8 @@ class Requests(Generic[Updated]):
                     prediction[name] = value
         for prediction, is_personal in zip(predictions, personal.tolist(), strict=True):
             prediction["source"] = SOURCES[is_personal]
-        return {"predictions": predictions, "unknown_items": (people.fresh or Fresh()).unknown_items}
+        unknown = (people.fresh or Fresh()).unknown_items
+        return {"predictions": predictions, "unknown_items": unknown} | self._named
 
     def update(
         self,
@@ -204,7 +206,7 @@ class Requests(Generic[Updated]):
                     entry["is_repeat"] = is_repeat
             for entry, reason in zip(entries, remaining, strict=False):
                 entry |= _explanation(reason)
-            yield {"items": entries, "source": SOURCES[personal], "unknown_items": unknown}
+            yield {"items": entries, "source": SOURCES[personal], "unknown_items": unknown} | self._named
 
     def _entries(self, lists: Lists, row: int) -> list[Answer]:
         id_of, titles = self._data.ids.items.ids.item, self._engine.catalogue.titles

@@ -1,12 +1,16 @@
 """What each endpoint returns. These only describe the OpenAPI schema: responses are not validated."""
 
 from datetime import datetime
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 Id = str | int
 ListSource = Literal["personal", "fallback"]
+
+
+class Answer(TypedDict):
+    model_id: str
 
 
 class Item(TypedDict):
@@ -26,7 +30,7 @@ class Listed(Item):
     signals: NotRequired[dict[str, float]]
 
 
-class ItemList(TypedDict):
+class ItemList(Answer):
     """Best first. The source is `fallback` where nothing is known of the user."""
 
     items: list[Listed]
@@ -34,7 +38,7 @@ class ItemList(TypedDict):
     unknown_items: int
 
 
-class SimilarItems(TypedDict):
+class SimilarItems(Answer):
     """Best first. The source is `fallback` where no item has anything in common with those given."""
 
     items: list[Listed]
@@ -59,12 +63,12 @@ class Prediction(TypedDict):
     source: ListSource
 
 
-class Predictions(TypedDict):
+class Predictions(Answer):
     predictions: list[Prediction]
     unknown_items: int
 
 
-class Description(TypedDict):
+class Description(Answer):
     model: str
     users: int
     items: int
@@ -91,6 +95,18 @@ class StoredEvent(Cause):
 
 class UserHistory(TypedDict):
     history: list[StoredEvent]
+
+
+class Comparison(TypedDict):
+    """`old` and `new` describe each model's data and signals, and `lists` their overlap and coverage."""
+
+    old: dict[str, Any]
+    new: dict[str, Any]
+    k: int
+    lists: dict[str, Any] | None
+    accuracy: dict[str, Any]
+    problems: list[str]
+    passed: bool
 
 
 class Health(TypedDict):
