@@ -20,7 +20,7 @@ from borrow._utils.execution import no_progress
 from borrow.data.signals import Interactions
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import Phase, session, train
+from borrow.models.training.neural import Phase, session, train
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork
 from borrow.papers.crcrcf.models.graph_training import mean_loss
 from borrow.papers.crcrcf.models.settings import GcmcSettings

@@ -8,7 +8,7 @@ import borrow
 from borrow._utils.execution import no_progress
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule, Trained, fit_with_early_stopping, run_epochs
-from borrow.papers.common.validators import RmseValidator
+from borrow.models.training.validators import RmseValidator
 
 
 def run(errors, **schedule):

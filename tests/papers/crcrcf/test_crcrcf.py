@@ -8,7 +8,7 @@ from planted_ratings import World, as_stars, as_thumbs, fit, predict, rmse
 import borrow
 from borrow.data.signals import Interactions
 from borrow.models.base import Context
-from borrow.papers.common.validators import RmseValidator
+from borrow.models.training.validators import RmseValidator
 from borrow.papers.crcrcf.models import steps as crcrcf_steps
 from borrow.papers.crcrcf.models.activity import busiest, counts
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings

@@ -12,7 +12,7 @@ from borrow._utils.execution import local_executor, no_progress
 from borrow.data.signals import Interactions
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import Phase, session, train
+from borrow.models.training.neural import Phase, session, train
 from borrow.papers.crcrcf.models import operations
 from borrow.papers.crcrcf.models.embeddings import Embeddings
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork, levels_of

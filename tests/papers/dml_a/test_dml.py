@@ -14,7 +14,7 @@ from scipy.stats import ortho_group
 import borrow
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import session, train
+from borrow.models.training.neural import session, train
 from borrow.papers.dml_a.models.map import Link
 from borrow.papers.dml_a.models.network import attended, recommend, weight_shapes
 from borrow.papers.dml_a.models.settings import DmlSettings

@@ -15,8 +15,8 @@ from borrow.arrays import SparseRows, owners
 from borrow.models.base import Context
 from borrow.models.queries import Eligible, Queries
 from borrow.models.training.early_stopping import Schedule
+from borrow.models.training.neural import session, train
 from borrow.papers.common.products import Product
-from borrow.papers.common.training import session, train
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models import multinomial
 from borrow.papers.svae.models.autoencoder import Autoencoder, Encoder

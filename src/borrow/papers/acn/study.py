@@ -8,12 +8,12 @@ from pathlib import Path
 
 from borrow.errors import DataError, SettingError
 from borrow.models.registry import model_type
+from borrow.models.training.extras import require_torch
 from borrow.papers.acn.findings import findings
 from borrow.papers.acn.plan import PLANS, StudyPlan
 from borrow.papers.acn.results import ABLATIONS, FACTORISED, REVIEWED, Results, leaky, plain
 from borrow.papers.acn.runs import ITEM_MEAN, SOURCE_OFFSET, Method, Run, Values, evaluate_run
 from borrow.papers.acn.splits import Cell, Group, Task, groups
-from borrow.papers.common.extras import require_torch
 from borrow.papers.common.findings import Findings
 from borrow.papers.common.lab import Lab
 from borrow.papers.common.search import grid

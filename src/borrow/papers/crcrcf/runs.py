@@ -8,9 +8,9 @@ from borrow.arrays import Floats, Mask
 from borrow.models.base import Context
 from borrow.models.registry import model_type
 from borrow.models.training.early_stopping import TrainingSet
+from borrow.models.training.validators import RmseValidator
 from borrow.papers.common.lab import Bench, Lab
 from borrow.papers.common.scoring import Errors, fitted, predicted
-from borrow.papers.common.validators import RmseValidator
 from borrow.papers.crcrcf.models.embeddings import SIDES, GraphState
 from borrow.papers.crcrcf.models.graph_training import EPOCHS_UNVALIDATED, RatingSet, train_graph
 from borrow.papers.crcrcf.models.settings import CrcrcfSettings, GcmcSettings

@@ -10,7 +10,7 @@ import numpy as np
 from borrow.data.signals import Pairs
 from borrow.metrics import Values
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.extras import require_torch
+from borrow.models.training.extras import require_torch
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import Errors, errors_of, fitted, predicted
 from borrow.papers.common.search import as_text, least_rmse

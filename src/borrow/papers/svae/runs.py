@@ -14,9 +14,9 @@ from borrow.models.base import Model
 from borrow.models.queries import Eligible, Queries
 from borrow.models.registry import model_type
 from borrow.models.training.labelled import at_end
+from borrow.models.training.validators import NdcgValidator
 from borrow.papers.common.lab import Bench
 from borrow.papers.common.scoring import fitted
-from borrow.papers.common.validators import NdcgValidator
 from borrow.papers.svae.baselines.rotor import Rotor
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.splits import Recipe, prepare

@@ -11,7 +11,7 @@ from borrow.models.base import Context, Model, Validation
 from borrow.models.settings import Settings
 from borrow.models.training.early_stopping import Stopping, Trained, TrainingSet, fit_with_early_stopping
 from borrow.models.training.validation import TopK
-from borrow.papers.common.validators import NdcgValidator
+from borrow.models.training.validators import NdcgValidator
 
 _FEWEST_USERS = 20
 _EPOCHS_UNVALIDATED = 30

@@ -5,7 +5,7 @@ from dataclasses import replace
 from borrow.data.signals import Signals
 from borrow.errors import DataError, SettingError, choices
 from borrow.models.registry import model_type
-from borrow.papers.common.extras import require_torch
+from borrow.models.training.extras import require_torch
 from borrow.papers.common.findings import Findings
 from borrow.papers.common.lab import Lab, Protocol
 from borrow.papers.common.study import Study

@@ -17,7 +17,9 @@ from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.training.early_stopping import Trained, TrainingSet, fit_with_early_stopping
+from borrow.models.training.extras import require_torch
 from borrow.models.training.held_out_ratings import HeldOut
+from borrow.models.training.validators import Predict, RmseValidator, predict_pairs
 from borrow.papers.acn.models.documents import (
     Lenders,
     borrowed_reviews,
@@ -35,8 +37,6 @@ from borrow.papers.acn.models.training_set import (
     users_in,
 )
 from borrow.papers.common.documents import Texts, Vocabulary
-from borrow.papers.common.extras import require_torch
-from borrow.papers.common.validators import Predict, RmseValidator, predict_pairs
 
 _HELD_USERS = 0.15
 _MOST_HELD_USERS = 5_000

@@ -15,11 +15,11 @@ from borrow.data.signals import Side
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule
 from borrow.models.training.held_out_ratings import HeldOut
+from borrow.models.training.neural import Phase, Session, as_array, session, train
 from borrow.papers.acn.models.documents import padded
 from borrow.papers.acn.models.network import Flow, Maths
 from borrow.papers.acn.models.training_set import Examples, ReviewTrainingSet
 from borrow.papers.common.documents import PADDING
-from borrow.papers.common.training import Phase, Session, as_array, session, train
 
 _FEWEST_STEPS = 8
 _FEW_EPOCHS = 5

@@ -21,7 +21,7 @@ from borrow.models.training.early_stopping import (
     fit_with_early_stopping,
     run_epochs,
 )
-from borrow.papers.common.validators import Predict, RmseValidator
+from borrow.models.training.validators import Predict, RmseValidator
 from borrow.papers.crcrcf.baselines.evidence import Evidence, Factors
 
 _FEWEST_TO_VALIDATE = 20

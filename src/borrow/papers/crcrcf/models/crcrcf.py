@@ -7,7 +7,7 @@ steps are in `steps`, and the map in `self_taught`.
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context
-from borrow.papers.common.extras import require_torch
+from borrow.models.training.extras import require_torch
 from borrow.papers.crcrcf.models.embeddings import GraphState
 from borrow.papers.crcrcf.models.gcmc import GraphModel
 from borrow.papers.crcrcf.models.settings import CrcrcfSettings

@@ -10,7 +10,7 @@ from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model, Validation
 from borrow.models.queries import Queries, QueryPairs
-from borrow.papers.common.extras import require_torch
+from borrow.models.training.extras import require_torch
 from borrow.papers.crcrcf.models.embeddings import GraphState
 from borrow.papers.crcrcf.models.settings import GcmcSettings
 

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from borrow.arrays import Floats
 from borrow.data.signals import Interactions
-from borrow.papers.common.training import Session, as_array
+from borrow.models.training.neural import Session, as_array
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings
 from borrow.papers.crcrcf.models.operations import Pattern, relu_and_drop
 from borrow.papers.crcrcf.models.settings import GcmcSettings

@@ -15,8 +15,8 @@ from borrow.models.training.early_stopping import (
     TrainingSet,
     fit_with_early_stopping,
 )
-from borrow.papers.common.training import Phase, session, train
-from borrow.papers.common.validators import Predict, RmseValidator
+from borrow.models.training.neural import Phase, session, train
+from borrow.models.training.validators import Predict, RmseValidator
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings, GraphState
 from borrow.papers.crcrcf.models.graph_network import GraphNetwork
 from borrow.papers.crcrcf.models.settings import GcmcSettings

@@ -13,7 +13,7 @@ from torch.nn import functional
 from borrow._utils.execution import Executor, blocks
 from borrow.arrays import SparseRows, offsets
 from borrow.kernels.factors import multiply, padded, pair_products
-from borrow.papers.common.training import Session
+from borrow.models.training.neural import Session
 
 _COMPILED_ON = frozenset({"cpu"})
 _ENTRIES_A_BLOCK = 1 << 16

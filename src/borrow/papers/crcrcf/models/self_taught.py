@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from borrow._utils.execution import Progress
 from borrow.arrays import Floats
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import Phase, Session, as_array, train
+from borrow.models.training.neural import Phase, Session, as_array, train
 
 _BATCH = 256
 _LEARNING_RATE = 0.005

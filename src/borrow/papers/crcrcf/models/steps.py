@@ -8,7 +8,7 @@ from borrow.arrays import Floats, Mask
 from borrow.data.signals import Interactions, Side, Signals
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Trained
-from borrow.papers.common.training import session
+from borrow.models.training.neural import session
 from borrow.papers.crcrcf.models.activity import busiest, counts
 from borrow.papers.crcrcf.models.embeddings import SIDES, Embeddings, GraphState
 from borrow.papers.crcrcf.models.graph_training import (

@@ -16,7 +16,7 @@ from borrow.data.signals import Signals
 from borrow.models.base import Context, Model
 from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
-from borrow.papers.common.extras import require_torch
+from borrow.models.training.extras import require_torch
 from borrow.papers.dml_a.baselines.least_squares import (
     FactorSettings,
     LeastSquares,

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from borrow.arrays import Floats
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import Phase, as_array, session, train
+from borrow.models.training.neural import Phase, as_array, session, train
 from borrow.papers.dml_a.baselines.mapping import Mapper
 from borrow.papers.dml_a.baselines.settings import EmcdrSettings
 

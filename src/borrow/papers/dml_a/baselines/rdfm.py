@@ -8,8 +8,8 @@ makes of its ratings and reviews. The autoencoder is in `review_fusion`.
 from borrow.arrays import Floats
 from borrow.data.signals import Signals
 from borrow.models.base import Context
+from borrow.models.training.extras import require_torch
 from borrow.papers.common.documents import Corpus
-from borrow.papers.common.extras import require_torch
 from borrow.papers.common.word_vectors import max_pooled, word_vectors
 from borrow.papers.dml_a.baselines.emcdr import Factorised, MappedModel, MappedState
 from borrow.papers.dml_a.baselines.least_squares import LeastSquares

@@ -14,7 +14,7 @@ from borrow.arrays import NONE, Floats, Indices, SparseRows, owners
 from borrow.data.signals import Side
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import Phase, Session, as_array, session, train
+from borrow.models.training.neural import Phase, Session, as_array, session, train
 from borrow.papers.dml_a.baselines.emcdr import Factorised
 from borrow.papers.dml_a.baselines.least_squares import LeastSquares, Pull
 from borrow.papers.dml_a.baselines.settings import RdfmSettings

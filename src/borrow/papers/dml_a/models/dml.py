@@ -13,7 +13,7 @@ from borrow.data.signals import Signals
 from borrow.models.base import Context, Validation
 from borrow.models.footprint import footprint
 from borrow.models.queries import Queries, QueryPairs
-from borrow.papers.common.extras import require_torch
+from borrow.models.training.extras import require_torch
 from borrow.papers.dml_a.domains import EveryDomainModel
 from borrow.papers.dml_a.models.network import Attention, DualState
 from borrow.papers.dml_a.models.settings import DmlASettings, DmlSettings

@@ -10,7 +10,7 @@ from borrow.data.signals import Signals
 from borrow.models.base import Context, Validation
 from borrow.models.training.early_stopping import Schedule, Trained, TrainingSet, fit_with_early_stopping
 from borrow.models.training.held_out_ratings import HeldOut
-from borrow.papers.common.validators import RmseValidator
+from borrow.models.training.validators import RmseValidator
 from borrow.papers.dml_a.domains import domains_of
 from borrow.papers.dml_a.models.network import Attention, DualState
 from borrow.papers.dml_a.models.settings import DmlSettings

@@ -14,7 +14,7 @@ from borrow.data.signals import Signals
 from borrow.errors import SettingError
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import Phase, Session, as_array, session, train
+from borrow.models.training.neural import Phase, Session, as_array, session, train
 from borrow.papers.dml_a.domains import Domain, catalogue_sizes, domains_of
 from borrow.papers.dml_a.models.map import Link, Numbers
 from borrow.papers.dml_a.models.network import Attention, DualState, Recommender, recommend, weight_shapes

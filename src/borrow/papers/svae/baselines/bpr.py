@@ -6,7 +6,7 @@ r_ui = U_u·V_i + b_i.
 
 from borrow.data.signals import Signals
 from borrow.models.base import Context
-from borrow.papers.common.validators import NdcgValidator
+from borrow.models.training.validators import NdcgValidator
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
 
 

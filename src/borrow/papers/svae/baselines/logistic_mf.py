@@ -9,7 +9,7 @@ from typing import Annotated
 from borrow.data.signals import Signals
 from borrow.models.base import Context
 from borrow.models.settings import Search
-from borrow.papers.common.validators import NdcgValidator
+from borrow.models.training.validators import NdcgValidator
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
 
 

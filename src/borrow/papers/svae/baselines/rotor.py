@@ -17,7 +17,7 @@ from borrow.kernels.selection import best_eligible
 from borrow.models.base import Context
 from borrow.models.queries import Eligible, Lists, Queries, small_batches
 from borrow.models.settings import Search
-from borrow.papers.common.validators import NdcgValidator
+from borrow.models.training.validators import NdcgValidator
 from borrow.papers.svae.baselines.sampled import Factors, Negatives, Objective, SampledModel, SampledSettings
 from borrow.papers.svae.behaviours import Behaviours, unit_rows
 

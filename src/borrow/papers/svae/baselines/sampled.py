@@ -22,9 +22,9 @@ from borrow.models.footprint import footprint
 from borrow.models.queries import Queries
 from borrow.models.settings import Search
 from borrow.models.training.early_stopping import Schedule, check_finite, run_epochs
+from borrow.models.training.validators import NdcgValidator
 from borrow.papers.common.products import Product
 from borrow.papers.common.sgd import SampledFactors, draw_samples, sampled_steps
-from borrow.papers.common.validators import NdcgValidator
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.stopping import Epochs, Stopped, StoppingSettings, StopsEarly
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from borrow._utils.execution import blocks
 from borrow.arrays import Offsets
-from borrow.papers.common.training import Session
+from borrow.models.training.neural import Session
 
 _USERS_A_BLOCK = 256
 

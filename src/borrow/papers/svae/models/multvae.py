@@ -13,8 +13,8 @@ from borrow.models.base import Context
 from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.queries import Queries
-from borrow.papers.common.extras import require_torch
-from borrow.papers.common.validators import NdcgValidator
+from borrow.models.training.extras import require_torch
+from borrow.models.training.validators import NdcgValidator
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models.autoencoder import BYTES_A_WEIGHT
 from borrow.papers.svae.models.settings import MultVaeSettings

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from borrow._utils.execution import blocks
 from borrow.arrays import SparseRows, owners
-from borrow.papers.common.training import Phase, Session, as_array
+from borrow.models.training.neural import Phase, Session, as_array
 from borrow.papers.svae.behaviours import unit_rows
 from borrow.papers.svae.models.autoencoder import Autoencoder, Encoder, VaeSettings
 from borrow.papers.svae.models.multinomial import Batch, nll, product_type

@@ -9,8 +9,8 @@ from torch import nn
 from borrow.data.signals import Signals
 from borrow.models.base import Context, Model
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import Phase, Session, session, train
-from borrow.papers.common.validators import NdcgValidator
+from borrow.models.training.neural import Phase, Session, session, train
+from borrow.models.training.validators import NdcgValidator
 from borrow.papers.svae.behaviours import Behaviours
 from borrow.papers.svae.models.autoencoder import VaeSettings
 from borrow.papers.svae.models.network import Vae

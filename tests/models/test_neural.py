@@ -11,7 +11,7 @@ import borrow
 from borrow._utils.execution import no_progress
 from borrow.models.base import Context
 from borrow.models.training.early_stopping import Schedule
-from borrow.papers.common.training import Phase, device_for, session, train
+from borrow.models.training.neural import Phase, device_for, session, train
 
 
 class Walker(nn.Module):
