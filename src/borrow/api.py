@@ -17,6 +17,7 @@ from borrow.data.tables import (
     Feedback,
     ItemAttributes,
     ItemLinks,
+    Orders,
     Ratings,
     Source,
     Table,
@@ -48,6 +49,7 @@ __all__ = [
     "ItemLinks",
     "Model",
     "ModelFileError",
+    "Orders",
     "Queries",
     "QueryPairs",
     "Ratings",
@@ -83,6 +85,8 @@ def fit(
     columns: Mapping[str, str | int | None] | None = None,
     where: str | None = None,
     conventions: Conventions | None = None,
+    layout: str | None = None,
+    orders: Source | Table | None = None,
     items: Source | Table | None = None,
     users: Source | Table | None = None,
     text_model: str | Path | None = None,
@@ -101,6 +105,8 @@ def fit(
         data: A `Dataset`; or a frame, file or table to read as `Dataset.from_log` does.
         model: A name that `borrow models` lists, or a subclass of `Model`, which this registers.
         target: With a frame or file, as in `Dataset.from_log`. So are `columns`, `where` and `conventions`.
+        layout: With a frame or file, `matrix` or `baskets` if it has no row for each event.
+        orders: With a frame or file of order lines, a table with a row for each order.
         items: With a frame or file, the items' attributes.
         users: Likewise the users'.
         text_model: A pretrained model to encode the items' text with, as in `encode_text`.
@@ -119,7 +125,16 @@ def fit(
     tables: dict[str, Any] = {name: value for name, value in settings.items() if isinstance(value, Table)}
     settings = {name: value for name, value in settings.items() if name not in tables}
     tables |= {name: table for name, table in (("items", items), ("users", users)) if table is not None}
-    options: dict[str, Any] = {"columns": columns, "where": where, "conventions": conventions}
+    options: dict[str, Any] = {
+        "columns": columns,
+        "where": where,
+        "conventions": conventions,
+        "layout": layout,
+    }
+    if isinstance(orders, Table) and not isinstance(orders, Orders):
+        tables["orders"] = orders  # a signal of that name
+    else:
+        options["orders"] = orders
     options = {name: value for name, value in options.items() if value is not None}
     if not isinstance(data, Dataset):
         log = replace(data, **options) if isinstance(data, Feedback) else Feedback(data, **options)

@@ -51,6 +51,13 @@ class DataOptions:
             "ROLE=NAME", "A column by name or position: user=Kunde, user=1, or items.item=SKU for one table."
         ),
     ] = None
+    layout: Annotated[
+        list[str] | None,
+        _option(
+            "matrix|baskets", "A column for each item, or a basket on each line. For a signal: NAME=matrix."
+        ),
+    ] = None
+    orders: Annotated[str | None, _option("FILE", "A row for each order, if LOG holds their lines.")] = None
     where: Annotated[str | None, _option("SQL", "Read only the log's rows that meet a condition.")] = None
     negative: Annotated[
         list[str] | None,
@@ -62,6 +69,9 @@ class DataOptions:
     dates: Annotated[str | None, _convention("day-first|month-first", "How to read 02/06/2022.")] = None
     decimal: Annotated[str | None, _convention("point|comma", "How to read 1,234 and 1.234.")] = None
     zero: Annotated[str | None, _convention("rating|unrated", "What a rating of 0 means.")] = None
+    unrated: Annotated[list[str] | None, _convention("NUMBER|none", 'A rating that means "not rated".')] = (
+        None
+    )
     encoding: Annotated[str | None, _convention("NAME", "The encoding of text files, such as cp1250.")] = None
 
     def load(self) -> "Dataset":
@@ -79,7 +89,9 @@ class DataOptions:
 
         formats = (self.dates, self.decimal, self.zero, self.encoding)
         signs = (tuple(self.negative or ()), tuple(self.not_negative or ()))
-        conventions = Conventions(*formats, *signs) if any(formats + signs) else None
+        marks: Any = self.unrated or None
+        conventions = Conventions(*formats, *signs, marks) if any(formats + signs) or marks else None
+        layouts = dict(text.rpartition("=")[::2] for text in self.layout or ())
         columns: dict[str, dict[str, str]] = {}
         for key, column in _assignments("--column", "ROLE=NAME", self.column):
             table, _, role = key.rpartition(".")
@@ -89,7 +101,11 @@ class DataOptions:
             for name, file in _assignments(option, "NAME=FILE", given):
                 domain = name if option == "--domain" else None
                 feedback = tables.Feedback(
-                    file, columns=columns.get(name), conventions=conventions, domain=domain
+                    file,
+                    columns=columns.get(name),
+                    conventions=conventions,
+                    domain=domain,
+                    layout=layouts.pop(name, None),
                 )
                 named.append((name, feedback))
         for name, kind, path in (
@@ -102,12 +118,23 @@ class DataOptions:
                 named.append((name, kind(path, columns=columns.get(name), conventions=conventions)))
         if self.rules_only and self.items is None:
             raise DataError("--rules-only names a column of --items, which is not given; give that table")
+        orders = tables.Orders(self.orders, columns=columns.pop("orders", None)) if self.orders else None
+        for name in layouts.keys() - {""}:
+            raise DataError(f"--layout names {name!r}, which is no --signal or --domain; check the name")
         _check_names([name for name, _ in named], [table for table in columns if table])
         if not self.log:
-            if self.where or "" in columns:
-                raise DataError("--where and --column ROLE=NAME describe a log, and none is named; name one")
+            if self.where or "" in columns or layouts or orders:
+                options = "--where, --layout, --orders and --column ROLE=NAME"
+                raise DataError(f"{options} describe a log, and none is named; name one")
             return None, dict(named)
-        log = tables.Feedback(self.log, columns=columns.get(""), where=self.where, conventions=conventions)
+        log = tables.Feedback(
+            self.log,
+            columns=columns.get(""),
+            where=self.where,
+            conventions=conventions,
+            layout=layouts.get(""),
+            orders=orders,
+        )
         return log, dict(named)
 
     def by_signal(self) -> "dict[str | None, Table]":

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
@@ -14,7 +15,7 @@ from borrow.data.build.assembly import Part
 from borrow.data.dataset import Dataset
 from borrow.data.ids import comparable
 from borrow.data.reading import counted
-from borrow.data.tables import Feedback, Table
+from borrow.data.tables import Feedback, Orders, Table
 from borrow.errors import DataError
 from borrow.io.sources import files_of
 
@@ -25,7 +26,10 @@ class Files:
     """A data set's tables. Those with a row for each event must be cut into files by user, all alike."""
 
     def __init__(self, log: Feedback, tables: Mapping[str, Table]) -> None:
-        self._tables = {_LOG: log, **{name: _from_anywhere(table) for name, table in tables.items()}}
+        self._tables = {
+            _LOG: _from_anywhere(log) if log.orders is not None else log,
+            **{name: _from_anywhere(table) for name, table in tables.items()},
+        }
         self._files = {
             name: _files(table) for name, table in self._tables.items() if isinstance(table, Feedback)
         }
@@ -75,6 +79,8 @@ def _files(table: Table) -> list[Path]:
 
 def _from_anywhere(table: Table) -> Table:
     """Workers have working folders of their own."""
+    if isinstance(table, Feedback) and table.order_table is not None:
+        table = replace(table, orders=cast(Orders, _from_anywhere(table.order_table)))
     if isinstance(table.source, str | PathLike) and "://" not in str(table.source):
         if table.source == "-":
             raise DataError("workers cannot read standard input; name a file")

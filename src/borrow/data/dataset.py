@@ -14,7 +14,7 @@ from borrow.data.ids import Ids
 from borrow.data.reading import Conventions, Note, Reading, counted
 from borrow.data.signals import Attributes, Signals
 from borrow.data.summary import outline, summarise
-from borrow.data.tables import Feedback, Source, Table
+from borrow.data.tables import Feedback, Orders, Source, Table
 from borrow.errors import DataError, choices
 
 
@@ -49,12 +49,15 @@ class Dataset:
         columns: Mapping[str, str | int | None] | None = None,
         where: str | None = None,
         conventions: Conventions | None = None,
+        layout: str | None = None,
+        orders: Source | Table | None = None,
         **tables: Table | Source,
     ) -> Self:
         """Read a log in which a behaviour or domain column tells the target from the other signals."""
-        return cls.read(
-            Feedback(source, columns=columns, where=where, conventions=conventions), target, tables
-        )
+        log = Feedback(source, columns=columns, where=where, conventions=conventions, layout=layout)
+        if isinstance(orders, Table) and not isinstance(orders, Orders):
+            return cls.read(log, target, tables | {"orders": orders})  # a signal of that name
+        return cls.read(replace(log, orders=orders), target, tables)
 
     @classmethod
     def read(cls, log: Feedback, target: str | None, tables: Mapping[str, Table | Source]) -> Self:

@@ -6,18 +6,12 @@ from dataclasses import dataclass, field, replace
 from borrow._utils.files import PUBLIC, Access
 from borrow.errors import SettingError, choices
 from borrow.io.roles import plain_name
+from borrow.io.spellings import NEGATIVE_BEHAVIOURS
 
 _CHOICES = {
     "dates": ("day-first", "month-first"),
     "decimal": ("point", "comma"),
     "zero": ("rating", "unrated"),
-}
-_NEGATIVE_BEHAVIOURS = {
-    *("return", "returns", "returned", "productreturn", "orderreturned", "itemreturned"),
-    *("refund", "refunds", "refunded", "orderrefunded", "chargeback", "chargebacks"),
-    *("cancel", "cancels", "cancelled", "canceled", "cancellation", "cancellations", "ordercancelled"),
-    *("dislike", "dislikes", "disliked", "thumbsdown", "thumbdown", "downvote", "downvotes", "downvoted"),
-    *("hide", "hides", "hidden", "dismiss", "dismissed", "notinterested", "block", "blocked"),
 }
 
 
@@ -42,16 +36,31 @@ class Conventions:
     """Behaviours or signals that keep an item out of a user's lists, besides those with the usual names."""
     not_negative: tuple[str, ...] = ()
     """Those that have such a name, and are signs of interest like any other."""
+    unrated: tuple[float, ...] | None = None
+    """The ratings that mean "not rated", such as -1 or 99. If it is empty, every rating is real."""
+
+    @property
+    def marks(self) -> tuple[float, ...]:
+        """Every rating that means "not rated"."""
+        return (*(self.unrated or ()), *([0.0] if self.zero == "unrated" else []))
 
     def is_negative(self, *names: str) -> bool:
         """Of a signal that goes by any of `names`."""
-        own, negative = _plain(names), _NEGATIVE_BEHAVIOURS | _plain(self.negative)
+        own, negative = _plain(names), NEGATIVE_BEHAVIOURS | _plain(self.negative)
         return bool(own & negative) and not own & _plain(self.not_negative)
 
     def __post_init__(self) -> None:
         for option in ("negative", "not_negative"):
             names = getattr(self, option)
             object.__setattr__(self, option, (names,) if isinstance(names, str) else tuple(map(str, names)))
+        if self.unrated is not None:
+            marks = [self.unrated] if isinstance(self.unrated, str | int | float) else self.unrated
+            try:
+                object.__setattr__(
+                    self, "unrated", tuple(float(mark) for mark in marks if str(mark) != "none")
+                )
+            except (TypeError, ValueError):
+                raise SettingError(f"--unrated cannot be {self.unrated!r}; give a number, or none") from None
         for name in _plain(self.negative) & _plain(self.not_negative):
             raise SettingError(f"{name!r} is named by both --negative and --not-negative; keep one")
         for name, known in _CHOICES.items():

@@ -40,7 +40,9 @@ def outline(signals: Signals) -> Iterator[str]:
     for name, rows in signals.interactions.items():
         label = f"{name} (target)" if name == signals.target_name != TARGET else name
         label += "" if rows.domain is None else f" (domain {rows.domain})"
-        size = counted(_known_rows(signals, rows), "event" if rows.rating is None else "rating")
+        size = counted(_known_rows(signals, rows), "event")
+        if rows.rating is not None:
+            size = counted(int(rows.pairs.indptr[signals.n_known_users]), "rating")
         named = (counted(int(mask.sum()), side) for side, mask in _named(signals, name).items())
         yield f"{label}: {size}, {', '.join(named)}"
     for name, table in signals.attributes.items():
@@ -55,6 +57,7 @@ def all_notes(signals: Signals, ids: Ids, reading: Reading) -> list[Note]:
     return [
         *reading.notes,
         *_guests(signals),
+        *_repeated_ratings(signals),
         *misdated(signals.rows_after_end, signals.end),
         *_negative(signals),
         *_case_variants(ids),
@@ -110,7 +113,7 @@ def _signal(signals: Signals, name: str) -> dict[str, Any]:
         facts["first"], facts["last"] = (
             f"{np.datetime64(int(at), 's')}Z" for at in (rows.time.min(), rows.time.max())
         )
-    for field, values in (("rating", rows.rating), ("weight", rows.weight)):
+    for field, values in (("rating", rows.pairs.rating), ("weight", rows.weight)):
         if values is not None and len(rows):
             figures = {"min": values.min(), "mean": values.mean(dtype=np.float64), "max": values.max()}
             facts[field] = {figure: float(f"{value:.6g}") for figure, value in figures.items()}
@@ -150,6 +153,17 @@ def _guests(signals: Signals) -> Iterator[Note]:
         if count := len(rows) - _known_rows(signals, rows):
             use = "kept as guests', for popularity and what sells together"
             yield Note("guests", count, f"{name}: {counted(count, 'more row')} without a user, {use}")
+
+
+def _repeated_ratings(signals: Signals) -> Iterator[Note]:
+    for name, rows in signals.interactions.items():
+        if rows.rating is not None and (count := len(rows) - len(rows.pairs)):
+            use = "the latest stands, or the mean of those that time does not tell apart"
+            yield Note(
+                "repeated-ratings",
+                count,
+                f"{name}: a pair is rated again in {counted(count, 'more row')}; {use}",
+            )
 
 
 def misdated(count: int, end: int | None) -> Iterator[Note]:

@@ -6,6 +6,7 @@ from typing import ClassVar, TypeAlias
 
 from borrow.data.reading import Conventions
 from borrow.data.signals import Side
+from borrow.errors import SettingError, check_choice
 from borrow.io.sources import Source as Source
 
 _Roles: TypeAlias = tuple[str, ...]
@@ -28,6 +29,12 @@ class Table:
     optional: ClassVar[_Roles] = ()
 
 
+class Orders(Table):
+    """An order column, then what holds for all of an order's lines, such as its user and its time."""
+
+    required = ("order",)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Feedback(Table):
     """Ratings if there is a rating column, and events if not."""
@@ -36,6 +43,10 @@ class Feedback(Table):
     """The catalogue that the items belong to, if it is not the target's."""
     where: str | None = None
     """An SQL condition on the columns. Only rows that meet it are read."""
+    layout: str | None = None
+    """`matrix` for a row for each user and a column for each item, or `baskets` for a basket on each line."""
+    orders: Source | Orders | None = field(default=None, repr=False)
+    """A row for each order, whose columns hold for each of the order's lines in `source`."""
 
     required: ClassVar[_Roles] = ("user", "item")
     optional: ClassVar[_Roles] = (
@@ -47,6 +58,16 @@ class Feedback(Table):
         *_SEQUENCE,
         *_TELLING_APART,
     )
+
+    def __post_init__(self) -> None:
+        if self.layout is not None:
+            check_choice("--layout", self.layout, ("matrix", "baskets"))
+            if self.orders is not None:
+                raise SettingError("--orders goes with a table of order lines; leave it or --layout out")
+
+    @property
+    def order_table(self) -> Orders | None:
+        return self.orders if self.orders is None or isinstance(self.orders, Orders) else Orders(self.orders)
 
 
 class Events(Feedback):

@@ -12,8 +12,8 @@ from borrow._utils.files import scratch_folder
 from borrow.errors import DataError
 from borrow.io.databases import offline_duckdb
 from borrow.io.headers import HEADER_WITHIN_ROWS, Sheet, header_row, sheet_of
-from borrow.io.limits import check_cells, check_width
-from borrow.io.roles import Wanted
+from borrow.io.limits import ShapeError, check_cells, check_width
+from borrow.io.roles import Lines, Wanted
 
 SAMPLE_BYTES = 128 << 10
 """How much of a file shows its dialect. The first line must fit in it."""
@@ -61,6 +61,10 @@ def _with_unix_line_ends(text: bytes) -> bytes:
 
 def read_delimited(data: bytes, suffix: str, wanted: Wanted, encoding: str | None) -> Sheet:
     text, guess = utf8(data, encoding)
+    if wanted.reshape:
+        separator = _commonest_separator(text[:SAMPLE_BYTES])
+        frame = wanted.reshape(_lines(text, separator), None)
+        return Sheet(frame.lazy(), textual=True, separator=separator, guessed_encoding=guess)
     if not (sample := _sample(text)).strip():
         return Sheet(pl.LazyFrame())
     if suffix == ".dat" and "::" in sample.partition("\n")[0]:
@@ -74,29 +78,85 @@ def read_delimited(data: bytes, suffix: str, wanted: Wanted, encoding: str | Non
         if '"' not in sample and b'"' in text and (b'\n"' in text or separator.encode() + b'"' in text):
             # The first cell that needs quotes may come long after the sample.
             quote = '"'
+        if (separator == "\t" or not quote) and (stray := _stray_quote(text, separator)):
+            if _is_rectangular(text, separator):
+                quote = None  # most programs write tab-separated text without quoting
+            elif not quote and re.search(rf'(?m)(^|[{separator}])"[^"\n]*\n[^"]*"($|[{separator}])', sample):
+                raise DataError(stray)  # read without quotes, a cell of two lines would be two rows
     top = _top_rows(sample, separator, quote)
     if quote is None and any(len(row) > 1 and all(cell[:1] == '"' for cell in row) for row in top):
         # Read without quotes, every id would keep its own.
-        raise DataError(_STRAY_QUOTE)
+        raise DataError(_stray_quote(text, separator) or _STRAY_QUOTE)
     if (width := max(map(len, top))) > _FEW_COLUMNS:
         check_cells(text.count(b"\n"), width, 4 * len(text))
-    if len(top[0]) < width:
-        # Polars takes the width from the first line, which may be a title.
-        text = separator.encode() * (width - 1) + b"\n" + text
-    cells = _cells(text, separator, quote)
-    if (at := header_row(top, wanted)) is not None and (named := len(top[at])) < width:
-        beyond = cells.slice(at + (len(top[0]) < width))[:, named:]
-        if any((column.str.strip_chars() != "").any() for column in beyond):
-            raise DataError(_TOO_MANY_CELLS)
-        cells = cells[:, :named]
-    return replace(sheet_of(cells, wanted), separator=separator, guessed_encoding=guess)
-
-
-def _cells(text: bytes, separator: str, quote: str | None) -> pl.DataFrame:
+    # Polars takes the width from the first line, which may be a title.
+    padding = separator.encode() * (width - 1) + b"\n" if len(top[0]) < width else b""
+    at = header_row(top, wanted)
+    named = width if at is None else len(top[at])
     try:
-        return pl.read_csv(text, has_header=False, separator=separator, quote_char=quote, infer_schema=False)
+        cells = pl.read_csv(
+            padding + text, has_header=False, separator=separator, quote_char=quote, infer_schema=False
+        )
     except pl.exceptions.ComputeError as error:
-        raise DataError(_TOO_MANY_CELLS if "more fields" in str(error) else _STRAY_QUOTE) from error
+        if "more fields" in str(error):
+            raise _too_many_cells(text, separator, quote, named, at or 0) from error
+        raise DataError(_stray_quote(text, separator) or _STRAY_QUOTE) from error
+    if at is not None and named < width:
+        if any(
+            (column.str.strip_chars() != "").any() for column in cells.slice(at + bool(padding))[:, named:]
+        ):
+            raise _too_many_cells(text, separator, quote, named, at)
+        cells = cells[:, :named]
+    sheet = sheet_of(cells, wanted, "line", 1 - bool(padding))
+    return replace(sheet, separator=separator, guessed_encoding=guess)
+
+
+def _lines(text: bytes, separator: str, quote: str | None = '"') -> Lines:
+    stream = io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="\n")
+    # A space after a separator is padding, and a quote after that still encloses its cell.
+    reader = csv.reader(stream, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"line {line:,}: {_STRAY_QUOTE}") from error
+
+
+def _commonest_separator(sample: bytes) -> str:
+    """The one that most lines have, outside quotes. Spaces separate nothing but numbers."""
+    lines = re.sub(rb'"[^"]*"', b"", sample).splitlines()
+    if re.fullmatch(rb"[\d \n]*", sample):
+        return " "
+    return max(
+        "\t;|,",
+        key=lambda mark: (sum(mark.encode() in line for line in lines), lines[0].count(mark.encode())),
+    )
+
+
+def _too_many_cells(text: bytes, separator: str, quote: str | None, width: int, header: int) -> DataError:
+    rows = islice(_lines(text, separator, quote), header, None)
+    line = next((line for line, row in rows if any(map(str.strip, row[width:]))), None)
+    return ShapeError(_TOO_MANY_CELLS if line is None else f"line {line:,}: {_TOO_MANY_CELLS}")
+
+
+def _stray_quote(text: bytes, separator: str) -> str | None:
+    """The refusal of the first quote that encloses no cell, if there is one."""
+    edge = b"[^%b\n]" % separator.encode()
+    sound = re.match(rb'(?:[^"]++|(?<!%b)"(?:[^"]++|"")*+"(?!%b))*+' % (edge, edge), text)
+    if sound is None or sound.end() == len(text):
+        return None
+    line = text.count(b"\n", 0, sound.end()) + 1
+    return f"line {line:,}: {_STRAY_QUOTE}"
+
+
+def _is_rectangular(text: bytes, separator: str) -> bool:
+    """Whether all lines below a title have as many separators, so that no cell needs its quotes."""
+    counts = [line.count(separator.encode()) for line in io.BytesIO(text) if line.strip()]
+    return (
+        counts.index(max(counts)) < HEADER_WITHIN_ROWS and len(set(counts[counts.index(max(counts)) :])) == 1
+    )
 
 
 def _sample(text: bytes) -> str:
@@ -105,7 +165,7 @@ def _sample(text: bytes) -> str:
         return text.decode()
     *lines, _ = text[:SAMPLE_BYTES].split(b"\n")
     if not lines:
-        raise DataError(
+        raise ShapeError(
             f"its first line is over {SAMPLE_BYTES >> 10} KiB long; give a table with a row a line"
         )
     quotes = accumulate(line.count(b'"') for line in lines)
@@ -142,5 +202,5 @@ def _dialect(sample: str, separator: str | None) -> tuple[str, str | None, str]:
         try:
             found, quote, escape = engine.execute(query, [str(path)]).fetchall()[0]
         except duckdb.Error as error:
-            raise DataError("its separators or quotes are not consistent; save it again as CSV") from error
+            raise ShapeError("its separators or quotes are not consistent; save it again as CSV") from error
     return found, '"' if quote == '"' else None, escape

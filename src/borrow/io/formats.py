@@ -16,11 +16,9 @@ import polars as pl
 from borrow.errors import DataError, choices
 from borrow.io.delimited import read_delimited, utf8
 from borrow.io.headers import Sheet, header_row, sheet_of, top_rows
+from borrow.io.json_text import read_json
 from borrow.io.limits import blocks_of, check_cells, check_expansion, check_width, in_short_lines
 from borrow.io.roles import Wanted
-
-_JSON_KEY = re.compile(rb'[{,]\s*"([^"\\]{0,200})"\s*:')
-_JSON_SAMPLE_BYTES = 1 << 20
 
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 
@@ -58,24 +56,9 @@ def read_stream(
         elif suffix in _WORKBOOKS:
             yield _workbook(data, wanted, None)
         elif suffix in (*_JSON_LINES, ".json"):
-            yield _json(utf8(data, encoding)[0])
+            yield read_json(utf8(data, encoding)[0], suffix)
         else:
             yield read_delimited(data, suffix, wanted, encoding)
-
-
-def _json(text: bytes) -> Sheet:
-    if not text or text.isspace():
-        return Sheet(pl.LazyFrame())
-    # Every key becomes a column of every row, so the keys at the start are counted first.
-    keys = set(_JSON_KEY.findall(text, endpos=_JSON_SAMPLE_BYTES))
-    check_cells(text.count(b"{"), len(keys), 10 * len(text))
-    read = pl.read_json if text[:1024].lstrip().startswith(b"[") else pl.read_ndjson
-    try:
-        return Sheet(read(io.BytesIO(text), infer_schema_length=None).lazy())
-    except pl.exceptions.ComputeError as error:
-        cause = str(error).partition("\n")[0][:200]
-        fix = "give whole objects, with null for NaN and no comments or trailing commas"
-        raise DataError(f"it cannot be read as JSON ({cause}); {fix}") from error
 
 
 def _workbook(data: bytes, wanted: Wanted, worksheet: str | None) -> Sheet:
@@ -88,8 +71,8 @@ def _workbook(data: bytes, wanted: Wanted, worksheet: str | None) -> Sheet:
             raise DataError(f"there is no such worksheet; {choices(worksheet, book.sheet_names)}")
         grids = {}
         for name in book.sheet_names if worksheet is None else [worksheet]:
-            sheet = book.load_sheet(name, header_row=None, dtypes="string")
-            check_width(sheet.width)
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            check_width(0 if wanted.reshape else sheet.width)
             grids[name] = pl.DataFrame(sheet)
     except (fastexcel.FastExcelError, *_DAMAGED) as error:
         raise DataError("it is not a whole workbook; save it again, or export it as CSV") from error

@@ -2,12 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
 from borrow.io.roles import Wanted
 
 HEADER_WITHIN_ROWS = 100
+
+
+class Origin(NamedTuple):
+    """A file's rows before any was dropped or reshaped, in which to find a refused value."""
+
+    frame: pl.LazyFrame
+    unit: str = "row"
+    first: int = 1
+    """The number of the first row."""
+    file: str = ""
+    """Its name, where a table has several."""
+    is_delimited: bool = False
+    """If so, a cell that holds line ends takes up several lines."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,7 @@ class Sheet:
     skipped_files: tuple[str, ...] = ()
     kept: pl.Series | None = None
     """The rows that count, if not all do."""
+    origins: tuple[Origin, ...] = ()
 
 
 def top_rows(cells: pl.DataFrame) -> list[list[str]]:
@@ -41,8 +56,11 @@ def header_row(rows: Sequence[Sequence[str]], wanted: Wanted) -> int | None:
     return next((n for n, row in enumerate(rows) if wanted.is_header(row)), None)
 
 
-def sheet_of(cells: pl.DataFrame, wanted: Wanted) -> Sheet:
+def sheet_of(cells: pl.DataFrame, wanted: Wanted, unit: str = "row", first: int = 1) -> Sheet:
     """The rows that hold data, under the names of their columns."""
+    if wanted.reshape:
+        frame = wanted.reshape(enumerate(cells.iter_rows(), start=first), None)
+        return Sheet(frame.lazy(), textual=True, origins=(Origin(cells.lazy(), unit, first),))
     rows = top_rows(cells)
     at = header_row(rows, wanted)
     if at is None and not wanted.needs_no_header(cells.width):
@@ -50,10 +68,17 @@ def sheet_of(cells: pl.DataFrame, wanted: Wanted) -> Sheet:
         at = max(range(len(rows)), key=lambda n: sum(map(bool, rows[n])))
     header = [""] * cells.width if at is None else rows[at]
     body = cells.rename(dict(zip(cells.columns, distinct_names(header), strict=True)))
+    origins = (Origin(body.lazy(), unit, first, is_delimited=unit == "line"),)
     if at is not None:
         body = _without(body.slice(at + 1), cells.row(at))
     body = _without(body, [None] * cells.width)
-    return Sheet(body.lazy(), textual=True, headed=at is not None, title_rows=sum(map(any, rows[: at or 0])))
+    return Sheet(
+        body.lazy(),
+        textual=True,
+        headed=at is not None,
+        title_rows=sum(map(any, rows[: at or 0])),
+        origins=origins,
+    )
 
 
 def _without(body: pl.DataFrame, row: Sequence[str | None]) -> pl.DataFrame:

@@ -8,6 +8,8 @@ from borrow.errors import DataError
 
 MAX_LINE_BYTES = 16 << 20
 MAX_COLUMNS = 10_000
+MAX_DEPTH = 32
+"""Of records and lists within each other."""
 MAX_EXPANSION = 200
 """How many times its own size an archive may expand to, once it is past `FREE_EXPANSION` bytes."""
 FREE_EXPANSION = 256 << 20
@@ -18,16 +20,25 @@ _BLOCK_BYTES = 1 << 20
 _LINE_END = re.compile(rb"[\r\n]")
 
 
+class ShapeError(DataError):
+    """A table is refused for a reason that another layout would explain."""
+
+
+def check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise DataError(f"it is nested over {MAX_DEPTH} levels deep; export the fields that are needed")
+
+
 def check_width(n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
-        raise DataError(f"it has over {MAX_COLUMNS:,} columns; give a table with one event or item a row")
+        raise ShapeError(f"it has over {MAX_COLUMNS:,} columns; give a table with one event or item a row")
 
 
 def check_cells(n_rows: int, n_columns: int, n_bytes: int) -> None:
     check_width(n_columns)
     if n_rows * n_columns > max(FREE_CELLS, n_bytes):
         found = f"it spans {n_rows:,} rows and {n_columns:,} columns, nearly all empty"
-        raise DataError(f"{found}; remove the cells that lie outside the table")
+        raise ShapeError(f"{found}; remove the cells that lie outside the table")
 
 
 def check_expansion(n_packed: int, n_unpacked: int) -> None:

@@ -1,68 +1,38 @@
 """Recognising which column has which role."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import polars as pl
 
 from borrow.errors import DataError, choices
+from borrow.io.limits import ShapeError
+from borrow.io.spellings import PLATFORMS, PRODUCTS, SPELLINGS
+
+ROLES = tuple(SPELLINGS)
+
+Lines: TypeAlias = Iterator[tuple[int, Sequence[Any]]]
+"""The number and the cells of each line."""
 
 
-def _with_id(nouns: str) -> set[str]:
-    endings = ("", "id", "no", "number", "code", "key")
-    return {noun + ending for noun in nouns.split() for ending in endings}
-
-
-_SPELLINGS = {
-    "user": _with_id("user customer cust visitor member client reviewer buyer shopper") | {"uid"},
-    "item": _with_id("item product sku article movie book game track song video stock") - {"stock"}
-    | {"iid", "asin", "isbn"},
-    "rating": {"rating", "ratings", "stars", "starrating", "bookrating", "userrating", "overall"},
-    "timestamp": {"timestamp", "time", "date", "datetime", "ts", "createdat", "unixreviewtime"}
-    | {noun + when for noun in ("event", "order", "invoice", "purchase") for when in ("time", "date")},
-    "order": (_with_id("order invoice basket receipt") | {"transactionid"}) - {"ordernumber"},
-    "position": {"position"},
-    "session": {"session", "sessionid", "sessionkey", "visitid", "visitkey"},
-    "weight": {"weight", "quantity", "qty", "count", "plays", "playcount"},
-    "text": {"text", "review", "reviewtext", "reviewbody", "comment"},
-    "behaviour": {
-        noun + ending
-        for noun in ("behaviour", "behavior", "event", "action", "interaction")
-        for ending in ("", "type", "name")
-    },
-    "domain": {"domain"},
-    "neighbour": _with_id("neighbour neighbor friend followee relateditem similaritem"),
-    "split": set(),
-}
-# Too vague to compete with a usual spelling, but right when there is none.
-_VAGUE = {"user": {"username"}, "rating": {"score"}, "behaviour": {"type"}, "position": {"ordernumber"}}
-
-_LAST_RESORT = {
-    "user": _SPELLINGS["session"],  # without users, a session is its own visitor
-    "item": {"stock"},  # nearly always how many there are, beside the item's own column
-    "position": {"sequence", "sequencenumber", "seq", "step"},
-    "session": {"visit", "sessionno", "sessionnumber", "visitno", "visitnumber"},
-}
-
-_PRODUCTS = {"article", "book", "game", "movie", "song", "stock", "track", "video"}
-"""Names of an item column that could as well be an item."""
-
-ROLES = tuple(_SPELLINGS)
-
-
+@lru_cache(1 << 14)
 def plain_name(name: str) -> str:
-    """A column's name without letter case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
+    """A column's name without letter case, spaces, punctuation, or a type as in RecBole's `user_id:token`."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold()) or name.strip()
 
 
 def names_session(column: str) -> bool:
-    return plain_name(column) in _SPELLINGS["session"]
+    return plain_name(column) in SPELLINGS["session"][0]
 
 
 def named_roles(columns: Mapping[str, str | int | None] | None) -> dict[str, str]:
     """The caller's choice of columns as text, in which "" means that no column has the role."""
     named = {}
     for given, column in (columns or {}).items():
-        usual = (role for role in ROLES if plain_name(given) in {role, *_SPELLINGS[role]})
+        usual = (role for role in ROLES if plain_name(given) in {role, *SPELLINGS[role][0]})
         if (role := next(usual, None)) is None:
             raise DataError(f"there is no column role {given!r}; {choices(given, ROLES)}")
         named[role] = "" if column is None else str(column)
@@ -85,6 +55,12 @@ class Wanted:
     """Whether a single column will do, with or without a header."""
     ignored: tuple[str, ...] = ()
     """Columns that get no optional role by their name alone."""
+    sole_user: str | None = None
+    """Whose rows they are, if the table has no user column."""
+    order_numbers: bool = False
+    """Whether an `order_number` is an order's id, whatever its values."""
+    reshape: Callable[[Lines, Sequence[str] | None], pl.DataFrame] | None = None
+    """Makes rows of a table in another layout, given its lines and the names of its columns if it has any."""
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row of a text file names the columns that are needed."""
@@ -94,16 +70,33 @@ class Wanted:
         return all(
             _called(named[role], cells) if role in named else self._candidates(role, cells)
             for role in self.required
+            if role != "user" or self.sole_user is None
         )
+
+    def columns_for(self, role: str, names: Sequence[str]) -> list[str]:
+        return _called(self.named[role], names) if self.named.get(role) else self._candidates(role, names)
+
+    def needs(self, more: Sequence[str], names: Sequence[str]) -> bool:
+        """Whether `more` has a column that `names` lack, and that is required or was named."""
+        roles = (*self.required, *(role for role, name in self.named.items() if name))
+        if any(
+            name in more
+            for role, name in self.hints.items()
+            if role in self.required and role not in self.named
+        ):
+            return True
+        return any(self.columns_for(role, more) and not self.columns_for(role, names) for role in roles)
 
     def heads_list(self, cell: str) -> bool:
         """Whether the first cell of a lone column is its header. In doubt it is an id."""
-        return self.is_header([cell]) and (plain_name(cell) not in _PRODUCTS or cell in self.hints.values())
+        return self.is_header([cell]) and (
+            plain_name(cell) not in (*PRODUCTS.split(), "stock") or cell in self.hints.values()
+        )
 
     def needs_no_header(self, width: int) -> bool:
         return (self.bare_list and width == 1) or all(role in self._positions() for role in self.required)
 
-    def match(self, names: Sequence[str], headed: bool) -> dict[str, str]:
+    def match(self, names: Sequence[str], headed: bool, is_empty: Callable[[str], bool]) -> dict[str, str]:
         """The column for each role that has one."""
         if self.bare_list and len(names) == 1:
             return {self.required[0]: names[0]}
@@ -117,7 +110,9 @@ class Wanted:
             raise DataError(f"one column is given two roles in {found}; name another for one of them")
         for role in (role for role in roles if role not in given):
             taken = (*found.values(), *(() if role in self.required else self.ignored))
-            candidates = self._candidates(role, [name for name in names if name not in taken])
+            candidates = self._candidates(role, names, taken, is_empty, found.get("item", ""))
+            if not candidates and role in self.required:
+                candidates = self._candidates(role, names, taken)
             if len(candidates) > 1:
                 first, second = candidates[:2]
                 raise DataError(
@@ -128,9 +123,12 @@ class Wanted:
         if "user" not in found and "session" in found:
             found["user"] = found.pop("session")
         for role in (role for role in self.required if role not in found):
+            if role == "user" and self.sole_user is not None:
+                continue
             option = self._option(role)
             fix = f"name it with {option}NAME, or {option}POSITION if there is no header"
-            raise DataError(f"there is no {role} column; {fix}: {choices('', names)}")
+            kind = DataError if "item" in found else ShapeError
+            raise kind(f"there is no {role} column; {fix}: {choices('', names)}")
         return {role: found[role] for role in roles if role in found}
 
     def _option(self, role: str) -> str:
@@ -149,15 +147,43 @@ class Wanted:
             return column
         raise DataError(f"there is no column {name!r} for the {role}; {choices(name, names)}")
 
-    def _candidates(self, role: str, names: Sequence[str]) -> list[str]:
-        hint = self.hints.get(role, "")
-        only_id = {"id"} if len(self.required) == 1 and role in self.required else set()
-        hinted = set() if not hint or hint.isdecimal() else {plain_name(hint)}
-        vague = _VAGUE.get(role, set()) | only_id
-        for spellings in (hinted, _SPELLINGS[role], vague, _LAST_RESORT.get(role, set())):
-            if found := [name for name in names if plain_name(name) in spellings]:
-                return found
+    def _candidates(
+        self,
+        role: str,
+        names: Sequence[str],
+        taken: Collection[str] = (),
+        is_empty: Callable[[str], bool] = lambda _: False,
+        item: str = "",
+    ) -> list[str]:
+        """The columns with the best spelling of a role that any has. `item` is the item's column."""
+        hint, free = self.hints.get(role, ""), [name for name in names if name not in taken]
+        if hint and not hint.isdecimal() and (found := _called(hint, free)):
+            return found
+        plain = set(map(plain_name, names))
+        exported = {own[role] for own in PLATFORMS.values() if role in own and plain >= {*own.values()}}
+        tiers = [exported, *SPELLINGS[role]]
+        tiers += [{"ordernumber"}] if role == "order" and self.order_numbers else []
+        tiers.insert(3, {"id"} if self.required == (role,) else set())
+        # A nested field goes by the end of its name too: anywhere if it is required, or else beside the item.
+        nested = [
+            name
+            for name in free
+            if "." in name and (role in self.required or item.startswith(name[: name.rfind(".") + 1]))
+        ]
+        for spellings in tiers:
+            for found in (
+                [name for name in free if plain_name(name) in spellings],
+                [name for name in nested if spellings & _endings(name)],
+            ):
+                if found := [name for name in found if not is_empty(name)]:
+                    return found
         return []
+
+
+def _endings(name: str) -> set[str]:
+    """Of `data.user.id`: `id` and `userid`."""
+    parts = name.split(".")
+    return {plain_name("".join(parts[-count:])) for count in (1, 2)}
 
 
 def _called(name: str, names: Sequence[str]) -> list[str]:

@@ -16,7 +16,8 @@ from borrow._utils.files import PRIVATE, Access
 from borrow.errors import DataError
 from borrow.io.databases import Database
 from borrow.io.formats import read_file, read_stream, tables_among
-from borrow.io.headers import Sheet
+from borrow.io.headers import Origin, Sheet
+from borrow.io.nested import flattened
 from borrow.io.passwords import without_passwords
 from borrow.io.roles import Wanted, plain_name
 
@@ -58,14 +59,14 @@ def source_name(source: Source) -> str:
 
 def read_source(source: Source, wanted: Wanted, encoding: str | None) -> Sheet:
     if (paths := _paths(source)) is None:
-        return Sheet(_lazy_frame(source))
+        return _shaped(Sheet(_lazy_frame(source)), wanted)
     sheets: list[Sheet] = []
     skipped: list[str] = []
     for path in paths:
         if path == STANDARD_INPUT:
             sheets += read_stream(sys.stdin.buffer, "", wanted, encoding, skipped)
         elif (database := Database.named_by(path)) and not os.path.isdir(path):  # noqa: PTH112
-            sheets.append(Sheet(database.read().lazy()))
+            sheets.append(_shaped(Sheet(database.read().lazy()), wanted))
         else:
             for file in _files(path, skipped, is_listed=isinstance(source, list | tuple)):
                 sheets += _read(file, wanted, encoding, skipped)
@@ -121,13 +122,25 @@ def _partitions(path: Path) -> dict[str, str | None]:
 
 
 def _read(file: _File, wanted: Wanted, encoding: str | None, skipped: list[str]) -> Iterator[Sheet]:
-    for sheet in read_file(file.path, wanted, encoding, file.worksheet, skipped):
+    for found in read_file(file.path, wanted, encoding, file.worksheet, skipped):
+        sheet = _shaped(found, wanted, file.path.name)
         if not (present := sheet.frame.collect_schema()):
             continue
         added = {
             name: pl.lit(value, pl.String) for name, value in file.partitions.items() if name not in present
         }
         yield replace(sheet, frame=sheet.frame.with_columns(**added))
+
+
+def _shaped(sheet: Sheet, wanted: Wanted, file: str = "") -> Sheet:
+    """A typed table flattened, or reshaped from its layout. Text was reshaped as it was read."""
+    frame, origins = sheet.frame, sheet.origins or (() if sheet.textual else (Origin(sheet.frame),))
+    if not sheet.textual and wanted.reshape:
+        table = frame.collect()
+        frame = wanted.reshape(enumerate(table.iter_rows(), start=1), table.columns).lazy()
+    elif not sheet.textual:
+        frame = flattened(frame, wanted)
+    return replace(sheet, frame=frame, origins=tuple(origin._replace(file=file) for origin in origins))
 
 
 def _stacked(sheets: list[Sheet]) -> Sheet:
@@ -139,13 +152,16 @@ def _stacked(sheets: list[Sheet]) -> Sheet:
     frames = []
     for sheet in sheets:
         names = sheet.frame.collect_schema().names()
-        if odd := sorted(spelled.keys() ^ set(map(plain_name, names))):
+        # A nested field is in a file only if some record there has it.
+        own = {plain_name(name): name for name in names}
+        if odd := sorted(key for key in spelled.keys() ^ own.keys() if "." not in (spelled | own)[key]):
             raise DataError(f"only some of the files have the column {odd[0]!r}; name files of one kind")
-        frames.append(sheet.frame.rename({name: spelled[plain_name(name)] for name in names}))
+        frames.append(sheet.frame.rename({name: spelled.get(plain_name(name), name) for name in names}))
     most_doubtful = max(sheets, key=lambda sheet: (sheet.textual, sheet.separator == ";"))
     return replace(
         most_doubtful,
         frame=pl.concat(frames, how="diagonal_relaxed"),
+        origins=tuple(origin for sheet in sheets for origin in sheet.origins),
         title_rows=sum(sheet.title_rows for sheet in sheets),
         guessed_encoding=next(filter(None, (sheet.guessed_encoding for sheet in sheets)), None),
     )

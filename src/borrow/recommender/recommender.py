@@ -241,7 +241,7 @@ class Recommender:
         if anonymous:
             request = ListRequest(people=None, rules=rules, explain=explain)
         else:
-            request = frames.list_request(self.engine, users, self._read(history), rules, explain)
+            request = frames.list_request(self.engine, users, self._read(history, users), rules, explain)
         return self.engine.recommend(
             request, partial(frames.list_frame, self.engine, explain, wide), threads, progress
         )
@@ -300,10 +300,15 @@ class Recommender:
             request, partial(frames.similar_frame, self.engine, request), threads, progress
         )
 
-    def read_history(self, tables: Tables, target: str | None = None) -> History:
-        """Read tables once for several calls, or to have their `notes` in place of warnings."""
+    def read_history(
+        self, tables: Tables, target: str | None = None, user: str | int | None = None
+    ) -> History:
+        """Read tables once for several calls, or to have their `notes` in place of warnings.
+
+        A table without a user column holds the rows of `user`.
+        """
         self.engine.require("history")
-        return self.engine.histories.read(Batch.read(tables, self.data, target))
+        return self.engine.histories.read(Batch.read(tables, self.data, target, user=user))
 
     def update(
         self,
@@ -335,12 +340,13 @@ class Recommender:
         recommender._versions, recommender._is_new_fit = self._versions, False
         return recommender
 
-    def _read(self, history: Tables | History | None) -> History | None:
+    def _read(self, history: Tables | History | None, users: Named | None = None) -> History | None:
         if isinstance(history, History) and history.data is not self.data:
             raise SettingError("this history was read for another model; read it again with this one")
         if history is None or isinstance(history, History):
             return history
-        read = self.read_history(history)
+        user = users[0] if isinstance(users, list | tuple) and len(users) == 1 else users
+        read = self.read_history(history, user=user if isinstance(user, str | int) else None)
         for note in read.notes:
             warnings.warn(note, stacklevel=3)
         return read

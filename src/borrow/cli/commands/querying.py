@@ -69,7 +69,7 @@ def recommend(
             listing,
             threads,
             progress,
-            history=reader.history(),
+            history=reader.history(user[0] if user and len(user) == 1 else None),
             anonymous=anonymous,
             explain=explain,
             wide=wide,
@@ -193,10 +193,10 @@ class _TableReader:
         self._tables: dict[str | None, Table] = {None: log, **named} if data.log else {**named}
         self._how = reading.roles | chosen, log.conventions or reading.conventions, {} if data.log else chosen
 
-    def history(self) -> "recommender.History | None":
+    def history(self, user: str | None = None) -> "recommender.History | None":
         if not self._tables:
             return None
-        history = self._fitted.read_history(self._tables, self._target)
+        history = self._fitted.read_history(self._tables, self._target, user)
         for note in history.notes:
             say(f"Note: {note}")
         return history

@@ -17,6 +17,7 @@ from borrow.data.build.side_tables import AttributeRows, LinkRows
 from borrow.data.ids import Ids
 from borrow.data.parsing.columns import Columns, EmptyError, blamed_on
 from borrow.data.parsing.inference import infer_roles
+from borrow.data.parsing.shapes import read_feedback
 from borrow.data.parsing.sql import filtered
 from borrow.data.reading import Conventions, Note, Reading, TableReading, noted
 from borrow.data.signals import Signals
@@ -58,17 +59,21 @@ def assemble(
     target: str | None = None,
     like: Stored | None = None,
     is_history: bool = False,
+    sole_user: str | None = None,
 ) -> tuple[Signals, Ids, Reading]:
     """Read and index the tables, with returns and repeated order lines still in them.
 
     If `main` is a log, its behaviours and domains are signals, and `target` names one of them. Rows that
     are to join the data set `like` may be few or none, and their signals are named as it names them.
+    Feedback without a user column is that of `sole_user`, if there is one.
     """
     others: dict[str, Any] = {
         name: _BY_NAME[name](table) if name in _BY_NAME and not isinstance(table, Table) else table
         for name, table in given.items()
     }
-    part = Part.read(main, others, is_log=is_log, may_be_empty=like is not None, like=like)
+    part = Part.read(
+        main, others, is_log=is_log, may_be_empty=like is not None, like=like, sole_user=sole_user
+    )
     if is_history:
         part.logs = {name: log.as_history() for name, log in part.logs.items()}
     stats = part.stats()
@@ -79,6 +84,8 @@ def assemble(
 
 def access_to(tables: Iterable[Table]) -> Access:
     """Those who may read every table."""
+    tables = list(tables)
+    tables += filter(None, [table.order_table for table in tables if isinstance(table, Feedback)])
     return reduce(and_, (access for table in tables for access in access_of(table.source)), PUBLIC)
 
 
@@ -103,6 +110,7 @@ class Part:
         is_log: bool,
         may_be_empty: bool,
         like: Stored | None = None,
+        sole_user: str | None = None,
     ) -> Self:
         if not isinstance(main, Feedback):
             fix = "wrap it as borrow.Events(...) or borrow.Ratings(...), or use Dataset.from_log"
@@ -116,21 +124,30 @@ class Part:
                     part._domains[name] = table.domain
             with blamed_on(table.source):
                 try:
-                    part._add(name, table, _wanted(name, table, main, like), may_be_empty)
+                    part._add(name, table, _wanted(name, table, main, like, sole_user), may_be_empty, like)
                 except EmptyError:
                     if not (may_be_empty and (like or isinstance(table, Feedback))):
                         raise
                     part.readings[name], part.notes[name] = TableReading(source_name(table.source), {}), []
         return part
 
-    def _add(self, name: str, table: Table, wanted: Wanted, may_be_empty: bool) -> None:
-        columns = Columns.read(table.source, wanted, table.conventions or self.conventions)
+    def _add(self, name: str, table: Table, wanted: Wanted, may_be_empty: bool, like: Stored | None) -> None:
+        conventions = table.conventions or self.conventions
+        if isinstance(table, Feedback):
+            columns = read_feedback(table, wanted, conventions)
+        else:
+            columns = Columns.read(table.source, wanted, conventions)
         if not len(columns):
             raise EmptyError("it has a header but no rows; give a table with at least one")
         if not columns.sheet.headed:
             columns.note("no-header", 1, "read without a header, so its first row is data")
+        with columns.locating():
+            if isinstance(table, Feedback):
+                infer_roles(columns, wanted, wanted.optional if like is None else wanted.hints)
+            self._keep(name, table, columns, may_be_empty)
+
+    def _keep(self, name: str, table: Table, columns: Columns, may_be_empty: bool) -> None:
         if isinstance(table, Feedback):
-            infer_roles(columns, wanted)
             columns = filtered(columns, table.where) if table.where else columns
             if not (may_be_empty or len(columns)):
                 raise DataError(f"no row meets --where {table.where!r}; loosen the condition")
@@ -149,7 +166,7 @@ class Part:
         for name, log in self.logs.items():
             by_group = {group: GroupStats.of(rows) for group, rows in log.groups.items()}
             read = self.readings[name]
-            tables[name] = LogStats(read.source, read.roles, log.zero, by_group, self.conventions)
+            tables[name] = LogStats(read.source, read.roles, log.conventions, by_group, self.conventions)
         return PartStats(tables, self._domains, (*self.described, *self.linked))
 
     def indexed(self, plan: Plan, is_new: bool = False) -> tuple[Signals, Ids, Reading]:
@@ -176,7 +193,7 @@ class Part:
         return indexed, ids, Reading(readings, found, first.domain, self.conventions)
 
 
-def _wanted(name: str, table: Table, main: Feedback, like: Stored | None) -> Wanted:
+def _wanted(name: str, table: Table, main: Feedback, like: Stored | None, sole_user: str | None) -> Wanted:
     """A table's columns. Those named for the target count here too where they fit, as do those of a fit."""
     hints = (like.reading.roles if like else {}) | named_roles(main.columns)
     if not isinstance(table, Feedback):
@@ -184,7 +201,15 @@ def _wanted(name: str, table: Table, main: Feedback, like: Stored | None) -> Wan
     fitted = like.reading.tables.get(name or like.signals.target_name) if like else None
     hints, ignored = (hints | fitted.roles, fitted.unused) if fitted else (hints, ())
     named = named_roles(table.columns)
-    return Wanted(table.required, table.optional, named, hints, name and f"{name}.", ignored=ignored)
+    return Wanted(
+        table.required,
+        table.optional,
+        named,
+        hints,
+        name and f"{name}.",
+        ignored=ignored,
+        sole_user=sole_user if isinstance(table, Feedback) else None,
+    )
 
 
 def _check_kinds(others: Mapping[str, object]) -> None:

@@ -14,6 +14,7 @@ from borrow.arrays import NONE
 from borrow.data.parsing import values
 from borrow.data.parsing.codes import Coded
 from borrow.data.parsing.columns import Columns
+from borrow.data.reading import Conventions
 from borrow.errors import DataError
 
 MAX_SIGNALS = 100
@@ -96,8 +97,7 @@ class Log:
 
     groups: dict[Group, pl.DataFrame] = field(default_factory=dict)
     ids: dict[str, pl.Series] = field(default_factory=dict)
-    zero: str | None = None
-    """What the table's conventions say of a rating of 0."""
+    conventions: Conventions = field(default_factory=Conventions)
 
     @classmethod
     def read(cls, table: Columns) -> Self:
@@ -116,9 +116,7 @@ class Log:
             for group, mask in masks.items():
                 if name not in (("order", "weight") if group.rated else ("rating", "text")):
                     groups[group].append(column if mask.all() else column.filter(mask))
-        return cls(
-            {group: pl.DataFrame(parts) for group, parts in groups.items()}, ids, table.conventions.zero
-        )
+        return cls({group: pl.DataFrame(parts) for group, parts in groups.items()}, ids, table.conventions)
 
     def as_history(self) -> "Log":
         """Of ratings that time does not tell apart, the last row stands. Indexing loses the rows' order."""
@@ -174,7 +172,9 @@ def _ratings(table: Columns) -> pl.Series:
         if len(words) and not values.booleans(words).has_nulls():
             column = values.booleans(values.filled(column))
     ratings = table.numbers(column, pl.Float32).rechunk()
-    return ratings.replace(0, None) if table.conventions.zero == "unrated" else ratings
+    for mark in table.conventions.marks:
+        ratings = ratings.replace(mark, None)
+    return ratings
 
 
 def _masks(

@@ -37,18 +37,23 @@ class LogStats:
 
     source: str
     roles: dict[str, str]
-    zero: str | None
+    own_conventions: Conventions
     by_group: dict[Group, GroupStats]
     conventions: Conventions
+    """The target's."""
     notes: list[Note] = field(default_factory=list)
 
     def __add__(self, other: "LogStats") -> "LogStats":
-        if self.roles and other.roles and (odd := sorted(self.roles.keys() ^ other.roles.keys())):
-            fix = f"name it with --column {odd[0]}=NAME, or none with --column {odd[0]}="
-            raise DataError(f"only some of the files were found to have a {odd[0]} column; {fix}")
+        for role, name in self.roles.items():
+            if name in other.roles.values() and other.roles.get(role) != name:
+                raise DataError(
+                    f"the files differ on whether {name!r} is the {role}; name its role with --column"
+                )
         groups = self.by_group | other.by_group
         by_group = {group: self._stats([group]) + other._stats([group]) for group in groups}
-        return replace(self if self.roles else other, by_group=by_group, notes=[])
+        return replace(
+            self if self.roles else other, roles=self.roles | other.roles, by_group=by_group, notes=[]
+        )
 
     @property
     def labels(self) -> list[Label]:
@@ -140,10 +145,8 @@ class LogStats:
             return SignalPlan(groups, self._stats(groups), domain or None)
 
         ratings, events = planned(True), planned(False)
-        if self.zero is None and not is_known and _zero_stands_apart(ratings.stats):
-            found = "a rating of 0 is by far the commonest and lies apart from the rest"
-            fix = "say which with --zero unrated or --zero rating"
-            raise DataError(f'{found}, so it may mean "not rated"; {fix}')
+        if not is_known:
+            _check_marks(ratings.stats, self.own_conventions)
         if is_target and not ratings.stats.rows + events.stats.rows:
             raise DataError("it has no usable rows; give a table with at least one user and item")
         if not (rated or ratings.stats.rows):
@@ -209,15 +212,42 @@ def _name_among(known: Signals, home: str, label: Label) -> str:
     return behaviour if is_plain else f"{domain}/{behaviour}"
 
 
-def _zero_stands_apart(stats: GroupStats) -> bool:
-    if not stats.ratings:
-        return False
+def _check_marks(stats: GroupStats, conventions: Conventions) -> None:
+    """Ask about the ratings that may mean "not rated"."""
+    if not stats.ratings or conventions.unrated is not None:
+        return
     totals = pl.concat(stats.ratings).group_by("rating").sum().sort("rating")
     scale, counts = totals["rating"].to_numpy(), totals["count"].to_numpy()
-    if len(scale) < 4 or scale[0] != 0 or counts[0] < max(10, 2 * counts[1:].max()):
+    is_code = np.isin(scale, (-999, -99, -9, -1, 99, 999, 9999))
+    rest = scale[~is_code]
+    if len(rest) < 2:
+        return
+    extent = np.quantile(np.abs(rest), 0.95, weights=counts[~is_code], method="inverted_cdf")
+    marks = [
+        mark
+        for mark in scale[is_code].tolist()
+        if abs(mark) > 2 * extent or (mark < 0 <= rest[0] and rest[-1] >= 3)
+    ]
+    if conventions.zero is None and _zero_stands_apart(rest, counts[~is_code]):
+        marks.append(0)
+    if marks:
+        named = " ".join(f"--unrated={mark:g}" for mark in marks)
+        fix = (
+            "--zero unrated or --zero rating"
+            if marks == [0]
+            else f"{named}, or --unrated none if all are real"
+        )
+        found = f"a rating of {' or '.join(f'{mark:g}' for mark in marks)} lies outside the usual scale"
+        raise DataError(f'{found}, so it may mean "not rated"; say which with {fix}')
+
+
+def _zero_stands_apart(scale: np.ndarray, counts: np.ndarray) -> bool:
+    """Below the stars of a usual scale, beyond a gap, or far commoner than the ratings next to it."""
+    if len(scale) < 4 or scale[0] != 0:
         return False
-    gap_above_zero = scale[1] > 1.5 * np.diff(scale[1:]).min()
-    return bool(gap_above_zero or 2 * counts[1] < counts[1:].max())
+    are_stars = scale[-1] in (5, 10) and not (2 * scale % 1).any()
+    is_peak = counts[0] >= max(10, 2 * counts[1]) and 2 * counts[1] < counts[2:].max()
+    return bool(are_stars or is_peak or scale[1] > 1.5 * np.diff(scale[1:]).max())
 
 
 class Stored(Protocol):

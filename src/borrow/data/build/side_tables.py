@@ -1,6 +1,5 @@
 """Tables of attributes and of links, as read."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,11 +12,9 @@ from borrow.data.ids import IdMap
 from borrow.data.parsing.attributes import attribute_frame, one_row_each
 from borrow.data.parsing.codes import Coded, translated
 from borrow.data.parsing.columns import Columns
-from borrow.data.parsing.values import clean_name
+from borrow.data.parsing.values import TOTAL, clean_name
 from borrow.data.signals import Attributes, Links, Side
 from borrow.errors import DataError, choices
-
-_FOOTER = re.compile(r"(grand )?totals?:?|[-=_*`~]{3,}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class AttributeRows:
         ids = table.ids(side).decoded()
         table.note("no-id", ids.null_count(), f"left out {{rows}} without the {side}")
         kept = ids.is_not_null()
-        if table.sheet.textual and _FOOTER.fullmatch(str(ids[-1])):
+        if table.sheet.textual and TOTAL.fullmatch(str(ids[-1])):
             table.note("total", 1, f"left out the last row, {ids[-1]!r}")
             kept[-1] = False
         ids, frame = one_row_each(ids.filter(kept), attribute_frame(table, kept), table)

@@ -58,11 +58,17 @@ class Batch:
 
     @classmethod
     def read(
-        cls, tables: Tables | None, like: Dataset, target: str | None = None, same_roles: bool = False
+        cls,
+        tables: Tables | None,
+        like: Dataset,
+        target: str | None = None,
+        same_roles: bool = False,
+        user: str | int | None = None,
     ) -> Self:
         """Signals that `like` lacks are left out with a note, unless there is nothing else.
 
         With `same_roles`, a table must have each role that it had in `like`, or say that it has none.
+        A table without a user column holds the rows of `user`.
         """
         if tables is None:
             none = IdMap(pl.Series(dtype=pl.String))
@@ -80,6 +86,7 @@ class Batch:
                 target=target,
                 like=like,
                 is_history=not same_roles,
+                sole_user=None if user is None else str(user),
             )
             given = named if log is None else {signals.target_name: log, **named}
         new = (name for name in signals.negative if signals.interactions[name].domain is None)

@@ -15,12 +15,15 @@ from borrow.data.parsing.codes import Coded
 from borrow.data.reading import Conventions, Note, TableReading, counted, noted
 from borrow.data.tables import Source
 from borrow.errors import DataError
-from borrow.io.headers import Sheet
+from borrow.io.headers import Origin, Sheet
 from borrow.io.limits import check_width
-from borrow.io.roles import Wanted
+from borrow.io.nested import all_names, flattened
+from borrow.io.roles import Wanted, plain_name
 from borrow.io.sources import read_source, source_name
 
 _UNUSED_LISTED = 20
+_FIRST_ROWS = 100
+_OF_A_LINE = ("order", "item", "weight", "rating", "text")
 _PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 
 
@@ -62,9 +65,14 @@ class Columns:
         # Polars would take such a name for a pattern that picks columns.
         patterns = {name: f"({name})" for name in sheet.frame.collect_schema() if _PATTERN.fullmatch(name)}
         sheet = replace(sheet, frame=sheet.frame.rename(patterns))
-        if not (names := sheet.frame.collect_schema().names()):
+        if not sheet.frame.collect_schema():
             raise EmptyError("it is empty; give a table with a header and at least one row")
-        table = cls(source_name(source), sheet, wanted.match(names, sheet.headed), conventions)
+        table = cls(source_name(source), sheet, {}, conventions)
+        table.roles = table.matched(wanted)
+        if wanted.sole_user is not None and "user" not in table:
+            table.sheet = replace(sheet, frame=sheet.frame.with_columns(user=pl.lit(wanted.sole_user)))
+            table.roles["user"] = "user"
+            table.note("sole-user", 1, f"it has no user column, so every row is of {wanted.sole_user!r}")
         if sheet.guessed_encoding:
             table.note(
                 "encoding", 1, f"read as {sheet.guessed_encoding}; if names look wrong, give --encoding"
@@ -75,9 +83,45 @@ class Columns:
         table.note("skipped-files", len(skipped), f"left out {files}: {', '.join(skipped[:3])}")
         return table
 
+    def matched(self, wanted: Wanted) -> dict[str, str]:
+        try:
+            return wanted.match(self.column_names, self.sheet.headed, self._is_empty)
+        except DataError:
+            # Fields within lists are among the choices too.
+            wanted.match(
+                all_names(self.sheet.frame),
+                self.sheet.headed,
+                lambda name: name in self.column_names and self._is_empty(name),
+            )
+            raise
+
+    def _is_empty(self, name: str) -> bool:
+        for rows in (self.sheet.frame.head(_FIRST_ROWS), self.sheet.frame):
+            column = rows.select(name).collect().to_series()
+            if (values.trimmed(column.drop_nulls()) if column.dtype == pl.String else column).count():
+                return False
+        return len(column) > 0
+
+    @property
+    def column_names(self) -> list[str]:
+        return self.sheet.frame.collect_schema().names()
+
     @property
     def others(self) -> list[str]:
-        return [name for name in self.sheet.frame.collect_schema() if name not in self.roles.values()]
+        return [name for name in self.column_names if name not in self.roles.values()]
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Start the refusal of a value with its line."""
+        try:
+            yield
+        except values.CellError as error:
+            places = (
+                _place(origin, *error.cell, len(self.sheet.origins) > 1)
+                for origin in self.sheet.origins
+                if error.cell
+            )
+            raise DataError(f"{next(filter(None, places), '')}{error}") from error.__cause__
 
     def reading(self, others_used: bool = False) -> TableReading:
         return TableReading(
@@ -101,7 +145,31 @@ class Columns:
     def column(self, name: str) -> pl.Series:
         """Read one column. Taking them one at a time keeps the peak of memory low."""
         column = self.sheet.frame.select(name).collect().to_series()
+        if column.has_nulls() and "order" in self and name not in map(self.roles.get, _OF_A_LINE):
+            column = self._for_whole_orders(column)
         return column if self.sheet.kept is None else column.filter(self.sheet.kept)
+
+    def _for_whole_orders(self, column: pl.Series) -> pl.Series:
+        """Give each line the value of its order, if the column holds values of orders and not of lines."""
+        order = self.sheet.frame.select(self.roles["order"]).collect().to_series()
+        if (
+            not order.filter(column.is_not_null())
+            .is_in(order.filter(column.is_null()).unique().implode())
+            .any()
+        ):
+            return column
+        order = values.trimmed(order) if order.dtype == pl.String else order
+        rows = pl.DataFrame({"order": order, "value": column})
+        if column.name in map(self.roles.get, ("user", "timestamp")):
+            of_orders = rows.drop_nulls().unique()["order"].is_unique().all()
+        else:
+            of_orders = rows.filter(~order.is_first_distinct()).drop_nulls().is_empty()
+        shared = pl.when(pl.col("order").is_not_null()).then(
+            pl.col("value").drop_nulls().first().over("order")
+        )
+        return (
+            rows.select(pl.coalesce("value", shared).alias(column.name)).to_series() if of_orders else column
+        )
 
     def ids(self, role: str) -> Coded:
         def cleaned(ids: pl.Series) -> pl.Series:
@@ -121,3 +189,23 @@ class Columns:
 
     def times(self) -> pl.Series:
         return times.seconds(self["timestamp"], self.conventions.dates, self.sheet.textual)
+
+
+def _place(origin: Origin, name: str, value: object, with_file: bool) -> str:
+    """Where a column first has a value, as the start of a message."""
+    rows = flattened(origin.frame.with_row_index("\0row"), Wanted(("item",), named={"item": name}))
+    found = [own for own in rows.collect_schema() if plain_name(own) == plain_name(name)][:1]
+    text = (pl.col(found) if found else pl.col(pl.String)).cast(pl.String).str.strip_chars()
+    same = (
+        text.cast(pl.Float64, strict=False) == value
+        if isinstance(value, float)
+        else text == str(value).strip()
+    )
+    if (row := rows.filter(pl.any_horizontal(False, same)).select(pl.min("\0row")).collect().item()) is None:
+        return ""
+    if origin.is_delimited:
+        above = origin.frame.head(row).select(pl.col(pl.String).str.count_matches("\n").sum()).collect()
+        row += sum(above.row(0))
+    return (
+        f"{origin.unit} {row + origin.first:,}{f' of {origin.file}' if with_file and origin.file else ''}: "
+    )

@@ -64,7 +64,8 @@ def _read_list(
             found = Columns.read(table, wanted, conventions or Conventions())
         except EmptyError:
             return pl.DataFrame(schema={role: pl.String})
-        ids = pl.DataFrame({own: found.ids(own).decoded() for own in (role, *optional) if own in found})
+        with found.locating():
+            ids = pl.DataFrame({own: found.ids(own).decoded() for own in (role, *optional) if own in found})
         return ids.drop_nulls(role).unique(maintain_order=True)
 
 
@@ -80,8 +81,7 @@ def read_pairs(
     `named` are the caller's choice.
     """
     wanted = Wanted(("user", "item"), ("timestamp", "domain"), named_roles(named), named_roles(columns))
-    with blamed_on(source):
-        table = Columns.read(source, wanted, conventions or Conventions())
+    with blamed_on(source), (table := Columns.read(source, wanted, conventions or Conventions())).locating():
         pairs = {role: table.ids(role).decoded() for role in wanted.required}
         if "timestamp" in table:
             pairs["time"] = table.times()

@@ -204,7 +204,7 @@ def filtered(table: Columns, where: str) -> Columns:
 
 
 def _operand(table: Columns, asked: str, beside_dates: bool) -> Operand:
-    names = table.sheet.frame.collect_schema().names()
+    names = table.column_names
     known = table.roles | {plain_name(name): name for name in names}
     if (name := known.get(plain_name(asked))) is None:
         raise DataError(f"--where names no column of the table in {asked!r}; {choices(asked, names)}")

@@ -10,25 +10,37 @@ from borrow.data.ids import spelled_one_way, tidy
 from borrow.data.parsing.codes import on_distinct
 from borrow.errors import DataError
 
-_GAPS = ["", "NULL", "null", "None", "NaN", "nan", "NaT", "NA", "N/A", "n/a", "#N/A", "<NA>", r"\N"]
+GAPS = ["", "NULL", "null", "None", "NaN", "nan", "NaT", "NA", "N/A", "n/a", "#N/A", "<NA>", r"\N"]
 _DASHES = ["-", "--", "\N{EN DASH}", "\N{EM DASH}", "?"]
-_ANY_GAP = "|".join(re.escape(gap) for gap in _GAPS if gap)
+_ANY_GAP = "|".join(re.escape(gap) for gap in GAPS if gap)
 _ROUNDED = r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]{2}"
 _FRAGILE = rf"(?s)^('*(?:[=+\-@\s].*|.*[\s\x00]|{_ROUNDED}|{_ANY_GAP}))$"
 """Text that a spreadsheet would run, or that reading would trim, refuse or take for a gap."""
+TOTAL = re.compile(r"(grand )?totals?:?|[-=_*`~]{3,}", re.IGNORECASE)
+"""What a last row of totals has for its id."""
 _UNITS = r"\s*[\p{Sc}%]\s*"
 _LARGEST = float(np.finfo(np.float32).max)
-_YES = ("true", "yes", "y", "t", "like", "liked", "up", "wahr", "vrai")
-_NO = ("false", "no", "n", "f", "dislike", "disliked", "down", "falsch", "faux")
+YES = ("true", "yes", "y", "t", "like", "liked", "up", "wahr", "vrai")
+NO = ("false", "no", "n", "f", "dislike", "disliked", "down", "falsch", "faux")
 
 
-class UnreadableError(DataError):
+class CellError(DataError):
+    """A refusal of one value, by which its line can be found."""
+
+    def __init__(self, message: str, cell: tuple[str, object] | None = None) -> None:
+        super().__init__(message)
+        self.cell = cell
+        """The column's name and the value."""
+
+
+class UnreadableError(CellError):
     """A value is not of the type that its column needs."""
 
     @classmethod
     def first_of(cls, values: pl.Series, needed: str) -> Self:
         fix = "correct it, leave its row out with --where, or choose another column with --column"
-        return cls(f"{str(values[0])[:60]!r} in column {values.name!r} is not {needed}; {fix}")
+        found = f"{str(values[0])[:60]!r} in column {values.name!r} is not {needed}"
+        return cls(f"{found}; {fix}", (values.name, values[0]))
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -45,9 +57,9 @@ def shielded(text: pl.Expr) -> pl.Expr:
 def trimmed(text: pl.Series) -> pl.Series:
     """A text file's cells without spaces around them, marks for gaps, or guards against spreadsheets."""
     # Fixed-width exports pad with NULs.
-    bare = _without(text.str.strip_chars_end("\0").str.strip_chars(), _GAPS)
+    bare = _without(text.str.strip_chars_end("\0").str.strip_chars(), GAPS)
     if bare.str.starts_with('="').any():
-        bare = bare.str.replace(r'^="(.*)"$', "$1")
+        bare = _without(bare.str.replace(r'^="(.*)"$', "$1"), [""])
     is_shielded = text.str.starts_with("'").fill_null(False)
     if not is_shielded.any():
         return bare
@@ -71,7 +83,8 @@ def clean_ids(ids: pl.Series, textual: bool) -> pl.Series:
         return spelled_one_way(tidy(_without(ids, [""])))
     fix = "export the file again with that column formatted as text"
     if len(rounded := ids.filter(ids.str.contains(rf"^\s*{_ROUNDED}\s*$"))):
-        raise DataError(f"a spreadsheet has rounded an id in column {ids.name!r} to {rounded.min()!r}; {fix}")
+        found = f"a spreadsheet has rounded an id in column {ids.name!r} to {rounded.min()!r}"
+        raise CellError(f"{found}; {fix}", (ids.name, rounded.min()))
     if _has_thousands_points(ids):
         raise DataError(f"the ids in column {ids.name!r} have thousands points, as in 14.000; {fix}")
     return spelled_one_way(tidy(trimmed(ids)))
@@ -97,7 +110,7 @@ def clean_names(names: pl.Series) -> pl.Series:
 
 def booleans(text: pl.Series) -> pl.Series:
     """True or false where the text says so, and null elsewhere."""
-    meanings = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+    meanings = dict.fromkeys(YES, True) | dict.fromkeys(NO, False)
     return text.str.to_lowercase().replace_strict(meanings, default=None, return_dtype=pl.Boolean)
 
 
@@ -153,7 +166,8 @@ def _numbers(text: pl.Series, decimal: str | None, point_is_likely: bool) -> pl.
     both_fit = readings[0].null_count() == readings[-1].null_count()
     if not decimal and both_fit and len(doubtful) and (not point_is_likely or text.str.contains(",").any()):
         fix = "say which with --decimal point or --decimal comma"
-        raise DataError(f"{doubtful[0]!r} in column {text.name!r} may be thousands or a fraction; {fix}")
+        found = f"{doubtful[0]!r} in column {text.name!r} may be thousands or a fraction"
+        raise CellError(f"{found}; {fix}", (text.name, doubtful[0]))
     return best
 
 
