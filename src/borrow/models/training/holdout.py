@@ -27,6 +27,8 @@ _DRIFT = 1.25
 """Where every purchase writes a cart, an item's rate of conversion says more about the export than about its
 future. The draw then favours items at random, by this standard deviation in their log odds, as time would."""
 _COLD_SHARES = (0.02, 0.5)
+_WHOLE = 0.25
+"""The share of a log of positions' queries that come from users who are held out whole."""
 _LONGEST_VISIT = 30
 _COLD_ITEMS = 0.03
 _EARLY_TRACES = 0.25
@@ -133,9 +135,6 @@ def hold_out_own_latest(data: Signals, most_users: int, rng: np.random.Generator
         rows.indptr[users + 1] - np.ceil(_OWN_LATE_SHARE * lengths[users]).astype(int)
     ]
     return _cut(data, cuts, data.end + 1)
-
-
-_WHOLE = 0.25
 
 
 def hold_out_last_steps(data: Signals, n_queries: int, rng: np.random.Generator) -> Holdout:
@@ -255,7 +254,7 @@ def hold_out_at_random(
 
 
 def with_new_items(holdout: Holdout, data: Signals, rng: np.random.Generator) -> Holdout:
-    """Also hide every row of a few items. A cut in time has new items of its own."""
+    """Also hide every row of a few items. Only for a random holdout, which is not replayed."""
     hidden = rng.random(data.n_items) < _COLD_ITEMS
     kept = holdout.kept | {
         name: ~hidden[rows.item] & holdout.kept.get(name, True) for name, rows in data.in_catalogue.items()

@@ -38,7 +38,6 @@ from borrow.models.training.holdout import (
 )
 from borrow.models.training.validation import BaselineComparison
 
-_NEWI = True
 _FEWEST_DISCOVERIES = 300
 _QUERIES_PER_SITTING = 21
 _VALIDATION_USERS = 0.1
@@ -159,8 +158,7 @@ def _holdouts(sample: Sample, examples: Examples, budget: Budget, context: Conte
     windows = list(pairwise(cut_instants(data, budget.holdouts)))
     described = any(table.side == "item" for table in (data.attributes | data.links).values())
     if not windows and data.target.position is not None:
-        holdout = hold_out_last_steps(data, budget.examples, rng)
-        yield with_new_items(holdout, data, rng) if described and _NEWI else holdout
+        yield hold_out_last_steps(data, budget.examples, rng)
         return
     for number in range(len(windows) or budget.holdouts):
         if examples.asked >= budget.examples // 2:
