@@ -91,6 +91,8 @@ class Model(ABC, Generic[SettingsT, StateT]):
     """Whether it scores a query by its history, and so serves new users and fresh events."""
     validates: ClassVar[bool] = False
     """Whether `learn` scores its own lists on held-out rows. If not, that takes a second fit."""
+    needs_order: ClassVar[bool] = False
+    """Whether it refuses a log in which no user's rows follow one another."""
 
     def __init__(self, settings: SettingsT, state: StateT, data: Signals) -> None:
         self.settings = settings

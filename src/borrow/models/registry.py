@@ -18,6 +18,8 @@ _BUILT_IN = {
     "touched": "borrow.models.baselines.heuristics:Touched",
     "biases": "borrow.models.baselines.biases:Biases",
     "ease": "borrow.models.baselines.ease:Ease",
+    "gru": "borrow.models.sequence.models:Gru",
+    "sasrec": "borrow.models.sequence.models:SasRec",
 }
 _registered: "dict[str, type[Model[Any, Any]]]" = {}
 

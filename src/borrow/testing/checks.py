@@ -38,6 +38,13 @@ class Subject:
         return borrow.fit(data, cls.model, effort="quick", **cls.settings, **options)
 
     @classmethod
+    def log(cls, rows: pl.DataFrame) -> borrow.Dataset:
+        """For a model that needs an order, each row comes again at a later position."""
+        if cls.model.needs_order:
+            rows = pl.concat([rows, rows]).with_row_index("position")
+        return borrow.Dataset.from_log(rows)
+
+    @classmethod
     @cache
     def fitted(cls) -> Recommender:
         return cls.fit(DATA, threads=1)
@@ -141,7 +148,7 @@ class EveryModel(Subject):
     def test_gives_finite_answers_on_degenerate_data(self, columns: dict[str, list[Any]]) -> None:
         rows = pl.DataFrame(columns)
         if "rank" in self.model.tasks:
-            lists = self.fit(borrow.Dataset.from_log(rows)).recommend(exclude="none")
+            lists = self.fit(self.log(rows)).recommend(exclude="none")
             assert len(lists) == rows["user"].drop_nulls().n_unique() * rows["item"].n_unique()
             assert lists["score"].is_finite().all()
         if "rate" in self.model.tasks:
@@ -220,7 +227,7 @@ class EveryRanker(Subject):
         assert lists["source"].to_list() == ["fallback"] * 4
 
     def test_top_k_is_the_top_of_its_own_scores(self) -> None:
-        model = self.fit(borrow.Dataset.from_log(events(6, items=90))).model
+        model = self.fit(self.log(events(6, items=90))).model
         queries = Queries.of(model.data, np.arange(20, dtype=np.int32))
         lists = model.top_k(queries, Eligible.under("none", queries), 10)
         np.testing.assert_allclose(lists.scores, -np.sort(-model.score_items(queries))[:, :10], rtol=1e-6)

@@ -122,7 +122,9 @@ def _validated_reranker(
     comparisons = {
         rule: BaselineComparison.on(own, "auto", ranker.top_k, first.train) for rule, own in asked.items()
     }
-    if sum(len(own.queries) for own in asked.values()) <= _WORTH_TRAINING_ON * examples.asked:
+    few = sum(len(own.queries) for own in asked.values()) <= _WORTH_TRAINING_ON * examples.asked
+    # Only the first holdout shows what a sequence network is worth, so then all of its users count.
+    if few and not (budget.sequence_network and first.window):
         return ranker.reranker, comparisons
     examples.add(latest, generator, validating)
     return trained(), comparisons

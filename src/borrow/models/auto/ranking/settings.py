@@ -20,6 +20,8 @@ class RankingSettings(Settings):
     """How many items are retrieved for each user, for the re-ranker to put in order."""
     damping: Annotated[float, Field(ge=0, le=1), Search(0.1, 0.9)] = _DAMPING
     """The power of an item's popularity by which item-kNN divides its score."""
+    sequence_network: bool = False
+    """Train a recurrent network on the order of events, as one more retriever. That needs PyTorch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,7 @@ class Budget:
     """The most rows of buyers, and of other users, among which holdouts are made."""
     damping: float = _DAMPING
     fewest_neighbours: int = 25
+    sequence_network: bool = False
 
     def for_size(self, n_rows: int, n_items: int) -> "Budget":
         """In a huge catalogue of items with a row or two each, most neighbours are noise."""

@@ -59,6 +59,12 @@ class TrainingData(SharedWork):
     """Likewise for the columns of attributes, links and reviews."""
     budget: Budget
     context: Context
+    is_holdout: bool = False
+    carried: dict[str, Any] = field(default_factory=dict)
+    """By name, what a costly retriever made in the first holdout, for the final fit to continue from.
+
+    A later holdout must not use it, as it has seen that holdout's answers.
+    """
     _attributes: dict[Side, _Fitted] = field(default_factory=dict)
     """No holdout changes these."""
 
@@ -81,7 +87,7 @@ class TrainingData(SharedWork):
             shards: Shards[Shard] = Held([Shard(holdout.train, 0, self.context.executor)])
         else:
             shards = self.shards.derive(_less, each(self.sample.removals(holdout)))
-        return replace(self, shards=shards, data=holdout.train, time=holdout.train.end)
+        return replace(self, shards=shards, data=holdout.train, time=holdout.train.end, is_holdout=True)
 
     @property
     def n_items(self) -> int:

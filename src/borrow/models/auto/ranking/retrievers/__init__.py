@@ -6,6 +6,7 @@ from borrow.models.auto.ranking.retrievers.content import ContentKnn, ContentSvd
 from borrow.models.auto.ranking.retrievers.covisitation import Covisitation
 from borrow.models.auto.ranking.retrievers.cross_domain import CrossDomain
 from borrow.models.auto.ranking.retrievers.item_knn import ItemKnn, SparseEase, TargetKnn, TwoHopKnn
+from borrow.models.auto.ranking.retrievers.network import SequenceNetwork
 from borrow.models.auto.ranking.retrievers.repeat import Repeat
 from borrow.models.auto.ranking.retrievers.sequential import (
     ContentTransitions,
@@ -22,6 +23,7 @@ __all__ = ["RETRIEVERS", "Candidates", "Input", "Retriever", "SparseRetriever", 
 
 RETRIEVERS += [
     Covisitation,  # first, because its rows take the most memory
+    SequenceNetwork,
     ItemKnn,
     SparseEase,
     TwoHopKnn,

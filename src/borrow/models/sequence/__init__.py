@@ -1,0 +1,1 @@
+"""Sequence networks: trained with PyTorch, and served from arrays without it."""
