@@ -65,6 +65,12 @@ class SparseRows(NamedTuple):
         """Whether each (row, column) has an entry. Indices must ascend within each row."""
         return found_in(_keys(owners(self.indptr), self.indices), _keys(rows, columns))
 
+    def at(self, rows: Indices, columns: Indices, missing: float) -> Floats:
+        """The value of each (row, column), or `missing`. Indices must ascend within each row."""
+        keys, wanted = _keys(owners(self.indptr), self.indices), _keys(rows, columns)
+        places = np.where(found_in(keys, wanted), np.searchsorted(keys, wanted), len(keys))
+        return np.append(self.values, np.float32(missing))[places]
+
     def check(self, n_rows: int, n_columns: int) -> None:
         check_offsets(self.indptr, n_rows, len(self.indices))
         check_indices(self.indices, n_columns)

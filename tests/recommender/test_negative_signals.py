@@ -123,3 +123,48 @@ def test_the_user_has_the_last_word(tmp_path):
     assert {"i1", "i13"}.isdisjoint(
         lists_by_user(borrow.load(tmp_path / "model").recommend(**EVERYTHING))["u1"]
     )
+
+
+def test_without_times_a_return_with_a_negative_weight_counts_once(tmp_path):
+    def untimed(*rows):
+        return pl.concat(rows).drop("timestamp").with_columns(weight=pl.when(behaviour="return").then(-1))
+
+    bought, returned = events("ann", list("aabd")), events("ann", list("ab"), "return")
+    others = events("bo", list("abc"))
+    borrow.fit(read(untimed(bought, returned, others)), "repeat").save(tmp_path / "model")
+    model, earlier = borrow.load(tmp_path / "model"), borrow.fit(read(untimed(bought, others)), "repeat")
+    assert left_out(model, "ann") == left_out(earlier.update(untimed(returned)), "ann") == {"b"}
+    assert left_out(model.update(untimed(events("ann", ["b"]))), "ann") == set()
+    assert left_out(model.update(untimed(events("ann", ["a"], "return"))), "ann") == {"a", "b"}
+    assert left_out(model, "ann", history=events("ann", ["d"], "return").drop("timestamp")) == {"b", "d"}
+
+
+@pytest.mark.parametrize(("option", "out"), [("negative", {"b"}), ("dislikes", {"a", "b"})])
+def test_a_name_of_ones_own_is_a_return_unless_it_is_called_a_dislike(option, out):
+    log = pl.concat([events("ann", list("aab")), events("ann", list("ab"), "zurück")]).drop("timestamp")
+    assert left_out(borrow.fit(read(log, **{option: "zurück"}), "repeat"), "ann") == out
+
+
+@pytest.mark.parametrize(("name", "conventions"), [("impression", {}), ("mailed", {"impressions": "mailed"})])
+def test_what_was_passed_over_sinks_and_is_no_interest(name, conventions):
+    plain = borrow.fit(read(LOG), "ease")
+    ranking = plain.recommend("u1", 200, exclude="all")["item"].to_list()
+    often, once, long_ago = ranking[:3]
+    shown = [events("u1", [often] * 4 + [once], name, day=99), events("u1", [long_ago] * 9, name, day=5)]
+    model = borrow.fit(read(pl.concat([LOG, *shown], how="diagonal"), **conventions), "ease")
+    assert_frame_equal(model.recommend("u7"), plain.recommend("u7"))
+    found = model.recommend("u1", 200, exclude="all")["item"].to_list()
+    assert found == [*ranking[1:7], often, *ranking[7:]]
+    clicked = model.recommend("u1", 3, history=events("u1", [often], "view"), exclude="target")
+    assert often in clicked["item"]
+
+
+def test_impressions_may_come_after_the_fit():
+    model = borrow.fit(read(LOG), "popular")
+    ranking = model.recommend("u1", 200)["item"].to_list()
+    shown = pl.concat(events("u1", ranking[:70], "shown", day=day) for day in range(91, 100))
+    assert model.recommend("u1", history=shown)["item"].to_list() == ranking[70:80]
+    assert model.update(shown).recommend("u1")["item"].to_list() == ranking[70:80]
+    mailed = read(pl.concat([events("u1", ["i2"]), events("u1", ["i1"], "mailed")]), impressions="mailed")
+    with pytest.raises(borrow.DataError, match="only a fit"):
+        model.update(mailed)

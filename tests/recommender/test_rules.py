@@ -80,7 +80,7 @@ def test_candidates_are_all_ranked_even_those_that_the_user_has():
         ({"max_per": {"shelf": 0}}, "1 or more"),
         ({"max_per": {"aisle": 1}}, "no attribute 'aisle'"),
         ({"max_repeat": 1}, "did you mean 'max_repeats'"),
-        ({"candidates": ["sku"]}, "names no item"),
+        ({"candidates": pl.DataFrame({"item": ["sku"]})}, "names no item"),
         ({"anonymous": True}, "nobody in particular"),
     ],
 )

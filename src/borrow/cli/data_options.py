@@ -61,10 +61,16 @@ class DataOptions:
     where: Annotated[str | None, _option("SQL", "Read only the log's rows that meet a condition.")] = None
     negative: Annotated[
         list[str] | None,
-        _option("NAME", "A behaviour that keeps an item out of a user's lists, as return and dislike do."),
+        _option("NAME", "A behaviour that keeps an item out of a user's lists, as a return does."),
     ] = None
     not_negative: Annotated[
         list[str] | None, _option("NAME", "A behaviour with such a name that shows interest.")
+    ] = None
+    dislikes: Annotated[
+        list[str] | None, _option("NAME", "A negative behaviour that more purchases do not outweigh.")
+    ] = None
+    impressions: Annotated[
+        list[str] | None, _option("NAME", "A behaviour that says what was shown. What is passed over sinks.")
     ] = None
     dates: Annotated[str | None, _convention("day-first|month-first", "How to read 02/06/2022.")] = None
     decimal: Annotated[str | None, _convention("point|comma", "How to read 1,234 and 1.234.")] = None
@@ -88,9 +94,9 @@ class DataOptions:
         from borrow.data.reading import Conventions
 
         formats = (self.dates, self.decimal, self.zero, self.encoding)
-        signs = (tuple(self.negative or ()), tuple(self.not_negative or ()))
-        marks: Any = self.unrated or None
-        conventions = Conventions(*formats, *signs, marks) if any(formats + signs) or marks else None
+        kinds = ("negative", "not_negative", "dislikes", "impressions")
+        marked: dict[str, Any] = {name: own for name in (*kinds, "unrated") if (own := getattr(self, name))}
+        conventions = Conventions(*formats, **marked) if any(formats) or marked else None
         layouts = dict(text.rpartition("=")[::2] for text in self.layout or ())
         columns: dict[str, dict[str, str]] = {}
         for key, column in _assignments("--column", "ROLE=NAME", self.column):

@@ -12,7 +12,7 @@ import polars as pl
 from borrow._utils.execution import Executor, Progress
 from borrow._utils.files import scratch_folder
 from borrow.data.reading import Reading
-from borrow.errors import BorrowError, ModelFileError
+from borrow.errors import BorrowError, ModelFileError, SettingError
 from borrow.recommender import Recommender, Rules, saving
 from borrow.storage import open_model_file
 
@@ -32,6 +32,8 @@ class Listing:
 
     @classmethod
     def of(cls, model: Path, rules: Rules, explain: bool, wide: bool) -> Self:
+        if rules.max_per_item is not None:
+            raise SettingError("max_per_item counts over all lists in one process; leave out --cluster")
         with open_model_file(model) as file:
             version, n_parts, reading = _version(model), file.n_attachments, file.part("reading", Reading)
         return cls(model, version, rules.with_ids_read(reading), explain, wide, n_parts)

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from borrow._utils.files import PUBLIC, Access
 from borrow.errors import SettingError, choices
 from borrow.io.roles import plain_name
-from borrow.io.spellings import NEGATIVE_BEHAVIOURS
+from borrow.io.spellings import DISLIKES, IMPRESSIONS, NEGATIVE_BEHAVIOURS
 
 _CHOICES = {
     "dates": ("day-first", "month-first"),
     "decimal": ("point", "comma"),
     "zero": ("rating", "unrated"),
 }
+
+Negative = Literal["return", "dislike", "impression"]
 
 
 def _plain(names: Iterable[str]) -> set[str]:
@@ -38,6 +41,22 @@ class Conventions:
     """Those that have such a name, and are signs of interest like any other."""
     unrated: tuple[float, ...] | None = None
     """The ratings that mean "not rated", such as -1 or 99. If it is empty, every rating is real."""
+    dislikes: tuple[str, ...] = ()
+    """Negative ones that, unlike returns, more purchases do not outweigh in a log without times."""
+    impressions: tuple[str, ...] = ()
+    """Negative ones that say what was shown. An item that is often passed over sinks."""
+
+    @property
+    def named_negative(self) -> tuple[str, ...]:
+        return (*self.negative, *self.dislikes, *self.impressions)
+
+    def negative_kind(self, signal: str) -> Negative:
+        own = _plain([signal, *signal.split("/")])
+        if own & _plain(self.impressions):
+            return "impression"
+        if own & (DISLIKES | _plain(self.dislikes)):
+            return "dislike"
+        return "impression" if own & IMPRESSIONS - _plain(self.negative) else "return"
 
     @property
     def marks(self) -> tuple[float, ...]:
@@ -46,11 +65,11 @@ class Conventions:
 
     def is_negative(self, *names: str) -> bool:
         """Of a signal that goes by any of `names`."""
-        own, negative = _plain(names), NEGATIVE_BEHAVIOURS | _plain(self.negative)
+        own, negative = _plain(names), NEGATIVE_BEHAVIOURS | _plain(self.named_negative)
         return bool(own & negative) and not own & _plain(self.not_negative)
 
     def __post_init__(self) -> None:
-        for option in ("negative", "not_negative"):
+        for option in ("negative", "not_negative", "dislikes", "impressions"):
             names = getattr(self, option)
             object.__setattr__(self, option, (names,) if isinstance(names, str) else tuple(map(str, names)))
         if self.unrated is not None:
@@ -61,7 +80,7 @@ class Conventions:
                 )
             except (TypeError, ValueError):
                 raise SettingError(f"--unrated cannot be {self.unrated!r}; give a number, or none") from None
-        for name in _plain(self.negative) & _plain(self.not_negative):
+        for name in _plain(self.named_negative) & _plain(self.not_negative):
             raise SettingError(f"{name!r} is named by both --negative and --not-negative; keep one")
         for name, known in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *known):

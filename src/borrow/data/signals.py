@@ -121,7 +121,9 @@ class Signals:
     whole: Totals | None = None
     """What all users add up to, where these are only some."""
     negative: tuple[str, ...] = ()
-    """The signals, such as returns, that keep an item out of a user's lists. No model learns from them."""
+    """The signals, such as returns and impressions, that count against an item. No model learns from them.
+
+    Without times, a row has a weight: 0 if it has cancelled a purchase in the target, and otherwise 1."""
 
     @property
     def target(self) -> Interactions:
@@ -223,9 +225,9 @@ class Signals:
         if not (new := sorted(set(names) - self.interactions.keys())):
             return self
         time = None if self.target.time is None else np.empty(0, np.int64)
-        empty = Interactions(
-            np.zeros(self.n_users + 1, np.int64), np.empty(0, np.int32), self.n_items, time=time
-        )
+        weight = np.empty(0, np.float32) if time is None else None
+        nobody = np.zeros(self.n_users + 1, np.int64)
+        empty = Interactions(nobody, np.empty(0, np.int32), self.n_items, time=time, weight=weight)
         interactions = self.interactions | dict.fromkeys(new, empty)
         return replace(self, interactions=interactions, negative=(*self.negative, *new))
 

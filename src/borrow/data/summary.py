@@ -59,7 +59,7 @@ def all_notes(signals: Signals, ids: Ids, reading: Reading) -> list[Note]:
         *_guests(signals),
         *_repeated_ratings(signals),
         *misdated(signals.rows_after_end, signals.end),
-        *_negative(signals),
+        *_negative(signals, reading),
         *_case_variants(ids),
         *_without_overlap(signals, ids),
     ]
@@ -172,9 +172,12 @@ def misdated(count: int, end: int | None) -> Iterator[Note]:
         yield Note("after-end", count, f"{found}: kept in their users' histories, but not counted as recent")
 
 
-def _negative(signals: Signals) -> Iterator[Note]:
+def _negative(signals: Signals, reading: Reading) -> Iterator[Note]:
     for name in signals.negative:
-        use = "its items stay out of a user's lists until taken again (--not-negative says otherwise)"
+        use = "its items stay out of a user's lists until taken again"
+        if reading.conventions.negative_kind(name) == "impression":
+            use = "items that a user was often shown and passed over sink"
+        use += " (--not-negative says otherwise)"
         yield Note("negative", len(signals.interactions[name]), f"{name}: a negative signal; {use}")
 
 

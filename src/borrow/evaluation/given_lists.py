@@ -1,7 +1,7 @@
 """The lists of another system, judged on the same split and under the same rules as the models'."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -17,7 +17,7 @@ from borrow.evaluation.ranking import ListTally
 from borrow.evaluation.window import Window, by_user
 from borrow.io.roles import Wanted, named_roles, plain_name
 from borrow.io.sources import source_name
-from borrow.kernels.caps import take_within_caps
+from borrow.kernels.caps import Offer, take_within_caps
 from borrow.kernels.rows import union
 from borrow.models.queries import Eligible, Lists, Queries
 from borrow.recommender.lists.catalogue import Catalogue
@@ -91,15 +91,18 @@ class GivenLists:
         had = Eligible.under(limits.exclude, queries).barred.holds(owner, given.indices)
         given = given.keep(admitted(rules, past, users[owner], given.indices) & ~had)
         groups = stacked([caps.groups, union([], 1)])
-        repeats_left = np.full(
-            len(users), ALL if limits.max_repeats is None else limits.max_repeats, np.int32
+        bounds = (
+            replace(limits, k=rules.k, diversity=None, reserved=None)
+            .bounds(len(users))
+            ._replace(groups=groups)
         )
         lists, own = Lists.empty(len(users), rules.k), queries.target.pairs.matrix()
         for block in blocks(len(users), _PLACES_AT_ONCE // np.diff(given.indptr).max(initial=1) + 1):
             rows = np.arange(block.start, block.stop, dtype=np.int32)
             offered = _padded(given.take(rows))
             repeats = own.holds(rows[:, None], offered.items)
-            take_within_caps(*offered, repeats, groups, caps.most, rows, repeats_left, *lists)
+            offer = Offer(rows, *offered, np.zeros_like(offered.scores), repeats, offered.items != NONE)
+            take_within_caps(offer, bounds, np.arange(len(rows), dtype=np.int32), ALL, *lists)
         return lists.items
 
     @property

@@ -64,10 +64,17 @@ PLATFORMS = {
 }
 """Exports whose names are too vague, or too many, to go by one at a time. All of them must be present."""
 
-NEGATIVE_BEHAVIOURS = {
+_RETURNS = {
     *("return", "returns", "returned", "productreturn", "orderreturned", "itemreturned"),
     *("refund", "refunds", "refunded", "orderrefunded", "chargeback", "chargebacks"),
     *("cancel", "cancels", "cancelled", "canceled", "cancellation", "cancellations", "ordercancelled"),
+}
+DISLIKES = {
     *("dislike", "dislikes", "disliked", "thumbsdown", "thumbdown", "downvote", "downvotes", "downvoted"),
     *("hide", "hides", "hidden", "dismiss", "dismissed", "notinterested", "block", "blocked"),
 }
+IMPRESSIONS = {
+    *("impression", "impressions", "itemimpression", "productimpression", "viewitemlist"),
+    *("shown", "itemshown", "displayed", "exposure", "exposures", "exposed"),
+}
+NEGATIVE_BEHAVIOURS = _RETURNS | DISLIKES | IMPRESSIONS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from borrow.arrays import NONE, Indices, SparseRows, offsets, stacked
+from borrow.arrays import NONE, Indices, SparseRows, offsets, owners, stacked
 from borrow.data.signals import Interactions, Signals
 from borrow.features.encoders import (
     Block,
@@ -80,6 +80,28 @@ class Similarity:
         return Lists(items, scores).best(k)
 
 
+def item_vectors(data: Signals) -> SparseRows:
+    """Rows of unit length, whose cosines say how alike items are: by content, or else by shared users."""
+    if (content := _described(data)) is not None:
+        vectors = content[0]
+    else:
+        taken = data.target.liked(data.target.high_rating).pairs.matrix()
+        vectors = _shared(taken, data.n_items, 0, 0).by_item
+    item = owners(vectors.indptr)
+    length = np.sqrt(np.bincount(item, vectors.values**2)).clip(1e-9)
+    return vectors._replace(values=(vectors.values / length[item]).astype(np.float32))
+
+
+def _described(data: Signals) -> tuple[SparseRows, int] | None:
+    """Items by the features of their content, and the number of those."""
+    if not (weighted := _content(data)):
+        return None
+    blocks, total = list(weighted), sum(weighted.values())
+    parts = (Part(each.signal, each.name, (weighted[each] / total) ** 0.5, each.n_columns) for each in blocks)
+    content = FeatureEncoder(Encoders("item", (), ()), tuple(parts))
+    return content.joined(blocks, data.n_items), content.n_columns
+
+
 def _groupings(data: Signals, weights: dict[str, float]) -> list[_Groups]:
     groupings = []
     has_orders = data.target.order is not None
@@ -93,15 +115,9 @@ def _groupings(data: Signals, weights: dict[str, float]) -> list[_Groups]:
             # People look at alternatives and buy complements.
             share = 0.1 if has_orders else 0.5
             groupings.append(_shared(taken, data.n_items, together=share * weight, alike=0.2 * weight))
-    if weighted := _content(data):
-        blocks, total = list(weighted), sum(weighted.values())
-        parts = (
-            Part(each.signal, each.name, (weighted[each] / total) ** 0.5, each.n_columns) for each in blocks
-        )
-        content = FeatureEncoder(Encoders("item", (), ()), tuple(parts))
-        by_item = content.joined(blocks, data.n_items)
-        by_feature = thinned(transposed(by_item, content.n_columns), _LARGEST_GROUP)
-        groupings.append(_Groups(by_item, by_feature, {"together": 0.01, "alike": 1}))
+    if (content := _described(data)) is not None:
+        by_feature = thinned(transposed(*content), _LARGEST_GROUP)
+        groupings.append(_Groups(content[0], by_feature, {"together": 0.01, "alike": 1}))
     return groupings
 
 

@@ -1,9 +1,9 @@
 """Typed requests and their results, on indices. `adapters/` converts frames and records to and from them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import cached_property, partial
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 import polars as pl
@@ -11,19 +11,25 @@ import polars as pl
 from borrow._utils.execution import Progress, Result, blocks, no_progress, parallel_map
 from borrow.arrays import NONE, Indices, SparseRows
 from borrow.data.dataset import Dataset
+from borrow.data.ids import are_plain
 from borrow.data.incremental.journal import Journal, spent_in
 from borrow.errors import SettingError, check_choice
 from borrow.models.base import Model, Task
 from borrow.models.live import Ability, abilities
-from borrow.models.queries import Lists, Relation
+from borrow.models.queries import Lists, Queries, Relation
 from borrow.recommender.fitting import Fitting
 from borrow.recommender.histories import Histories, People
 from borrow.recommender.lists.catalogue import Catalogue
 from borrow.recommender.lists.explaining import Explainer, Reason
 from borrow.recommender.lists.limits import Limits
-from borrow.recommender.lists.listing import Listed, Lister
+from borrow.recommender.lists.listing import Listed, Lister, later
+from borrow.recommender.lists.mailing import Mailing
 from borrow.recommender.lists.rules import Rules
+from borrow.recommender.lists.selecting import Copies
+from borrow.recommender.lists.unknown import Unknown
 from borrow.rules.base import Users
+
+Made = TypeVar("Made")
 
 _TASKS: dict[Ability, Task] = {"recommend": "rank", "explain": "rank", "predict": "rate"}
 _OTHER_MODEL = {"rank": "fit the default model", "rate": "fit the default model on a target with ratings"}
@@ -39,6 +45,8 @@ class ListRequest(NamedTuple):
     explain: bool = False
     ids: pl.Series | None = None
     """The users' ids, for rules that may name users whom the model does not know."""
+    keeps_unknown: bool = True
+    """Whether candidates that the model does not know end each list."""
 
 
 class ListResult(NamedTuple):
@@ -49,6 +57,10 @@ class ListResult(NamedTuple):
     listed: Listed
     reasons: list[Reason]
     """With `explain`, one for each listed item, list by list."""
+    skipped: int = 0
+    """The places of the earlier pages."""
+    unknown: Unknown | None = None
+    """The items whose indices lie beyond the catalogue."""
 
 
 class SimilarRequest(NamedTuple):
@@ -57,6 +69,8 @@ class SimilarRequest(NamedTuple):
     kind: Relation
     each: bool = False
     """A list for each item, in place of one for them all."""
+    user: pl.Series | None = None
+    """One id."""
 
 
 class Engine:
@@ -111,12 +125,15 @@ class Engine:
             self.require("recommend")
         if request.explain:
             self.require("explain")
-        limits = Limits.of(request.rules, self.catalogue, self.fitting.exclude)
+        rules = self._read_once(request.rules)
+        limits = Limits.of(rules, self.catalogue, self.fitting.exclude)
+        unknown = Unknown.of(rules, self.catalogue) if request.keeps_unknown else None
         total = 1 if request.people is None else len(request.people.stored)
         return _in_batches(
-            lambda rows: convert(self._lists(request, rows, limits)),
+            partial(self._lists, request, limits, unknown),
+            lambda _, made: convert(self._explained(*made, limits) if request.explain else made[0]),
             total,
-            limits.k,
+            limits,
             threads,
             partial(progress, "Making lists"),
         )
@@ -130,46 +147,90 @@ class Engine:
     ) -> Iterator[Result]:
         """Likewise. `convert` takes a batch's carts, one in each row, and their lists."""
         check_choice("kind", request.kind, get_args(Relation))
-        limits = replace(Limits.of(request.rules, self.catalogue, self.fitting.exclude), max_repeats=None)
+        limits = Limits.of(self._read_once(request.rules), self.catalogue, self.fitting.exclude)
         self.catalogue.require_known(request.items, "the call")
         known = request.items[request.items != NONE]
         distinct, first = np.unique(known, return_index=True)
         carts = known[np.sort(first), None] if request.each else distinct[None]
 
-        def work(rows: slice) -> Result:
-            lists = self.lister.for_carts(request.kind, SparseRows.of_lists(carts[rows]), limits)
-            return convert(carts[rows], lists)
+        user = None
+        if (named := request.user) is not None:
+            user = Users(self.histories.queries(self.histories.people(named, None)), lambda: named)
 
-        return _in_batches(work, len(carts), limits.k, threads, partial(progress, "Finding similar items"))
+        def work(rows: slice, copies: Copies | None) -> Lists:
+            lists = self.lister.for_carts(
+                request.kind, SparseRows.of_lists(carts[rows]), limits, user, copies
+            )
+            return later(lists, limits.skipped)
 
-    def _lists(self, request: ListRequest, rows: slice, limits: Limits) -> ListResult:
+        return _in_batches(
+            work,
+            lambda rows, lists: convert(carts[rows], lists),
+            len(carts),
+            limits,
+            threads,
+            partial(progress, "Finding similar items"),
+        )
+
+    def _read_once(self, rules: Rules) -> Rules:
+        """With candidates, several steps read the lists of items, which may be files or iterators."""
+        if rules.candidates is None:
+            return rules
+        lists = rules.item_lists.items()
+        unread = {name: own for name, own in lists if not (are_plain(own) or isinstance(own, Mapping))}
+        return rules.but(**{name: self.catalogue.table(own) for name, own in unread.items()})
+
+    def _lists(
+        self,
+        request: ListRequest,
+        limits: Limits,
+        unknown: Unknown | None,
+        rows: slice,
+        copies: Copies | None,
+    ) -> tuple[ListResult, Queries]:
         ids = None if request.ids is None else request.ids.slice(rows.start, rows.stop - rows.start)
         if request.people is None:
-            queries, listed = None, self.lister.for_nobody(limits)
+            users = self.lister.nobody(1)
+            listed = self.lister.for_nobody(users, limits)
         else:
             people = request.people.some(rows)
             queries = self.histories.queries(people)
             users = Users(queries, lambda: self._stored_ids(people.stored) if ids is None else ids)
-            listed = self.lister.for_users(users, limits)
-        reasons = []
-        for row, items in enumerate(listed.lists.items if request.explain else ()):
-            query = queries[row : row + 1] if queries is not None and listed.personal[row] else None
-            reasons += self.explainer.reasons(query, items, limits.exclude)
-        return ListResult(rows=rows, ids=ids, listed=listed, reasons=reasons)
+            listed = self.lister.for_users(users, limits, copies)
+        if unknown is not None:
+            end = limits.skipped + limits.page_length
+            listed = unknown.appended(listed, users.ids(), end, len(self.catalogue))
+        return ListResult(rows, ids, listed.after(limits.skipped), [], limits.skipped, unknown), users.queries
+
+    def _explained(self, result: ListResult, queries: Queries, limits: Limits) -> ListResult:
+        reasons, new = [], limits.reserved[0] if limits.reserved else None
+        for row, items in enumerate(result.listed.lists.items):
+            query = queries[row : row + 1] if result.listed.personal[row] else None
+            reasons += self.explainer.reasons(query, items, limits.exclude, new)
+        return result._replace(reasons=reasons)
 
     def _stored_ids(self, users: Indices) -> pl.Series:
         return self.data.ids.users.ids.gather(pl.Series(users).replace(NONE, None))
 
 
 def _in_batches(
-    work: Callable[[slice], Result],
+    make: Callable[[slice, Copies | None], Made],
+    convert: Callable[[slice, Made], Result],
     total: int,
-    k: int,
+    limits: Limits,
     threads: int | None,
     progress: Callable[[int, int], None],
 ) -> Iterator[Result]:
+    mailing = Mailing(limits.max_per_item, total, len(limits.allowed)) if limits.max_per_item else None
+
+    def work(rows: slice) -> Result:
+        with mailing.batch(rows) if mailing else nullcontext():
+            made = make(rows, partial(mailing.copies_left, rows) if mailing else None)
+        return convert(rows, made)
+
     # At least one, so that even no users give a frame with the right columns.
-    batches = blocks(total, min(_LISTS_AT_ONCE, _PLACES_AT_ONCE // k + 1)) or [slice(0, 0)]
+    size = min(_LISTS_AT_ONCE, _PLACES_AT_ONCE // max(limits.k, limits.depth) + 1)
+    batches = blocks(total, size) or [slice(0, 0)]
     for rows, result in zip(batches, parallel_map(work, batches, threads), strict=True):
         yield result
         progress(rows.stop, total)

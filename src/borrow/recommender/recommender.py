@@ -250,7 +250,7 @@ class Recommender:
         self, users: Indices, rules: Rules, threads: int | None = None, ids: pl.Series | None = None
     ) -> Iterator[tuple[Indices, Lists]]:
         """Lists of item indices for user indices, in at least one batch. `ids` are as in `ListRequest`."""
-        request = ListRequest(people=People(users), rules=rules, ids=ids)
+        request = ListRequest(people=People(users), rules=rules, ids=ids, keeps_unknown=False)
         return self.engine.recommend(
             request, lambda result: (users[result.rows], result.listed.lists), threads
         )
@@ -275,15 +275,17 @@ class Recommender:
         *,
         kind: Relation = "together",
         each: bool = False,
+        user: str | int | None = None,
         threads: int | None = None,
         **rules: Any,
     ) -> pl.DataFrame:
         """Items that are taken `together` with some items, or are `alike`: item, rank, score, source, title.
 
         Several `items` are a cart with one list. With `each`, or for the whole catalogue if none is named,
-        every item gets a list of its own and is named in a first column, `similar_to`.
+        every item gets a list of its own and is named in a first column, `similar_to`. With a `user`, the
+        lists lean towards that user's taste and follow the rules about what they have.
         """
-        return pl.concat(self.similar_batches(items, Rules.of(k, **rules), kind, each, threads))
+        return pl.concat(self.similar_batches(items, Rules.of(k, **rules), kind, each, threads, user=user))
 
     def similar_batches(
         self,
@@ -293,9 +295,11 @@ class Recommender:
         each: bool = False,
         threads: int | None = None,
         progress: Progress = no_progress,
+        *,
+        user: str | int | None = None,
     ) -> Iterator[pl.DataFrame]:
         """The rows of `similar`, a batch of items at a time."""
-        request = frames.similar_request(self.engine, items, rules, kind, each)
+        request = frames.similar_request(self.engine, items, rules, kind, each, user)
         return self.engine.similar(
             request, partial(frames.similar_frame, self.engine, request), threads, progress
         )

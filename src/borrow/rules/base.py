@@ -11,10 +11,10 @@ from borrow.rules.values import ValueType
 if TYPE_CHECKING:
     import polars as pl
 
-    from borrow.arrays import Mask, SparseRows
+    from borrow.arrays import Floats, Mask, SparseRows
     from borrow.data.dataset import Dataset
     from borrow.data.item_lists import ItemLists
-    from borrow.models.queries import Queries
+    from borrow.models.queries import Lists, Queries
 
 Value = TypeVar("Value")
 
@@ -26,8 +26,13 @@ class Catalogue(Protocol):
 
     @property
     def discontinued(self) -> Mask | None: ...
+    @property
+    def column_names(self) -> list[str]: ...
     def column(self, name: str) -> pl.Series: ...
     def meeting(self, condition: str) -> Mask: ...
+    def new_within(self, seconds: int | None) -> Mask: ...
+    def variants(self, parent: str | None) -> SparseRows: ...
+    def given_scores(self, items: Any) -> Callable[[Users, Lists], Floats] | None: ...
     def listed(self, items: Any, needed: str | None = None) -> ItemLists: ...
     def remembered(self, key: Hashable, make: Callable[[], Value]) -> Value: ...
 
@@ -60,12 +65,25 @@ class Effect:
     """The most items in a list that share a group."""
     max_repeats: int | None = None
     max_length: int | None = None
+    rescore: Callable[[Users, Lists], Floats] | None = None
+    """New scores for each user's best items, which are then put in that order."""
+    depth: int = 0
+    """How many of each user's best items `rescore` and `weights` must see."""
+    weights: Floats | None = None
+    """For each item, what its rank is divided by."""
+    user_weights: Callable[[Users], SparseRows] | None = None
+    """The same for some items of each user, ascending."""
+    diversity: float | None = None
+    reserved: tuple[Mask, int] | None = None
+    """Some items, and how many places of a page are kept for them."""
+    max_per_item: int | None = None
+    """The most lists of one call that may hold an item."""
 
 
 @dataclass(frozen=True)
 class Rule:
     name: str
-    effect: Callable[[Any, Catalogue], Effect]
+    effect: Callable[..., Effect]
     type: ValueType
     help: str
     default: object = None
@@ -76,15 +94,19 @@ class Rule:
     """Whether evaluation sets aside the held-out items that it rules out. If not, they count as misses."""
     needs_catalogue: bool = False
     """Whether it reads the items' ids or attributes, which must then stay when a signal is left out."""
+    reads: tuple[str, ...] = ()
+    """Other rules, whose values its effect takes as keywords."""
+    needs: str | None = None
+    """The rule without which it means nothing."""
 
 
 DECLARED: dict[str, Rule] = {}
 
 
-def rule(type_: ValueType, help_: str, **facts: Any) -> Callable[[Callable[[Any, Catalogue], Effect]], Rule]:
+def rule(type_: ValueType, help_: str, **facts: Any) -> Callable[[Callable[..., Effect]], Rule]:
     """Declare a rule, named after the function that gives its effect. `facts` are the fields of `Rule`."""
 
-    def declare(effect: Callable[[Any, Catalogue], Effect]) -> Rule:
+    def declare(effect: Callable[..., Effect]) -> Rule:
         DECLARED[effect.__name__] = Rule(effect.__name__, effect, type_, help_, **facts)
         return DECLARED[effect.__name__]
 

@@ -40,12 +40,7 @@ def max_per(most: Mapping[Grouping, int], catalogue: Catalogue) -> Effect:
 
 @rule(Items(), "Only these items.", **_NEEDS_KNOWN_ITEMS)
 def allow(items: object, catalogue: Catalogue) -> Effect:
-    return _only(items, catalogue, "the allow list")
-
-
-@rule(Items(), "Rank just these items, even those that the user has.", **_NEEDS_KNOWN_ITEMS)
-def candidates(items: object, catalogue: Catalogue) -> Effect:
-    return _only(items, catalogue, "the list of candidates")
+    return only(items, catalogue, "the allow list")
 
 
 @rule(Items(), "Never these items.")
@@ -59,7 +54,7 @@ def item_where(condition: str, catalogue: Catalogue) -> Effect:
     return Effect(mask=catalogue.meeting(condition))
 
 
-def _only(items: object, catalogue: Catalogue, what: str) -> Effect:
+def only(items: object, catalogue: Catalogue, what: str | None) -> Effect:
     lists = catalogue.listed(items, needed=what)
     if not lists.users:
         return Effect(mask=lists.shared)

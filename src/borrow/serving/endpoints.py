@@ -38,7 +38,8 @@ class Endpoints:
     async def recommend(self, params: Annotated[requests.UserQuery, Query()]) -> Response:
         """A user's list, or the one for a home page. An unknown user gets what is trending."""
         rules, about = params.rules(), params.about()
-        if params.user is None or params.explain or any(about.values()):
+        # A cap on a mailing must not be shared with other callers in a micro-batch.
+        if params.user is None or params.explain or rules.max_per_item or any(about.values()):
             return await self._counting(
                 lambda model: model.requests.recommend(params.user, rules, explain=params.explain, **about)
             )
@@ -150,7 +151,7 @@ class Endpoints:
 
     async def _similar(self, items: list[Any], params: requests.SimilarRules) -> Response:
         return await self._counting(
-            lambda model: model.requests.similar(items, params.rules(), kind=params.kind)
+            lambda model: model.requests.similar(items, params.rules(), kind=params.kind, user=params.user)
         )
 
     async def _counting(self, work: Callable[[Recommender], Answer]) -> Response:

@@ -113,6 +113,9 @@ def similar(
     kind: Annotated[
         Literal["together", "alike"], Option(help="Taken together with it, or described and viewed alike.")
     ] = "together",
+    user: Annotated[
+        str | None, Option(metavar="ID", help="Lean towards this user's taste, and follow their rules.")
+    ] = None,
     rules: options.ListRules,
     column: Annotated[
         list[str] | None,
@@ -135,7 +138,8 @@ def similar(
         _progress_beside(output) as progress,
         warnings.catch_warnings(record=True) as notes,
     ):
-        write_frames(fitted.similar_batches(item or None, listing, kind, every, threads, progress), output)
+        frames = fitted.similar_batches(item or None, listing, kind, every, threads, progress, user=user)
+        write_frames(frames, output)
     for note in notes:
         say(f"Note: {note.message}")
 
@@ -217,7 +221,7 @@ class _TableReader:
 
         tables = {name: read_item_list(source, *self._how) for name, source in rules.item_lists.items()}
         for name, table in tables.items():
-            for role in table.columns:
+            for role in [role for role in table.columns if role != "score"]:
                 ids = table[role].drop_nulls().unique(maintain_order=True)
                 known = getattr(self._fitted.data.ids, f"{role}s")
                 if len(known) and len(unknown := ids.filter(known.index(ids) == NONE)):

@@ -183,7 +183,11 @@ class Part:
             # Negative signals first: the target may take their rows too, as returns.
             for name, own in sorted(signals.items(), key=lambda pair: not pair[1].negative):
                 domain = None if own.domain == first.domain else own.domain
-                logs[name] = Rows(_rows(log, name, own, source, notes[table], is_new), log.ids, domain)
+                rows = _rows(log, name, own, source, notes[table], is_new)
+                if own.negative and "time" not in rows:
+                    cancels = target in signals and not {*own.groups}.isdisjoint(first.groups)
+                    rows = rows.with_columns(weight=pl.lit(not cancels, pl.Float32))
+                logs[name] = Rows(rows, log.ids, domain)
         logs = {name: logs.pop(name) for name in sorted(logs, key=lambda name: (name != target, name))}
         indexed, ids = index(logs, self.described, self.linked)
         negative = sorted(name for name, own in planned.items() if own.negative)

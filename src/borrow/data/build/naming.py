@@ -293,12 +293,10 @@ class PartStats:
         """Refuse a `--negative` or `--not-negative` that cannot be followed."""
         conventions, others = self.tables[MAIN].conventions, list(signals)[1:]
         found = {plain_name(part) for name in negative for part in (name, *name.split("/"))}
-        for name in conventions.negative:
+        for name in conventions.named_negative:
             if plain_name(name) not in found:
                 fix = choices(name, others) if others else "leave it out"
-                raise DataError(
-                    f"--negative {name!r} is no signal besides the target that can be made so; {fix}"
-                )
+                raise DataError(f"{name!r} is no signal besides the target, so it cannot be negative; {fix}")
         for name in conventions.not_negative:
             if plain_name(name) in found:
                 raise DataError(f"the model has {name!r} as a negative signal; fit it again to change that")

@@ -91,6 +91,13 @@ class Batch:
             given = named if log is None else {signals.target_name: log, **named}
         new = (name for name in signals.negative if signals.interactions[name].domain is None)
         stored = like.signals.with_negative(name for name in new if signal_named(name, like.signals) is None)
+        for name in {*stored.negative} - {*like.signals.negative}:
+            if (kind := reading.conventions.negative_kind(name)) != like.reading.conventions.negative_kind(
+                name
+            ):
+                raise DataError(
+                    f"only a fit can learn that {name!r} holds {kind}s; fit again, or call it {kind!r}"
+                )
         notes = [note.text for note in reading.notes]
         names, unknown = dict[str, str](), list[str]()
         for name, signal in (signals.interactions | signals.attributes | signals.links).items():

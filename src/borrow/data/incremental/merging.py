@@ -84,10 +84,11 @@ class Form:
         if stored.order is not None:
             orders = lines["order"] if "order" in lines else np.arange(count, dtype=np.int32)
             kept["order"] = shifted(orders, self._next_order)
-        if stored.weight is not None:
+        if self.name in self.data.negative:
+            if stored.weight is not None:
+                kept["weight"] = (lines.get("weight", np.ones(count)) != 0).astype(np.float32)
+        elif stored.weight is not None:
             kept["weight"] = lines["weight"] if "weight" in lines else np.ones(count, np.float32)
-        elif self.data.kinds.get(self.name) == "negative":
-            pass  # such a row counts whatever its weight
         elif stored.rating is None and "weight" in lines and (lines["weight"] < 0).any():
             kept["weight"] = np.sign(lines["weight"])
         if stored.rating is not None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from borrow.data.parsing.columns import Columns, EmptyError, blamed_on
 from borrow.data.reading import Conventions
 from borrow.data.signals import Side
 from borrow.data.tables import Source
-from borrow.io.roles import Wanted, named_roles
+from borrow.errors import DataError
+from borrow.io.roles import Wanted, named_roles, plain_name
 from borrow.io.sources import from_pandas_column
 
 
@@ -38,7 +40,14 @@ def read_item_list(
     conventions: Conventions | None = None,
     named: Mapping[str, str | int | None] | None = None,
 ) -> pl.DataFrame:
-    """As `read_ids` for items: the column `item`, and `user` if the table has one."""
+    """As `read_ids` for items: the column `item`, and `user` and `score` if the table has them.
+
+    A mapping is from ids to their scores.
+    """
+    if isinstance(source, Mapping):
+        if not all(isinstance(score, Real) for score in source.values()):
+            raise DataError("a dict of items holds something other than scores; give each id a number")
+        return pl.DataFrame({"item": _listed(source), "score": np.array([*source.values()], np.float64)})
     return _read_list(source, "item", ("user",), columns, conventions, named)
 
 
@@ -66,6 +75,8 @@ def _read_list(
             return pl.DataFrame(schema={role: pl.String})
         with found.locating():
             ids = pl.DataFrame({own: found.ids(own).decoded() for own in (role, *optional) if own in found})
+            for name in [name for name in found.others if optional and plain_name(name) == "score"]:
+                ids = ids.with_columns(score=found.numbers(found.column(name)))
         return ids.drop_nulls(role).unique(maintain_order=True)
 
 

@@ -15,13 +15,14 @@ from borrow.data.parsing.requests import read_ids
 from borrow.data.reading import counted
 from borrow.data.signals import Side
 from borrow.data.tables import Source
+from borrow.errors import SettingError
 from borrow.models.queries import Lists, Relation
 from borrow.recommender.engine import Engine, ListRequest, ListResult, SimilarRequest
 from borrow.recommender.histories import History, People
-from borrow.recommender.lists.catalogue import Catalogue
 from borrow.recommender.lists.explaining import Reason
 from borrow.recommender.lists.listing import SOURCES, Listed
 from borrow.recommender.lists.rules import Rules
+from borrow.recommender.lists.unknown import ids_and_titles
 from borrow.recommender.predicting import PairRequest, predict
 
 Named: TypeAlias = Source | Iterable[Any] | int
@@ -60,7 +61,8 @@ def list_frame(engine: Engine, explain: bool, wide: bool, result: ListResult) ->
     users, listed = result.ids, result.listed
     filled = (listed.lists.items != NONE).nonzero()
     columns = [] if users is None else [_taken("user", users, filled[0])]
-    columns += _places(listed.lists, filled, _sources(listed.personal[filled[0]]), engine.catalogue)
+    names = ids_and_titles(engine.catalogue, result.unknown)
+    columns += _places(listed.lists, filled, _sources(listed.personal[filled[0]]), result.skipped, *names)
     if listed.repeats is not None:
         columns.append(pl.Series("is_repeat", listed.repeats[filled]))
     if explain:
@@ -69,7 +71,7 @@ def list_frame(engine: Engine, explain: bool, wide: bool, result: ListResult) ->
 
 
 def similar_request(
-    engine: Engine, items: Named | None, rules: Rules, kind: Relation, each: bool
+    engine: Engine, items: Named | None, rules: Rules, kind: Relation, each: bool, user: str | int | None
 ) -> SimilarRequest:
     if items is None:
         each, found = True, engine.data.ids.items.ids.arg_sort().to_numpy().astype(np.int32)
@@ -77,7 +79,10 @@ def similar_request(
         found = engine.catalogue.indices(_several(items))
     if 0 < (unknown := int((found == NONE).sum())) < len(found):  # with none known, the engine refuses
         warnings.warn(f"left out {counted(unknown, 'item')} that the model does not know", stacklevel=3)
-    return SimilarRequest(items=found, rules=rules, kind=kind, each=each)
+    named = None if user is None else named_ids(user, "user", engine.data)
+    if named is not None and len(named) != 1:
+        raise SettingError("similar takes one user; give one id")
+    return SimilarRequest(items=found, rules=rules, kind=kind, each=each, user=named)
 
 
 def similar_frame(engine: Engine, request: SimilarRequest, carts: Indices, lists: Lists) -> pl.DataFrame:
@@ -86,7 +91,8 @@ def similar_frame(engine: Engine, request: SimilarRequest, carts: Indices, lists
         "source", pl.Series([SOURCES[0], request.kind]), (lists.scores[filled] > 0).astype(np.uint32)
     )
     seeds = [_taken("similar_to", engine.data.ids.items.ids, carts[filled[0], 0])] if request.each else []
-    return _frame(seeds + _places(lists, filled, sources, engine.catalogue))
+    names = ids_and_titles(engine.catalogue, None)
+    return _frame(seeds + _places(lists, filled, sources, request.rules.skipped, *names))
 
 
 def predictions(
@@ -169,18 +175,23 @@ def _frame(columns: list[pl.Series]) -> pl.DataFrame:
 
 
 def _places(
-    lists: Lists, filled: tuple[np.ndarray, ...], sources: pl.Series, catalogue: Catalogue
+    lists: Lists,
+    filled: tuple[np.ndarray, ...],
+    sources: pl.Series,
+    skipped: int,
+    ids: pl.Series,
+    titles: pl.Series | None,
 ) -> list[pl.Series]:
     items, is_one_short_list = lists.items[filled], len(lists.items) == 1 and len(filled[1]) <= _FEW
     columns = [
-        _taken("item", catalogue.data.ids.items.ids, items),
+        _taken("item", ids, items),
         _RANKS.slice(0, len(items))
-        if is_one_short_list
-        else pl.Series("rank", filled[1].astype(np.int32) + 1),
+        if is_one_short_list and not skipped
+        else pl.Series("rank", filled[1].astype(np.int32) + 1 + skipped),
         pl.Series("score", lists.scores[filled]),
         sources,
     ]
-    return columns if catalogue.titles is None else [*columns, _taken("title", catalogue.titles, items)]
+    return columns if titles is None else [*columns, _taken("title", titles, items)]
 
 
 def _sources(personal: Mask) -> pl.Series:

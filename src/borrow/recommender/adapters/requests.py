@@ -1,7 +1,7 @@
 """The adapter for JSON records: one request at a time, in plain values. No string names a file."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
@@ -21,6 +21,7 @@ from borrow.recommender.histories import Fresh, People
 from borrow.recommender.lists.explaining import Reason
 from borrow.recommender.lists.listing import SOURCES
 from borrow.recommender.lists.rules import Rules
+from borrow.recommender.lists.unknown import ids_and_titles
 from borrow.recommender.predicting import PairRequest, predict
 
 Answer = dict[str, Any]
@@ -59,6 +60,8 @@ class Requests(Generic[Updated]):
     ) -> Answer:
         """`items`, `source` and `unknown_items`. With no user and nothing else, the anonymous list."""
         people = None
+        if user is None and history and rules.on_screen is None and rules.candidates is None:
+            rules = rules.but(on_screen="drop")
         if user is not None or history or attributes or links:
             people = self._people(
                 [None if user is None else checked_id(user, "user")], history, attributes, links
@@ -74,14 +77,20 @@ class Requests(Generic[Updated]):
         )
 
     def similar(
-        self, items: Sequence[Id], rules: Rules = _DEFAULT_RULES, *, kind: Relation = "together"
+        self,
+        items: Sequence[Id],
+        rules: Rules = _DEFAULT_RULES,
+        *,
+        kind: Relation = "together",
+        user: Id | None = None,
     ) -> Answer:
         """For one item or a cart. The source is the kind, or `fallback` if no item has a tie to it."""
         found = self._engine.catalogue.indices(checked_ids(items, "item"))
-        request = SimilarRequest(items=found, rules=_checked(rules), kind=kind)
+        named = None if user is None else pl.Series([str(checked_id(user, "user"))])
+        request = SimilarRequest(items=found, rules=_checked(rules), kind=kind, user=named)
         (lists,) = self._engine.similar(request, lambda _, lists: lists)
         return {
-            "items": self._entries(lists, 0),
+            "items": _entries(lists, 0, *ids_and_titles(self._engine.catalogue, None)),
             "source": kind if lists.scores[0, 0] > 0 else SOURCES[0],
             "unknown_items": int((found == NONE).sum()),
         } | self._named
@@ -199,8 +208,9 @@ class Requests(Generic[Updated]):
 
     def _answers(self, unknown: int, result: ListResult) -> Iterator[Answer]:
         listed, remaining = result.listed, iter(result.reasons)
+        names = ids_and_titles(self._engine.catalogue, result.unknown)
         for row, personal in enumerate(listed.personal.tolist()):
-            entries = self._entries(listed.lists, row)
+            entries = _entries(listed.lists, row, *names)
             if listed.repeats is not None:
                 for entry, is_repeat in zip(entries, listed.repeats[row].tolist(), strict=False):
                     entry["is_repeat"] = is_repeat
@@ -208,22 +218,22 @@ class Requests(Generic[Updated]):
                 entry |= _explanation(reason)
             yield {"items": entries, "source": SOURCES[personal], "unknown_items": unknown} | self._named
 
-    def _entries(self, lists: Lists, row: int) -> list[Answer]:
-        id_of, titles = self._data.ids.items.ids.item, self._engine.catalogue.titles
-        places = zip(lists.items[row].tolist(), lists.scores[row].tolist(), strict=True)
-        if titles is None:
-            return [{"item": id_of(item), "score": score} for item, score in places if item != NONE]
-        return [
-            {"item": id_of(item), "title": titles.item(item), "score": score}
-            for item, score in places
-            if item != NONE
-        ]
+
+def _entries(lists: Lists, row: int, ids: pl.Series, titles: pl.Series | None) -> list[Answer]:
+    id_of, places = ids.item, zip(lists.items[row].tolist(), lists.scores[row].tolist(), strict=True)
+    if titles is None:
+        return [{"item": id_of(item), "score": score} for item, score in places if item != NONE]
+    return [
+        {"item": id_of(item), "title": titles.item(item), "score": score}
+        for item, score in places
+        if item != NONE
+    ]
 
 
 def _checked(rules: Rules) -> Rules:
     """Lists of items must be ids, so that no string is taken for a file."""
     for listed in rules.item_lists.values():
-        checked_ids(listed, "item")
+        checked_ids(list(listed) if isinstance(listed, Mapping) else listed, "item")
     return rules
 
 

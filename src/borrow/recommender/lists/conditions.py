@@ -35,9 +35,7 @@ def meeting(condition: str, column: Callable[[str], pl.Series], n_items: int) ->
 def _check_plain(condition: str) -> None:
     """A condition may come over the network, and Polars's SQL can also read files and build huge strings."""
     if len(condition) > _LONGEST:
-        raise SettingError(
-            f"item_where must be text of at most {_LONGEST:,} characters; or use an allow list"
-        )
+        raise SettingError(f"a condition must be text of at most {_LONGEST:,} characters; or use a list")
     bare = _QUOTED.sub(lambda quoted: "?" if quoted[0].startswith("'") else " column ", condition).lower()
     if not _BARE.fullmatch(bare) or _REFUSED.search(bare) or {*_CALLED.findall(bare)} - _CALLABLE:
         raise _unusable(condition, "it holds more than columns, values, arithmetic and comparisons")

@@ -32,6 +32,8 @@ _NEARLY_ALL = 0.85
 """Popularity's least share of an item's margin. Half will do for the `_TOP`, which anyone might be shown."""
 _PERIODS = {1: " today", 7: " this week", 30: " this month", 365: " this year", None: " of all time"}
 _OFTEN = 3
+_NEW, _POPULAR = "New in the catalogue", "Popular: number"
+_FILLER, _UNKNOWN = "Nothing better is eligible", "A candidate that the model does not know"
 _BUYING = {
     TARGET,
     "purchase",
@@ -90,13 +92,25 @@ class Explainer:
     def signal_names(self) -> list[str]:
         return [*self._logs, *self._sides.values()]
 
-    def reasons(self, query: Queries | None, listed: Indices, exclude: Exclude) -> list[Reason]:
-        """For one user's list, whose `query` is `None` if the list is not personal."""
-        items = listed[listed != NONE]
+    def reasons(
+        self, query: Queries | None, listed: Indices, exclude: Exclude, new: Mask | None = None
+    ) -> list[Reason]:
+        """For one user's list, whose `query` is `None` if the list is not personal. `new` items say so."""
+        items = listed[(listed != NONE) & (listed < len(self.catalogue))]
         if query is None or not len(items):
-            return [
-                Reason(self._popularity(item), [], dict.fromkeys(self.signal_names, 0.0)) for item in items
-            ]
+            reasons = [self._plain(self._popularity(item)) for item in items]
+        else:
+            reasons = self._personal(query, items, exclude)
+        for at in np.flatnonzero(new[items]) if new is not None else ():
+            text = reasons[at].text
+            is_weak = text.startswith((_POPULAR, _FILLER))
+            reasons[at] = replace(reasons[at], text=_NEW if is_weak else f"{_NEW}. {text}")
+        return reasons + [self._plain(_UNKNOWN)] * int((listed >= len(self.catalogue)).sum())
+
+    def _plain(self, text: str) -> Reason:
+        return Reason(text, [], dict.fromkeys(self.signal_names, 0.0))
+
+    def _personal(self, query: Queries, items: Indices, exclude: Exclude) -> list[Reason]:
         tried, likely = self._likely(query, items)
         typical = np.setdiff1d(self._typical, items)
         scored = np.append(items, typical)
@@ -214,12 +228,12 @@ class Explainer:
     def _popularity(self, item: int) -> str:
         places = {period: int(place[item]) for period, place in self._places.items() if place[item]}
         if not places:
-            return "Nothing better is eligible"
+            return _FILLER
         for period, place in places.items():
             if place <= min(_BEST_SELLERS, len(self.catalogue) // 10 + 1):
                 return f"A best seller{period}"
         period = min(places, key=places.__getitem__)
-        return f"Popular: number {places[period]:,}{period}"
+        return f"{_POPULAR} {places[period]:,}{period}"
 
     @cached_property
     def _places(self) -> dict[str, np.ndarray]:

@@ -1,39 +1,30 @@
-"""Rules in terms of indices, and lists that keep within their caps."""
+"""The combined effect of a call's rules, in terms of indices."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from borrow.arrays import NONE, Indices, Mask, SparseRows, owners
+from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, owners
 from borrow.data.dataset import Dataset
 from borrow.data.parsing.codes import present
-from borrow.data.signals import Interactions, Signals
-from borrow.kernels.caps import take_within_caps
+from borrow.kernels.caps import Bounds
 from borrow.kernels.rows import union
 from borrow.models.queries import Eligible, Exclude, Lists, Queries
 from borrow.recommender.lists.catalogue import Catalogue
+from borrow.recommender.lists.negatives import impressions, passed_over, rejected
 from borrow.recommender.lists.rules import ALL, Rules
 from borrow.rules.base import Effect, Grouping, Users
 
 Best = Callable[[Indices, Eligible, int], Lists]
 """The best eligible items, up to a number, for some rows of a batch."""
 
-_RETURNS = re.compile("return|refund|cancel|chargeback", re.IGNORECASE)
-"""The negative signals whose rows each undo one purchase. A dislike stands however many there are."""
-_FIRST_DEPTH = 64
-_GREATEST_DEPTH = 4_096
-
-
-class _Round(NamedTuple):
-    rows: Indices
-    full_groups: tuple[int, ...]
-    barred: SparseRows
-    depth: int
+_SMALL_GROUP = 16
+"""It is quicker to pass over the members of so small a group than to rule them out for each list."""
+_PENALTY = 8
+"""What an item's strength loses at full diversity, for a cosine of 1 with an item above it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +44,21 @@ class Caps:
         return cls(union(matrices, len(catalogue)), most)
 
     def full(self, listed: Indices) -> tuple[int, ...]:
-        """The groups that a list can take no more of."""
-        if not len(self.most):
+        """The large groups that a list can take no more of."""
+        if not self._is_large.any():
             return ()
         groups, counts = np.unique(self.groups.take(listed).indices, return_counts=True)
-        return tuple(groups[counts >= self.most[groups]].tolist())
+        return tuple(groups[(counts >= self.most[groups]) & self._is_large[groups]].tolist())
 
     def outside(self, groups: tuple[int, ...], allowed: Mask) -> Mask:
         if not groups:
             return allowed
         closed = present([np.array(groups, np.int32)], len(self.most))
         return allowed & ~present([self._members[closed[self.groups.indices]]], len(allowed))
+
+    @cached_property
+    def _is_large(self) -> Mask:
+        return np.bincount(self.groups.indices, minlength=len(self.most)) > _SMALL_GROUP
 
     @cached_property
     def _members(self) -> Indices:
@@ -74,7 +69,12 @@ class Caps:
 class Limits:
     """The combined effect of a call's rules."""
 
+    data: Dataset
     k: int
+    """The length of a list up to the end of the page."""
+    page_length: int
+    skipped: int
+    """The places of the earlier pages."""
     exclude: Exclude
     allowed: Mask
     max_repeats: int | None
@@ -84,11 +84,28 @@ class Limits:
     """The items that come after all others."""
     barred: list[Callable[[Users], SparseRows]]
     only: list[Callable[[Users], SparseRows]]
+    rescore: list[Callable[[Users, Lists], Floats]]
+    depth: int
+    weights: Floats | None
+    user_weights: list[Callable[[Users], SparseRows]]
+    diversity: tuple[SparseRows, int] | None
+    """Vectors whose dot products are penalties, and their number of features."""
+    reserved: tuple[Mask, int] | None
+    max_per_item: int | None
 
     @classmethod
     def of(cls, rules: Rules, catalogue: Catalogue, usual: Exclude) -> Self:
-        effects = [rule.effect(value, catalogue) for rule, value in rules.applied]
-        effects.append(Effect(barred=lambda users: rejected(catalogue.data.signals, users.queries)))
+        data = catalogue.data
+        effects = [
+            rule.effect(value, catalogue, **{name: getattr(rules, name) for name in rule.reads})
+            for rule, value in rules.applied
+        ]
+        effects.append(
+            Effect(
+                barred=lambda users: rejected(data, users.queries),
+                user_weights=lambda users: passed_over(data, users.queries),
+            )
+        )
 
         def every(part: str) -> list[Any]:
             return [value for effect in effects if (value := getattr(effect, part)) is not None]
@@ -97,8 +114,13 @@ class Limits:
         exclude = rules.exclude or usual
         eligible = len(catalogue) if allowed is catalogue.everything else np.count_nonzero(allowed)
         most = dict(sorted((cap for caps in every("caps") for cap in caps.items()), key=lambda cap: -cap[1]))
+        length, skipped = int(min(eligible, *every("max_length"))), rules.skipped
+        diversity = max(every("diversity"), default=0)
         return cls(
-            k=max(int(min(eligible, *every("max_length"))), 1),
+            data=data,
+            k=max(min(skipped + length, int(eligible)), 1),
+            page_length=int(rules.k),
+            skipped=skipped,
             exclude=exclude,
             allowed=allowed,
             max_repeats=min(ALL, *repeats)
@@ -108,12 +130,27 @@ class Limits:
             last=reduce(np.logical_or, last) if (last := every("last")) else None,
             barred=every("barred"),
             only=every("only"),
+            rescore=every("rescore"),
+            depth=min(max(every("depth")), int(eligible)),
+            weights=reduce(np.multiply, weights) if (weights := every("weights")) else None,
+            user_weights=every("user_weights"),
+            diversity=catalogue.remembered(
+                ("diversity", diversity), lambda: _penalising(catalogue, diversity)
+            )
+            if diversity
+            else None,
+            reserved=next((own for own in every("reserved") if (own[0] & allowed).any()), None),
+            max_per_item=min(every("max_per_item"), default=None),
         )
 
     def eligible(self, users: Users) -> Eligible:
         """With `only`, memory grows with the square of the batch, so keep that small."""
         n_users, allowed = len(users.queries), self.allowed
-        barred = [Eligible.under(self.exclude, users.queries, allowed).barred]
+        queries = users.queries
+        if shown := impressions(self.data, queries):  # being shown an item is not touching it
+            touched = {name: rows for name, rows in queries.history.items() if name not in shown}
+            queries = replace(queries, history=touched)
+        barred = [Eligible.under(self.exclude, queries, allowed).barred]
         barred += [own for rows in self.barred if len((own := rows(users)).indices)]
         for only in (rows(users) for rows in self.only):
             allowed = allowed & present([only.indices], len(allowed))
@@ -121,40 +158,27 @@ class Limits:
             barred.append(anyones.keep(~only.holds(owners(anyones.indptr), anyones.indices)))
         return Eligible(self.exclude, allowed, union(barred, n_users))
 
-    @property
-    def are_capped(self) -> bool:
-        return self.max_repeats is not None or len(self.caps.most) > 0
+    def arrange(self, users: Users) -> bool:
+        """Whether any rule but `max_repeats` makes a list more than the start of the user's ranking."""
+        rules = (self.rescore, len(self.caps.most), self.diversity, self.reserved, self.max_per_item)
+        return (
+            any(rules) or self.weights is not None or any(len(own(users).values) for own in self.user_weights)
+        )
 
-    def lists(self, best: Best, eligible: Eligible, own: SparseRows) -> Lists:
-        """Go down the ranking in rounds, passing over what would break a cap. `own` holds the repeats.
-
-        No round depends on `k`, so a short list starts a long one. Each round rules out the groups that are
-        full, so none has to search the catalogue for the few items that still fit.
-        """
-        everyone, allowed, best = np.arange(own.n_rows, dtype=np.int32), eligible.allowed, self.in_order(best)
-        lists = Lists.empty(len(everyone), self.k)
-        repeats_left = np.full(len(everyone), ALL if self.max_repeats is None else self.max_repeats, np.int32)
-        if self.max_repeats is not None and not len(self.caps.most):
-            eligible = self._without_spare_repeats(best, eligible, own)
-        rounds = [_Round(everyone, (), eligible.barred, _FIRST_DEPTH)]
-        while rounds:
-            rows, full, barred, depth = rounds.pop()
-            eligible = Eligible(self.exclude, self.caps.outside(full, allowed), barred)
-            offered = best(rows, eligible, min(depth, len(self.allowed)))
-            repeats = own.holds(rows[:, None], offered.items)
-            groups, most = self.caps.groups, self.caps.most
-            take_within_caps(*offered, repeats, groups, most, rows, repeats_left, lists.items, lists.scores)
-            short = np.flatnonzero((lists.items[rows, -1] == NONE) & (offered.items[:, -1] != NONE))
-            if len(short):
-                no_more = own.take(np.where(repeats_left[rows] > 0, NONE, rows))
-                barred = union([barred, SparseRows.of_lists(offered.items), no_more], len(rows))
-                alike = defaultdict(list)
-                for place in short:
-                    alike[self.caps.full(lists.items[rows[place]])].append(place)
-                for full, places in alike.items():
-                    at = np.array(places, np.int32)
-                    rounds.append(_Round(rows[at], full, barred.take(at), min(2 * depth, _GREATEST_DEPTH)))
-        return lists
+    def bounds(self, n_lists: int) -> Bounds:
+        """For lists that are still empty, without a mailing's cap or the reserved places."""
+        vectors, n_features = self.diversity or (union([], 0), 0)
+        return Bounds(
+            groups=self.caps.groups,
+            caps=self.caps.most,
+            repeats_left=np.full(n_lists, ALL if self.max_repeats is None else self.max_repeats, np.int32),
+            length=self.k,
+            copies_left=np.empty(0, np.int32),
+            reserved=self.reserved[0] if self.reserved else np.empty(0, np.bool_),
+            most_others=ALL,
+            vectors=vectors,
+            n_features=n_features,
+        )
 
     def in_order(self, best: Best) -> Best:
         """As `best`, with the `last` items only where the others run out."""
@@ -174,19 +198,6 @@ class Limits:
 
         return ordered
 
-    def _without_spare_repeats(self, best: Best, eligible: Eligible, own: SparseRows) -> Eligible:
-        """Where a user's best items already hold enough repeats, their others need no place as candidates."""
-        everyone = np.arange(own.n_rows, dtype=np.int32)
-        staying, enough = np.full((len(everyone), 0), NONE, np.int32), np.ones(len(everyone), np.bool_)
-        if self.max_repeats:
-            items = best(everyone, eligible, min(_FIRST_DEPTH, len(self.allowed))).items
-            repeats = own.holds(everyone[:, None], items)
-            staying = np.where(repeats & (repeats.cumsum(axis=1) <= self.max_repeats), items, NONE)
-            enough = repeats.sum(axis=1) >= self.max_repeats
-        user = owners(own.indptr)
-        leaving = own.keep(enough[user] & ~SparseRows.of_lists(staying).holds(user, own.indices))
-        return replace(eligible, barred=union([eligible.barred, leaving], len(everyone)))
-
 
 def admitted(rules: Rules, data: Dataset, user: Indices, item: Indices) -> Mask:
     """Whether the rules, but for `exclude` and caps, let each known `user` have each `item`.
@@ -203,27 +214,7 @@ def admitted(rules: Rules, data: Dataset, user: Indices, item: Indices) -> Mask:
     return np.asarray(allowed)
 
 
-def rejected(data: Signals, queries: Queries) -> SparseRows:
-    """Each user's items in a negative signal, but for those that they have taken since.
-
-    Without times, that is an item with more purchases than returns.
-    """
-    found = []
-    for name, rows in queries.history.items():
-        # A history can bring only negative signals that the data lacks.
-        if (name in data.interactions and name not in data.negative) or rows.domain or not len(rows):
-            continue
-        liked = queries.target.liked(data.high_rating(data.target_name))
-        pairs, stands = rows.pairs, np.ones(len(rows.pairs), np.bool_)
-        keys = pairs.key(data.n_items), liked.pairs.key(data.n_items)
-        _, own, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
-        if pairs.time is not None and liked.pairs.time is not None:
-            stands[own] = liked.pairs.time[theirs] <= pairs.time[own]
-        elif _RETURNS.search(name):
-            stands[own] = _rows_per_pair(liked)[theirs] <= _rows_per_pair(rows)[own]
-        found.append(pairs.matrix().keep(stands))
-    return union(found, len(queries))
-
-
-def _rows_per_pair(rows: Interactions) -> np.ndarray:
-    return np.unique(rows.user.astype(np.int64) * rows.n_items + rows.item, return_counts=True)[1]
+def _penalising(catalogue: Catalogue, diversity: float) -> tuple[SparseRows, int]:
+    vectors = catalogue.vectors
+    scaled = vectors._replace(values=vectors.values * np.float32(_PENALTY * diversity) ** 0.5)
+    return scaled, int(vectors.indices.max(initial=0)) + 1

@@ -34,6 +34,8 @@ class Rules(_Fields):  # type: ignore[misc]
         for name, rule in RULES.items():
             if (value := getattr(self, name)) is not None or name == "k":
                 rule.type.check(name, value)
+                if rule.needs and getattr(self, rule.needs) is None:
+                    raise SettingError(f"{name} means nothing without {rule.needs}; give both, or neither")
         if self.exclude is None and self.candidates is not None:
             object.__setattr__(self, "exclude", "none")
 
@@ -48,6 +50,11 @@ class Rules(_Fields):  # type: ignore[misc]
 
     def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
+
+    @property
+    def skipped(self) -> int:
+        """The places of the pages before this one."""
+        return min((int(self.page or 1) - 1) * int(self.k), ALL - 1)
 
     @property
     def applied(self) -> list[tuple[Rule, Any]]:

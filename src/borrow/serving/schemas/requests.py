@@ -79,6 +79,10 @@ class Pair(Schema):
 def _schema(kind: values.ValueType) -> Any:
     """A rule's type, within the server's own limits."""
     match kind:
+        case values.ScoredItems():
+            scored = Annotated[dict[Text, FiniteFloat], Field(max_length=limits.LISTED_ITEMS)]
+            what = f"a list of ids, or an object of their scores, with at most {limits.LISTED_ITEMS:,}"
+            return Annotated[Listed | scored, _one_error(what)]
         case values.Items():
             return Listed
         case values.ByColumn():
@@ -117,6 +121,8 @@ class QueryRules(_InAddress):  # type: ignore[misc]
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:
+        if self.page and self.page * self.length > limits.K:
+            raise ValueError(f"page times k may be at most {limits.K:,}; ask for an earlier page")
         if self.length > limits.K:
             raise ValueError(
                 f"a list holds at most {limits.K:,} items, and there are more candidates; give k"
@@ -134,10 +140,8 @@ class Explainable(QueryRules):
 
     def _check_places(self, users: int) -> None:
         most, how = (limits.EXPLAINED_PLACES, " with explain") if self.explain else (limits.PLACES, "")
-        if users * self.length > most:
-            raise ValueError(
-                f"users times k is {users * self.length:,}, and the limit{how} is {most:,}; ask for less"
-            )
+        if (places := users * self.length * (1 if self.explain else self.page or 1)) > most:
+            raise ValueError(f"users times k is {places:,}, and the limit{how} is {most:,}; ask for less")
 
 
 class UserFields(Schema):
@@ -205,6 +209,8 @@ class PairsBody(SideFields):
 class SimilarRules(QueryRules):
     kind: Relation = "together"
     """What is taken `together` with the items, or what is described and viewed `alike`."""
+    user: Id | None = None
+    """Lean towards this user's taste, and follow the rules about what they have."""
 
 
 class ItemFields(Schema):
