@@ -23,6 +23,7 @@ COMMANDS = {
     "inspect": "describing",
     "fit": "training",
     **dict.fromkeys(("recommend", "predict", "similar"), "querying"),
+    "audience": "audiences",
     "update": "training",
     "compare": "comparing",
     "serve": "querying",

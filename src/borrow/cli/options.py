@@ -29,6 +29,8 @@ Output = Annotated[
     ),
 ]
 
+ModelId = Annotated[bool, Option("--model-id", help="Add a column that names the model that answered.")]
+
 ModelName = Annotated[str, Option("--model", metavar="NAME", help="A model that `borrow models` lists.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the model. May be repeated.")

@@ -61,6 +61,13 @@ def write_frames(frames: Iterable["pl.DataFrame"], path: Path | None) -> None:
             discard(sys.stdout.fileno())
 
 
+def write_answers(frames: Iterable["pl.DataFrame"], path: Path | None, model_id: str | None) -> None:
+    """As `write_frames`, with a last column for `model_id` if there is one."""
+    import polars as pl
+
+    write_frames((own.with_columns(model_id=pl.lit(model_id)) if model_id else own for own in frames), path)
+
+
 def _write_file(frames: Iterable["pl.DataFrame"], path: Path, suffix: str) -> None:
     if suffix == ".parquet":
         _write_parquet(frames, path)

@@ -116,10 +116,11 @@ class Cluster:
         *,
         explain: bool = False,
         wide: bool = False,
+        model_id: bool = False,
         progress: Progress = no_progress,
     ) -> None:
         """Write every user's list from a saved model to a folder of Parquet files, in place of any before."""
-        listing = Listing.of(Path(model).absolute(), rules or Rules(), explain, wide)
+        listing = Listing.of(Path(model).absolute(), rules or Rules(), explain, wide, model_id)
         workers = self._workers()
         shares = listing.n_parts or len(workers)
         threads = max(1, min(min(workers.values()), sum(workers.values()) // shares))

@@ -27,16 +27,17 @@ class Listing:
     rules: Rules
     explain: bool
     wide: bool
+    model_id: bool
     n_parts: int
     """Of a model that a cluster fitted. Any other has none, and each worker loads all of it."""
 
     @classmethod
-    def of(cls, model: Path, rules: Rules, explain: bool, wide: bool) -> Self:
+    def of(cls, model: Path, rules: Rules, explain: bool, wide: bool, model_id: bool) -> Self:
         if rules.max_per_item is not None:
             raise SettingError("max_per_item counts over all lists in one process; leave out --cluster")
         with open_model_file(model) as file:
             version, n_parts, reading = _version(model), file.n_attachments, file.part("reading", Reading)
-        return cls(model, version, rules.with_ids_read(reading), explain, wide, n_parts)
+        return cls(model, version, rules.with_ids_read(reading), explain, wide, model_id, n_parts)
 
     def write(self, folder: Path, executor: Executor, threads: int, progress: Progress) -> None:
         _check_folder(folder)
@@ -72,7 +73,8 @@ class Listing:
                 f"{self.model} was replaced while its lists were being made; make them again"
             )
         users = None if self.n_parts else model.data.ids.users.ids.gather_every(shares, share).sort()
-        return model.batches(users, self.rules, threads, explain=self.explain, wide=self.wide)
+        frames = model.batches(users, self.rules, threads, explain=self.explain, wide=self.wide)
+        return (own.with_columns(model_id=pl.lit(model.id)) if self.model_id else own for own in frames)
 
 
 def _version(path: Path) -> tuple[int, int]:

@@ -40,6 +40,7 @@ def evaluate(
     audit: Audit = "leave-out",
     task: TaskOption | None = None,
     metric: str | None = None,
+    revenue: str | None = None,
     effort: Effort = "normal",
     min_users: int = MIN_USERS,
     examples: int = 4,
@@ -61,6 +62,8 @@ def evaluate(
         audit: `leave-out` tests each signal beside the others, `full` also alone, and `none` not at all.
         task: `rank`, `rate` or `both`. By default, all that the models and the target allow.
         metric: Decides the verdicts. By default `ndcg`, or `rmse` for ratings, or `log_loss` for likes.
+        revenue: An attribute of the items, such as a price or a margin. The metric `revenue` is its sum over
+            a list's hits. By default, that of the rule `value`.
         min_users: No figure is given that rests on fewer users.
         examples: How many users' histories and lists the result holds.
         executor: Runs a window's fits; by default one after another, each on `threads` threads.
@@ -83,7 +86,9 @@ def evaluate(
             # Lists that were made at one time already know what happened in any earlier window.
             split = replace(split, windows=split.windows or 1)
     tasks = tasks_of([*asked, *given])
-    experiment = Experiment.of(data, split, Rules.of(**rules), tasks, metric, effort, seed, threads, covered)
+    experiment = Experiment.of(
+        data, split, Rules.of(**rules), tasks, metric, effort, seed, threads, covered, revenue
+    )
     fitted = [who.fitted is not None for who in asked]
     asked = [without_leaks(who, experiment) for who in asked]
     lineup = Lineup.of(asked, experiment, audit)
@@ -179,6 +184,7 @@ def _protocol(experiment: Experiment, summary: Summary) -> Record:
             }
             for task, metric in experiment.headlines.items()
         },
+        "revenue": experiment.revenue,
         "k": experiment.rules.k,
         "exclude": experiment.rules.exclude,
         "effort": experiment.effort,

@@ -22,6 +22,7 @@ from borrow.models.registry import model_type
 from borrow.models.training.holdout import default_exclude
 from borrow.recommender import Recommender, Rules
 from borrow.recommender.fitting import check_options
+from borrow.recommender.lists.catalogue import Catalogue
 
 Role = Literal["model", "floor", "lists", "target only"]
 """Results call a baseline's role `floor`."""
@@ -78,6 +79,8 @@ class Experiment:
     effort: Effort
     seed: int
     threads: int | None
+    revenue: str | None
+    """The attribute of the items that the metric of this name adds up."""
 
     @classmethod
     def of(
@@ -91,22 +94,25 @@ class Experiment:
         seed: int,
         threads: int | None,
         covered: Mask | None = None,
+        revenue: str | None = None,
     ) -> Self:
         check_options(effort, seed)
         data = with_likes_as_one(data)
-        headlines = _headlines(data, tasks, metric)
+        revenue = revenue or rules.value
+        values = None if revenue is None else Catalogue(data).values(revenue)
+        headlines = _headlines({task: _metrics(data, task, revenue) for task in tasks}, metric)
         kind = split.kind_for(data.signals)
         folds = list(split.divide(data.signals, seed, discovery=rules.exclude == "all"))
         if not all(fold.train[data.signals.target_name].any() for fold in folds):
             raise DataError("the split leaves no target rows to train on; hold out less")
         exclude = rules.exclude or _usual_exclude(data, folds[0])
         rules = rules.with_ids_read(data.reading).but(k=min(rules.k, data.signals.n_items), exclude=exclude)
-        windows = [Window.of(data, fold, rules, covered) for fold in folds]
+        windows = [replace(Window.of(data, fold, rules, covered), item_values=values) for fold in folds]
         if kind == "cold-items":
             # Which items were drawn matters more here than which users, so items are resampled.
             windows = [replace(window, pairs=window.pairs.with_columns(unit="item")) for window in windows]
             windows = [_among_cold_items(window) if "rank" in tasks else window for window in windows]
-        return cls(data, kind, windows, rules, headlines, effort, seed, threads)
+        return cls(data, kind, windows, rules, headlines, effort, seed, threads, revenue)
 
     @property
     def task(self) -> Task:
@@ -115,6 +121,9 @@ class Experiment:
     @property
     def metric(self) -> str:
         return self.headlines[self.task]
+
+    def metrics(self, task: Task) -> tuple[str, ...]:
+        return _metrics(self.data, task, self.revenue)
 
     def users(self, task: Task) -> dict[Slice, int]:
         """How many users each slice rests on. One who is in several windows counts once."""
@@ -173,10 +182,10 @@ class Experiment:
         return Recommender(fitted.model, served, fitted.fitting)
 
 
-def metrics_of(data: Dataset, task: Task) -> tuple[str, ...]:
+def _metrics(data: Dataset, task: Task, revenue: str | None) -> tuple[str, ...]:
     """The task's metrics, the usual one first."""
     if task == "rank":
-        return RANK_METRICS
+        return RANK_METRICS if revenue is None else (*RANK_METRICS, "revenue")
     return LIKE_METRICS if has_likes(data.signals) else STAR_METRICS
 
 
@@ -185,11 +194,11 @@ def _usual_exclude(data: Dataset, fold: Fold) -> Exclude:
     return "target" if fold.cut == "pair" else default_exclude(data.signals.keep(fold.train))
 
 
-def _headlines(data: Dataset, tasks: Sequence[Task], metric: str | None) -> dict[Task, str]:
-    headlines = {task: metrics_of(data, task)[0] for task in tasks}
+def _headlines(metrics: dict[Task, tuple[str, ...]], metric: str | None) -> dict[Task, str]:
+    headlines = {task: names[0] for task, names in metrics.items()}
     if metric is None:
         return headlines
-    task_of = {name: task for task in tasks for name in metrics_of(data, task) if name not in DESCRIPTIVE}
+    task_of = {name: task for task, names in metrics.items() for name in names if name not in DESCRIPTIVE}
     task = task_of[check_choice("metric", metric, task_of)]
     return {task: metric} | {other: usual for other, usual in headlines.items() if other != task}
 

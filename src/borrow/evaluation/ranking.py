@@ -17,7 +17,7 @@ from borrow.recommender import Recommender
 RANK_METRICS = ("ndcg", "hit_rate", *list(metrics.LIST_MEASURES)[1:], "coverage", "novelty")
 
 _PER_LIST = (*metrics.LIST_MEASURES, "novelty")
-_SUMS = (*metrics.LIST_MEASURES, "hits", "novelty", "lists", "wanted")
+_SUMS = (*metrics.LIST_MEASURES, "hits", "novelty", "lists", "wanted", "revenue")
 
 
 @dataclass
@@ -30,6 +30,7 @@ class ListTally:
     """For each place in a list: how often it was filled, and how often it was right."""
     mix: Counts
     """For each popularity group: how often its items were listed, and how often they were wanted."""
+    has_revenue: bool = False
     kept: dict[int, Indices] = field(default_factory=dict)
     """The lists of a few users."""
 
@@ -41,7 +42,8 @@ class ListTally:
         inside, units = dict(slices(pairs)), pairs["unit"].to_numpy()
         popularity = popularity_groups(window.item_users)
         places, mix = (np.zeros((2, n), np.int64) for n in (window.rules.k, len(GROUPS["popularity"])))
-        tally = cls(sums={}, coverage={}, places=places, mix=mix)
+        tally = cls(sums={}, coverage={}, places=places, mix=mix, has_revenue=window.item_values is not None)
+        values = np.zeros(len(pairs)) if window.item_values is None else window.item_values[truth.indices]
         mix[1] = np.bincount(pairs["popularity"], minlength=mix.shape[1])
         listed: dict[Slice, Mask] = defaultdict(lambda: np.zeros(len(window.item_users), np.bool_))
         done = 0
@@ -57,7 +59,10 @@ class ListTally:
                 if len(judged := np.flatnonzero(relevant)):
                     hits = (found[judged] != NONE) & chosen[entries][found[judged]]
                     unit, hit = units[entries][chosen[entries]], is_hit[chosen[entries]]
-                    sums = _sums(unit, hit, hits, relevant[judged], novelty[judged])
+                    revenue = by_bucket(unit[hit], values[entries][chosen[entries]][hit])
+                    sums = np.column_stack(
+                        [_sums(unit, hit, hits, relevant[judged], novelty[judged]), revenue]
+                    )
                     tally.sums[part] = tally.sums.get(part, 0) + sums
                     if _is_of_users(part):
                         listed[part] |= metrics.listed_items(lists[judged], len(window.item_users))
@@ -73,7 +78,14 @@ class ListTally:
         sums = {part: self.sums.get(part, 0) + theirs for part, theirs in other.sums.items()}
         coverage = {part: self.coverage.get(part, []) + theirs for part, theirs in other.coverage.items()}
         places = self.places + other.places
-        return ListTally(self.sums | sums, self.coverage | coverage, places, self.mix + other.mix, other.kept)
+        return ListTally(
+            self.sums | sums,
+            self.coverage | coverage,
+            places,
+            self.mix + other.mix,
+            self.has_revenue,
+            other.kept,
+        )
 
     def draws(self, part: Slice = EVERYONE) -> dict[str, Draws]:
         total = dict(
@@ -85,7 +97,9 @@ class ListTally:
             found["coverage"] = np.array([np.mean(self.coverage[part])])
         else:
             del found["novelty"]
-        return {name: found[name] for name in RANK_METRICS if name in found}
+        if self.has_revenue:
+            found["revenue"] = ratio(total["revenue"], total["lists"])
+        return {name: found[name] for name in (*RANK_METRICS, "revenue") if name in found}
 
     def calibration(self) -> dict[str, Any]:
         filled, right = self.places

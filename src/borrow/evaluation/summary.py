@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from borrow.evaluation.bootstrap import Draws, interval, paired_test, refit_allowance
-from borrow.evaluation.experiment import DESCRIPTIVE, Contender, Experiment, Outcome, metrics_of
+from borrow.evaluation.experiment import DESCRIPTIVE, Contender, Experiment, Outcome
 from borrow.evaluation.lineup import Lineup
 from borrow.evaluation.report.words import Record, task_of
 from borrow.evaluation.window import EVERYONE, Slice
@@ -71,10 +71,10 @@ class Summary:
 
     def _figures(self, who: Contender, task: Task, part: Slice, users: int) -> Record:
         if (draws := self._draws.get((who, task, part))) is None:
-            withheld = dict.fromkeys(metrics_of(self.experiment.data, task))
+            withheld = dict.fromkeys(self.experiment.metrics(task))
             return {"metrics": withheld, "intervals": withheld}
         intervals = {name: interval(values) for name, values in draws.items()}
-        for name in draws.keys() - DESCRIPTIVE:
+        for name in draws.keys() - DESCRIPTIVE - {"revenue"}:
             if task == "rank" and not draws[name][0]:
                 # Resampling no hits finds none, but a rate of up to three in this many could well give none.
                 intervals[name] = [0.0, min(1.0, 3 / users)]
@@ -95,7 +95,7 @@ class Summary:
         for task, part, users in self._slices(one, other):
             if part == EVERYONE:
                 tasks.append(task)
-                names = [name for name in metrics_of(self.experiment.data, task) if name not in DESCRIPTIVE]
+                names = [name for name in self.experiment.metrics(task) if name not in DESCRIPTIVE]
                 metrics |= {name: self._test(one, other, part, name) for name in names}
             else:
                 name = self.experiment.headlines[task]

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from borrow.arrays import Indices, Mask, SparseRows, found_in, offsets
+from borrow.arrays import Floats, Indices, Mask, SparseRows, found_in, offsets
 from borrow.data.dataset import Dataset
 from borrow.data.signals import Signals
 from borrow.data.splits import Fold
@@ -54,6 +54,8 @@ class Window:
     item_users: Counts
     """How many users took each item in training; then 0, for any item that the data does not know."""
     n_active_users: int
+    item_values: Floats | None = None
+    """What each item earns when it is taken, if revenue is measured."""
 
     @classmethod
     def of(cls, data: Dataset, fold: Fold, rules: Rules, covered: Mask | None = None) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from borrow._utils.execution import Progress, Result, blocks, no_progress, parallel_map
-from borrow.arrays import NONE, Indices, SparseRows
+from borrow.arrays import NONE, Floats, Indices, SparseRows
 from borrow.data.dataset import Dataset
 from borrow.data.ids import are_plain
 from borrow.data.incremental.journal import Journal, spent_in
@@ -27,6 +27,7 @@ from borrow.recommender.lists.mailing import Mailing
 from borrow.recommender.lists.rules import Rules
 from borrow.recommender.lists.selecting import Copies
 from borrow.recommender.lists.unknown import Unknown
+from borrow.recommender.probabilities import Probabilities, relative_chances
 from borrow.rules.base import Users
 
 Made = TypeVar("Made")
@@ -61,6 +62,8 @@ class ListResult(NamedTuple):
     """The places of the earlier pages."""
     unknown: Unknown | None = None
     """The items whose indices lie beyond the catalogue."""
+    probabilities: Floats | None = None
+    """For each place, if they were asked for."""
 
 
 class SimilarRequest(NamedTuple):
@@ -83,7 +86,9 @@ class Engine:
         self.data = data
         self.fitting = fitting
         self.abilities = abilities(type(model), fitting.tasks)
-        self.catalogue = Catalogue(data)
+        self.catalogue = Catalogue(
+            data, partial(relative_chances, model) if "rank" in fitting.tasks else None
+        )
         self.lister = Lister(model, data.signals, None if data.signals.end is None else fitting.recent_days)
         self._journal = journal
 
@@ -128,10 +133,21 @@ class Engine:
         rules = self._read_once(request.rules)
         limits = Limits.of(rules, self.catalogue, self.fitting.exclude)
         unknown = Unknown.of(rules, self.catalogue) if request.keeps_unknown else None
+        asked = rules.probability is not None
+        if asked:
+            self.require("recommend")
+        probabilities = Probabilities.of(self.model, rules.probability) if asked else None
+
+        def finished(result: ListResult, queries: Queries) -> Result:
+            if probabilities is not None:
+                found = probabilities.of_lists(queries, result.listed.lists.items, result.listed.personal)
+                result = result._replace(probabilities=found)
+            return convert(self._explained(result, queries, limits) if request.explain else result)
+
         total = 1 if request.people is None else len(request.people.stored)
         return _in_batches(
             partial(self._lists, request, limits, unknown),
-            lambda _, made: convert(self._explained(*made, limits) if request.explain else made[0]),
+            lambda _, made: finished(*made),
             total,
             limits,
             threads,
@@ -147,6 +163,8 @@ class Engine:
     ) -> Iterator[Result]:
         """Likewise. `convert` takes a batch's carts, one in each row, and their lists."""
         check_choice("kind", request.kind, get_args(Relation))
+        if request.rules.probability is not None:
+            raise SettingError("a probability is for a user's list or an audience; leave it out")
         limits = Limits.of(self._read_once(request.rules), self.catalogue, self.fitting.exclude)
         self.catalogue.require_known(request.items, "the call")
         known = request.items[request.items != NONE]

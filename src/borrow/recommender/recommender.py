@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self
@@ -22,6 +23,7 @@ from borrow.errors import BorrowError, SettingError
 from borrow.models.base import Context, Device, Effort, Model
 from borrow.models.footprint import check_fit
 from borrow.models.live import Ability
+from borrow.models.propensity import GivesPropensity
 from borrow.models.queries import Exclude, Lists, Relation
 from borrow.models.registry import model_type
 from borrow.models.training.holdout import default_exclude, repeat_share
@@ -29,12 +31,15 @@ from borrow.models.training.validation import validate_ranking
 from borrow.models.trends import validated_days
 from borrow.recommender import saving
 from borrow.recommender.adapters import frames
+from borrow.recommender.adapters.audiences import audience_frames
 from borrow.recommender.adapters.frames import Named
 from borrow.recommender.adapters.requests import Requests
+from borrow.recommender.audiences import USERS, AudienceRequest
 from borrow.recommender.engine import Engine, ListRequest
 from borrow.recommender.fitting import Fitting, TaskOption, check_options, tasks_for
 from borrow.recommender.histories import History, People
 from borrow.recommender.lists.rules import Rules
+from borrow.recommender.probabilities import Duration
 from borrow.recommender.replacing import check_replacement
 from borrow.recommender.updating import Update, refit_due, updated
 from borrow.storage import checksum_of
@@ -168,6 +173,14 @@ class Recommender:
         return self.engine.lister.recent_days
 
     @property
+    def horizon(self) -> timedelta | None:
+        """The time that probabilities were calibrated for, or `None` if the model has none."""
+        if "recommend" not in self.abilities or not isinstance(self.model, GivesPropensity):
+            return None
+        horizon = self.model.propensity().horizon
+        return None if horizon is None else timedelta(seconds=horizon.seconds)
+
+    @property
     def refit_due(self) -> str | None:
         """Why updates have changed so much that the model should be fitted again, if they have."""
         return refit_due(self.engine.journal, self.data)
@@ -250,7 +263,9 @@ class Recommender:
         self, users: Indices, rules: Rules, threads: int | None = None, ids: pl.Series | None = None
     ) -> Iterator[tuple[Indices, Lists]]:
         """Lists of item indices for user indices, in at least one batch. `ids` are as in `ListRequest`."""
-        request = ListRequest(people=People(users), rules=rules, ids=ids, keeps_unknown=False)
+        request = ListRequest(
+            people=People(users), rules=rules.but(probability=None), ids=ids, keeps_unknown=False
+        )
         return self.engine.recommend(
             request, lambda result: (users[result.rows], result.listed.lists), threads
         )
@@ -303,6 +318,31 @@ class Recommender:
         return self.engine.similar(
             request, partial(frames.similar_frame, self.engine, request), threads, progress
         )
+
+    def audience(
+        self,
+        items: Named,
+        k: int = USERS,
+        *,
+        together: bool = False,
+        within: Duration | None = None,
+        exclude: Exclude | None = None,
+        not_within: Duration | None = None,
+        threads: int | None = None,
+        progress: Progress = no_progress,
+    ) -> pl.DataFrame:
+        """For each item, the `k` users likeliest to take it: item, user, rank, score.
+
+        Args:
+            items: One id, several, or a table of them.
+            together: One audience, without an item column, for taking any of the items.
+            within: The time that a score is a probability for, such as `30d`. By default, `horizon`.
+            exclude: Leave out the users who have the item in the `target`, in `all` signals, or `none`.
+            not_within: Leave out those who took it this recently.
+        """
+        found = self.data.ids.items.index(frames.named_ids(items, "item", self.data))
+        request = AudienceRequest.of(found, k, together, within, exclude, not_within)
+        return pl.concat(audience_frames(self.engine, request, threads, progress))
 
     def read_history(
         self, tables: Tables, target: str | None = None, user: str | int | None = None

@@ -77,6 +77,11 @@ class Endpoints:
         """The same, for carts and rules too long for an address."""
         return await self._similar(params.items, params)
 
+    async def audience(self, params: Annotated[requests.AudienceQuery, Query()]) -> Response:
+        """For each item, the users likeliest to take it."""
+        fields = params.model_dump(exclude={"item"})
+        return await self._counting(lambda model: model.requests.audience(params.item, **fields))
+
     async def update(
         self,
         params: requests.UpdateBody,
@@ -137,6 +142,7 @@ class Endpoints:
             ("GET", "/similar", self.similar, responses.SimilarItems, "Ask"),
             ("POST", "/similar", self.similar_to_cart, responses.SimilarItems, "Ask"),
             ("POST", "/predict", self.predict, responses.Predictions, "Ask"),
+            ("GET", "/audience", self.audience, responses.Audiences, "Ask"),
             ("GET", "/model", self.describe, responses.Description, "Look up"),
             ("GET", "/items", self.find_items, responses.FoundItems, "Look up"),
             ("GET", "/users", self.find_users, responses.FoundUsers, "Look up"),

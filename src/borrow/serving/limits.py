@@ -17,8 +17,9 @@ LISTED_ITEMS = 50_000
 """In each of `allow`, `deny` and `candidates`."""
 PLACES = 20_000
 """The users of a batch, times `k`."""
+AUDIENCE = 10_000
 EXPLAINED_PLACES = 100
-"""The same with `explain`, which scores each list many times over."""
+"""`PLACES` with `explain`, which scores each list many times over."""
 EXPLAINED_ROWS = 20_000
 """`k` times the rows of the history, with `explain`."""
 CONDITION_CHARACTERS = 1_000

@@ -86,6 +86,9 @@ def evaluate(
         Option(help="Fit without each signal; with full, also with each alone."),
     ] = "leave-out",
     folds: Annotated[int | None, Option(metavar="N", help="For k-fold. Default: 5.")] = None,
+    revenue: Annotated[
+        str | None, Option(metavar="COLUMN", help="Report the price or margin captured. Default: --value.")
+    ] = None,
     task: options.Task = None,
     min_users: Annotated[int, Option(metavar="N", help="Give no figure that rests on fewer users.")] = 30,
     examples: Annotated[int, Option(metavar="N", help="How many users' histories the report shows.")] = 4,
@@ -102,6 +105,7 @@ def evaluate(
     entries = _entries(model or ["auto"], settings)
     with experiment.keywords(folds) as shared:
         shared |= {"audit": audit, "task": task, "min_users": min_users, "examples": examples}
+        shared["revenue"] = revenue
         dataset = options.with_text(data.load(), experiment.text_model, shared["progress"])
         evaluation = borrow.evaluate(dataset, entries, lists=lists, **shared, **rules.keywords())
     for path, write in ((json, evaluation.to_json), (report, evaluation.to_html)):

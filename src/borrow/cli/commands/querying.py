@@ -14,7 +14,7 @@ from borrow._utils.files import check_writable
 from borrow.cli import options
 from borrow.cli.console import progress_bars, say
 from borrow.cli.data_options import HistoryOptions
-from borrow.cli.output import check_output, write_frames
+from borrow.cli.output import check_output, write_answers
 from borrow.errors import BorrowError, SettingError
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def recommend(
     rules: options.ListRules,
     explain: Annotated[bool, Option("--explain", help="Say what led to each item.")] = False,
     wide: Annotated[bool, Option("--wide", help="One row a user, as for a mailing.")] = False,
+    model_id: options.ModelId = False,
     output: options.Output = None,
     threads: options.Threads = None,
     cluster: options.Cluster = None,
@@ -56,7 +57,9 @@ def recommend(
         if output is None:
             raise SettingError("--cluster writes a folder of Parquet files; name it with -o")
         with connect(cluster, threads) as workers, progress_bars() as progress:
-            workers.recommend(model, output, listing, explain=explain, wide=wide, progress=progress)
+            workers.recommend(
+                model, output, listing, explain=explain, wide=wide, model_id=model_id, progress=progress
+            )
         return
     check_output(output)
     fitted = Recommender.load(model)
@@ -74,7 +77,7 @@ def recommend(
             explain=explain,
             wide=wide,
         )
-        write_frames(frames, output)
+        write_answers(frames, output, fitted.id if model_id else None)
     if anonymous:
         days = fitted.recent_days
         say(f"The best sellers of {'all time' if days is None else f'the last {days}d'}.")
@@ -86,6 +89,7 @@ def predict(
         str, Argument(metavar="PAIRS", help="A table of user and item, and perhaps timestamp and domain.")
     ],
     *,
+    model_id: options.ModelId = False,
     output: options.Output = None,
     threads: options.Threads = None,
     data: HistoryOptions,
@@ -100,7 +104,7 @@ def predict(
         fitted.engine.require("predict")
         reader = _TableReader(fitted, data)
         predictions = frames.predictions(fitted.engine, reader.pairs(pairs), reader.history(), threads)
-    write_frames([predictions], output)
+    write_answers([predictions], output, fitted.id if model_id else None)
 
 
 def similar(
@@ -122,6 +126,7 @@ def similar(
         Option(metavar="item=NAME", help="The item column of --allow, --deny and --candidates."),
     ] = None,
     encoding: Annotated[str | None, Option(metavar="NAME", help="Their encoding, such as cp1250.")] = None,
+    model_id: options.ModelId = False,
     output: options.Output = None,
     threads: options.Threads = None,
 ) -> None:
@@ -139,7 +144,7 @@ def similar(
         warnings.catch_warnings(record=True) as notes,
     ):
         frames = fitted.similar_batches(item or None, listing, kind, every, threads, progress, user=user)
-        write_frames(frames, output)
+        write_answers(frames, output, fitted.id if model_id else None)
     for note in notes:
         say(f"Note: {note.message}")
 

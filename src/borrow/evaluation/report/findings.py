@@ -44,11 +44,23 @@ def _verdicts(result: Record) -> list[str]:
             f"and a figure needs {result['min_users']}. Hold out more, or lower the minimum (--min-users)."
         ]
     sentences = list(_of_models(result, result["metric"]))
+    if result["revenue"] and "rank" in result["tasks"]:
+        sentences += _of_revenue(result)
     sentences += _of_signals(result)
     for task in list(result["tasks"].values())[1:]:
         sentences += _of_models(result, task["metric"])
         sentences += _verdicts_on(result, task["metric"])
     return sentences
+
+
+def _of_revenue(result: Record) -> Iterator[str]:
+    for model in judged_by(result, "revenue"):
+        if model["role"] in ("model", "lists") and (value := model["metrics"]["revenue"]) is not None:
+            ends = span(*(model["intervals"]["revenue"] or ()))
+            yield (
+                f"A list from {model['name']} captures {figure(value)} of {result['revenue']!r} "
+                f"(95% interval {ends})."
+            )
 
 
 def _of_models(result: Record, metric: str) -> Iterator[str]:

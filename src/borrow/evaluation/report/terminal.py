@@ -41,6 +41,8 @@ def as_text(result: Record) -> str:
 
 def _tables(result: Record) -> Iterator[Table]:
     yield from (_models(result, task["metric"], task["users"]) for task in result["tasks"].values())
+    if result["revenue"] and "rank" in result["tasks"] and result["metric"] != "revenue":
+        yield _models(result, "revenue", result["tasks"]["rank"]["users"])
     if signals := result["signals"]:
         name = metric_name(result["metric"], result["k"])
         heads = [f"{name} gain", "95% interval", "relative", "verdict"]

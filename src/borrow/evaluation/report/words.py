@@ -18,6 +18,7 @@ _LIST_METRICS = {
     "one_call": "1-call",
     "coverage": "coverage",
     "novelty": "novelty",
+    "revenue": "revenue",
 }
 _RATING_METRICS = {
     "rmse": "RMSE",

@@ -9,6 +9,7 @@ import numpy as np
 from borrow.arrays import Floats, Indices
 from borrow.data.signals import Side, Signals
 from borrow.models.auto.memory import memory_needed
+from borrow.models.auto.ranking.calibration import RankerPropensity
 from borrow.models.auto.ranking.fit import fit_ranking, updated_ranking
 from borrow.models.auto.ranking.model import Ranker, Ranking
 from borrow.models.auto.ranking.settings import RankingSettings, budget_for
@@ -104,6 +105,10 @@ class Auto(Model[AutoSettings, AutoState]):
 
     def attribution(self, query: Queries, domain: str | None, own: Indices, items: Indices) -> Floats:
         return self._ranker.generator.attribution(query, domain, own, items)
+
+    def propensity(self) -> RankerPropensity:
+        assert self.state.ranking is not None
+        return RankerPropensity(self._ranker, self._ranker.generator.sources, self.state.ranking.calibration)
 
     def updated(self, data: Signals, change: Change, context: Context) -> Self:
         ranking = rating = None

@@ -65,6 +65,8 @@ def list_frame(engine: Engine, explain: bool, wide: bool, result: ListResult) ->
     columns += _places(listed.lists, filled, _sources(listed.personal[filled[0]]), result.skipped, *names)
     if listed.repeats is not None:
         columns.append(pl.Series("is_repeat", listed.repeats[filled]))
+    if result.probabilities is not None:
+        columns.append(pl.Series("probability", result.probabilities[filled], nan_to_null=True))
     if explain:
         columns += _reasons(result.reasons, engine.explainer.signal_names)
     return _widened(_frame(columns), users, listed) if wide else _frame(columns)
@@ -161,7 +163,7 @@ def _widened(frame: pl.DataFrame, users: pl.Series | None, listed: Listed) -> pl
     """One row a list, with numbered columns for each place. A short list ends in gaps."""
     filled = listed.lists.items != NONE
     rows = np.where(filled, filled.cumsum().reshape(filled.shape) - 1, len(frame))
-    shown = frame.select(name for name in ("item", "title", "reason") if name in frame.columns)
+    shown = frame.select(name for name in ("item", "title", "probability", "reason") if name in frame.columns)
     padded = pl.concat([shown, shown.clear(1)])
     columns = [] if users is None else [users.alias("user")]
     columns.append(_sources(listed.personal))

@@ -13,9 +13,11 @@ from borrow.arrays import NONE
 from borrow.data.ids import Id
 from borrow.data.incremental.journal import items_of
 from borrow.data.parsing.values import clean_names
-from borrow.models.queries import Lists, Relation
+from borrow.models.queries import Exclude, Lists, Relation
 from borrow.recommender.adapters import records
+from borrow.recommender.adapters.audiences import audience_records
 from borrow.recommender.adapters.records import Row, checked_id, checked_ids, checked_rows
+from borrow.recommender.audiences import USERS, AudienceRequest
 from borrow.recommender.engine import Engine, ListRequest, ListResult, SimilarRequest
 from borrow.recommender.histories import Fresh, People
 from borrow.recommender.lists.explaining import Reason
@@ -23,6 +25,7 @@ from borrow.recommender.lists.listing import SOURCES
 from borrow.recommender.lists.rules import Rules
 from borrow.recommender.lists.unknown import ids_and_titles
 from borrow.recommender.predicting import PairRequest, predict
+from borrow.recommender.probabilities import Duration
 
 Answer = dict[str, Any]
 """Ready for JSON."""
@@ -94,6 +97,21 @@ class Requests(Generic[Updated]):
             "source": kind if lists.scores[0, 0] > 0 else SOURCES[0],
             "unknown_items": int((found == NONE).sum()),
         } | self._named
+
+    def audience(
+        self,
+        items: Sequence[Id],
+        k: int = USERS,
+        *,
+        together: bool = False,
+        within: Duration | None = None,
+        exclude: Exclude | None = None,
+        not_within: Duration | None = None,
+    ) -> Answer:
+        """`audiences`, each with its `items` and `users`, and `unknown_items`."""
+        found = self._engine.catalogue.indices(checked_ids(items, "item"))
+        request = AudienceRequest.of(found, k, together, within, exclude, not_within)
+        return audience_records(self._engine, request) | self._named
 
     def predict(
         self,
@@ -214,6 +232,9 @@ class Requests(Generic[Updated]):
             if listed.repeats is not None:
                 for entry, is_repeat in zip(entries, listed.repeats[row].tolist(), strict=False):
                     entry["is_repeat"] = is_repeat
+            if result.probabilities is not None:
+                for entry, chance in zip(entries, result.probabilities[row].tolist(), strict=False):
+                    entry["probability"] = None if math.isnan(chance) else chance
             for entry, reason in zip(entries, remaining, strict=False):
                 entry |= _explanation(reason)
             yield {"items": entries, "source": SOURCES[personal], "unknown_items": unknown} | self._named

@@ -1,6 +1,7 @@
 """The items' ids, titles and attributes, with cached look-ups and filters."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -26,6 +27,8 @@ from borrow.recommender.lists.variants import PARENT_COLUMNS, by_title
 from borrow.rules.base import Users
 
 Value = TypeVar("Value")
+Chances = Callable[[str | timedelta | None, Users, Lists], Floats]
+"""A model's probabilities, within some time, of the items that it offered."""
 
 _TITLE_COLUMNS = ("title", "name", "product_name", "item_name", "description")
 _REMEMBERED = 32
@@ -44,7 +47,8 @@ def item_titles(data: Signals) -> pl.Series | None:
 
 
 class Catalogue:
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, chances: Chances | None = None) -> None:
+        self._chances = chances
         self.data = data
         self._remembered: dict[Hashable, object] = {}
 
@@ -172,6 +176,19 @@ class Catalogue:
         names = self.column_names
         fix = choices(name, names) if names else "fit the model with a table of them, as --items"
         raise SettingError(f"the items have no attribute {name!r}; {fix}")
+
+    def values(self, name: str) -> Floats:
+        """A numeric attribute of every item. A gap counts as 0."""
+        if not (column := self.column(name)).dtype.is_numeric():
+            raise SettingError(f"the attribute {name!r} holds no numbers; name a price or a margin")
+        return np.nan_to_num(column.cast(pl.Float32).fill_null(0).to_numpy(), posinf=0, neginf=0)
+
+    def expected_values(self, name: str, within: str | timedelta | None) -> Callable[[Users, Lists], Floats]:
+        values, chances = self.remembered(("values", name), lambda: self.values(name)), self._chances
+        return lambda users, offered: (
+            values[offered.items]
+            * (chances(within, users, offered) if chances else np.maximum(offered.scores, 0))
+        )
 
     def groups(self, name: str) -> SparseRows:
         """Items by the values of an attribute. A list puts its item in several groups, and a gap in none."""

@@ -120,7 +120,7 @@ class Lister:
         """With one `user`, the lists follow their rules and lean towards their taste."""
 
         def best(rows: Indices, eligible: Eligible, k: int) -> Lists:
-            return self._similarity.top_k(kind, carts.take(rows), eligible, k)
+            return self.similarity.top_k(kind, carts.take(rows), eligible, k)
 
         if user is None:
             _check_shared(limits)
@@ -175,7 +175,7 @@ class Lister:
         return Trending.fit(self.data, TrendSettings(days=self.recent_days), Context())
 
     @cached_property
-    def _similarity(self) -> "Similarity":
+    def similarity(self) -> "Similarity":
         from borrow.models.similarity import Similarity  # not on the way to a user's list
 
         return Similarity(self.data, self.model.signal_weights)

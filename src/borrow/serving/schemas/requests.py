@@ -12,8 +12,9 @@ from pydantic import (
     model_validator,
 )
 
-from borrow.models.queries import Relation
+from borrow.models.queries import Exclude, Relation
 from borrow.recommender import Rules
+from borrow.recommender.audiences import USERS
 from borrow.rules import RULES, values
 from borrow.serving import limits
 
@@ -227,6 +228,25 @@ class CartBody(BodyRules, SimilarRules):
 
     items: list[Id] = Field(min_length=1, max_length=limits.CART_ITEMS, fail_fast=True)
     """One item, or a cart."""
+
+
+class AudienceQuery(Schema):
+    item: list[Id] = Field(min_length=1, max_length=limits.CART_ITEMS)
+    """Repeat it for several."""
+    k: int = Field(USERS, ge=1, le=limits.AUDIENCE)
+    together: bool = False
+    """One audience, for taking any of the items."""
+    within: Text | None = None
+    """The time that a score is a probability for, such as 30d."""
+    exclude: Exclude | None = None
+    not_within: Text | None = None
+    """Leave out users who took the item this recently."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (places := self.k * (1 if self.together else len(self.item))) > limits.PLACES:
+            raise ValueError(f"items times k is {places:,}, and the limit is {limits.PLACES:,}; ask for less")
+        return self
 
 
 class UpdateBody(Schema):

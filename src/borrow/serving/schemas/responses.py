@@ -25,6 +25,7 @@ class Cause(Item):
 class Listed(Item):
     score: float
     is_repeat: NotRequired[bool]
+    probability: NotRequired[float | None]
     reason: NotRequired[str]
     because: NotRequired[list[Cause]]
     signals: NotRequired[dict[str, float]]
@@ -52,6 +53,21 @@ class UserList(ItemList):
 
 class Lists(TypedDict):
     lists: list[UserList]
+
+
+class Member(TypedDict):
+    user: Id
+    score: float
+
+
+class Audience(TypedDict):
+    items: list[Id]
+    users: list[Member]
+
+
+class Audiences(Answer):
+    audiences: list[Audience]
+    unknown_items: int
 
 
 class Prediction(TypedDict):

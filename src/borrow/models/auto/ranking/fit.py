@@ -11,6 +11,7 @@ from borrow.arrays import Mask, SparseRows
 from borrow.data.parsing.codes import present
 from borrow.data.signals import Signals
 from borrow.kernels.rows import union
+from borrow.models.auto.ranking.calibration import fit_calibration
 from borrow.models.auto.ranking.candidates import CandidateGenerator
 from borrow.models.auto.ranking.model import Ranker, Ranking
 from borrow.models.auto.ranking.reranker import Reranker, fit_reranker
@@ -84,12 +85,14 @@ def fit_over(shards: Shards[Shard], budget: Budget, context: Context) -> tuple[R
     generator = CandidateGenerator.fit(train)
     del train
     reranker, comparisons = _validated_reranker(whole, first, generator, holdouts, examples)
-    del first, generator, examples
+    held_out = Ranker(generator, reranker, sized.candidates)
+    calibration = fit_calibration(held_out, whole.sources, first, whole.data, sized, context)
+    del first, generator, held_out, examples
 
     context.progress(_STEPS[3], 3, len(_STEPS))
     ranker = Ranker(CandidateGenerator.fit(whole), reranker, sized.candidates)
     baselines = {str(rule): name for rule, each in comparisons.items() if (name := each.clear_winner())}
-    ranking = Ranking(ranker, baselines, weights, comparisons[context.exclude].validation())
+    ranking = Ranking(ranker, baselines, weights, comparisons[context.exclude].validation(), calibration)
     profiles = whole.once(user_profiles).derive(_alone) if whole.columns["user"] else shards.derive(_nothing)
     return with_profiles(ranking, (union([], 0),)), profiles
 

@@ -9,6 +9,7 @@ from borrow._utils.execution import blocks
 from borrow.arrays import NONE, Floats, Indices, SparseRows, require
 from borrow.data.signals import Side, Signals
 from borrow.kernels.rows import union
+from borrow.models.auto.ranking.calibration import Calibration
 from borrow.models.auto.ranking.candidates import CandidateGenerator
 from borrow.models.auto.ranking.reranker import Network, Reranker
 from borrow.models.auto.ranking.retrievers import Candidates
@@ -69,7 +70,10 @@ class Ranking:
     weights: dict[str, float]
     """Of each signal."""
     validation: tuple[Validation, ...]
+    calibration: Calibration | None = None
 
     def check(self, data: Signals) -> None:
         self.ranker.check(data)
         require(set(self.baselines.values()) <= BASELINES.keys(), "a baseline is unknown")
+        if self.calibration is not None:
+            self.calibration.check(data)
