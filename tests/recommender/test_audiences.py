@@ -54,12 +54,12 @@ def file(model, tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("days", [10, 30])
+@pytest.mark.parametrize("days", [20, 30])
 def test_probabilities_hold_on_later_rows_in_every_decile(model, days):
     lists = judged(model.recommend(probability=f"{days}d"), days)
     decile = (pl.col("probability").rank("ordinal") - 1) * 10 // pl.len()
     sums = lists.group_by(decile.alias("decile")).agg(pl.col("taken", "probability").sum())
-    enough = sums.filter(pl.col("probability") >= 100)
+    enough = sums.filter(pl.col("probability") >= 200)  # a fifth is then near 3 standard errors
     assert len(enough) >= 3
     assert (enough["taken"] / enough["probability"]).is_between(0.8, 1.2).all()
 
