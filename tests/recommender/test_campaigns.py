@@ -131,6 +131,19 @@ def test_pages_hold_every_item_once(rules):
         assert_frame_equal(whole, shop().recommend("u1", 200, exclude="none", **rules))
 
 
+def test_pages_of_similar_items_hold_every_item_once():
+    pages = pl.concat(shop().similar(["i1", "i2"], 9, page=page) for page in range(1, 15))
+    assert_frame_equal(pages, shop().similar(["i1", "i2"], 200))
+
+
+def test_new_slots_take_one_retrieval(monkeypatch):
+    expected = shop().recommend(k=6, new_slots=1)
+    top_k, calls = type(shop().model).top_k, []
+    monkeypatch.setattr(type(shop().model), "top_k", lambda *given: calls.append(1) or top_k(*given))
+    assert_frame_equal(shop().recommend(k=6, new_slots=1), expected)
+    assert len(calls) == 1
+
+
 def test_every_page_has_its_new_slot():
     assert all(
         shop().recommend("u1", 4, page=page, new_slots=1)["item"].is_in(NEW).any() for page in (1, 2, 3)

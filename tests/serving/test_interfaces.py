@@ -94,7 +94,7 @@ def test_a_new_user_and_a_stored_one_with_fresh_events(model, shop_file, shop, c
     rows.rename({"signal": "behaviour"}).with_columns(user=pl.lit(user)).write_csv("history.csv")
     with pytest.warns(UserWarning, match="item"):
         python = model.recommend(history="history.csv", explain=True)
-    body = {"user": user if known else None, "history": rows.to_dicts(), "explain": True}
+    body = {"user": user if known else None, "history": rows.to_dicts(), "explain": True, "on_screen": "keep"}
     answer = shop.post("/recommend", json=body).json()
     assert_same(python, command("recommend", shop_file, "--history history.csv --explain"), answer)
     assert answer["unknown_items"] == 1
@@ -181,7 +181,11 @@ def test_no_text_in_a_request_names_a_file(shop, users, items, tmp_path):
     assert shop.get("/recommend", params={"user": path}).json()["source"] == "fallback"
     assert shop.get("/recommend", params={"deny": path, "k": 999}).text == shop.get("/recommend?k=999").text
     assert shop.get("/similar", params={"item": path}).status_code == 422
-    for field in ("allow", "candidates", "history", "links", "attributes"):
+    assert shop.post("/recommend", json={"candidates": path}).status_code == 422
+    assert [one["item"] for one in shop.post("/recommend", json={"candidates": [path]}).json()["items"]] == [
+        path
+    ]
+    for field in ("allow", "history", "links", "attributes"):
         for value in (path, [path]):
             assert shop.post("/recommend", json={field: value}).status_code == 422
     assert shop.post("/recommend/batch", json={"users": path}).status_code == 422

@@ -89,6 +89,8 @@ class Eligible:
     """For every query alike."""
     barred: SparseRows
     """For each query, in ascending order."""
+    pinned: Indices | None = None
+    """A few items that a list should hold however low they score. A model may disregard this."""
 
     @classmethod
     def under(cls, exclude: Exclude, queries: Queries, allowed: Mask | None = None) -> Self:
@@ -105,7 +107,7 @@ class Eligible:
         return cls(exclude, allowed, union([], len(queries)))
 
     def __getitem__(self, queries: Indices) -> "Eligible":
-        return Eligible(self.exclude, self.allowed, self.barred.take(queries))
+        return Eligible(self.exclude, self.allowed, self.barred.take(queries), self.pinned)
 
     def admits(self, query: Indices, item: Indices) -> Mask:
         return self.allowed[item] & ~self.barred.holds(query, item)

@@ -160,7 +160,14 @@ class Limits:
 
     def arrange(self, users: Users) -> bool:
         """Whether any rule but `max_repeats` makes a list more than the start of the user's ranking."""
-        rules = (self.rescore, len(self.caps.most), self.diversity, self.reserved, self.max_per_item)
+        rules = (
+            self.rescore,
+            self.depth,
+            len(self.caps.most),
+            self.diversity,
+            self.reserved,
+            self.max_per_item,
+        )
         return (
             any(rules) or self.weights is not None or any(len(own(users).values) for own in self.user_weights)
         )

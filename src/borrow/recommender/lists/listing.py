@@ -17,7 +17,7 @@ from borrow.models.baselines.heuristics import Popular, Trending, TrendSettings
 from borrow.models.queries import Eligible, Exclude, Lists, Queries, Relation
 from borrow.models.settings import Settings
 from borrow.recommender.lists.limits import Best, Limits
-from borrow.recommender.lists.selecting import Copies, Selection
+from borrow.recommender.lists.selecting import FIRST_DEPTH, Copies, Selection
 from borrow.rules.base import Users
 
 if TYPE_CHECKING:
@@ -120,7 +120,10 @@ class Lister:
         """With one `user`, the lists follow their rules and lean towards their taste."""
 
         def best(rows: Indices, eligible: Eligible, k: int) -> Lists:
-            return self.similarity.top_k(kind, carts.take(rows), eligible, k)
+            return self.similarity.top_k(kind, carts.take(rows), eligible, max(k, FIRST_DEPTH)).best(k)
+
+        # The order depends on how many items are retrieved. In rounds, a short list starts a long one.
+        limits = replace(limits, depth=max(limits.depth, FIRST_DEPTH)) if limits.k > FIRST_DEPTH else limits
 
         if user is None:
             _check_shared(limits)

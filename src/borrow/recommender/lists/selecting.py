@@ -18,8 +18,9 @@ from borrow.rules.base import Users
 Copies = Callable[[bool], Indices]
 """`Mailing.copies_left` for one batch."""
 
-_FIRST_DEPTH = 64
+FIRST_DEPTH = 64
 _GREATEST_DEPTH = 4_096
+_MOST_PINNED = 300
 _LAST = 1e3
 """Taken off the strength of an item that must come after all others."""
 
@@ -70,7 +71,7 @@ class Selection:
         if not len(rows := np.flatnonzero(items[:, last] == NONE).astype(np.int32)):
             return
         barred = union([self._eligible.barred.take(rows), SparseRows.of_lists(items[rows])], len(rows))
-        rounds = [_Round(rows, self._eligible.allowed, barred, max(_FIRST_DEPTH, limits.depth))]
+        rounds = [_Round(rows, self._eligible.allowed, barred, max(FIRST_DEPTH, limits.depth))]
         bounds, is_first = self._bounds._replace(most_others=most_others), True
         while rounds:
             rows, allowed, barred, depth, only_reserved = rounds.pop()
@@ -78,7 +79,9 @@ class Selection:
                 allowed = allowed & (bounds.copies_left > 0)
             if not allowed.any():
                 continue
-            offered = self._best(rows, Eligible(limits.exclude, allowed, barred), min(depth, len(allowed)))
+            pinned = self._pinned(allowed) if is_first and most_others < ALL else None
+            count = min(depth + (0 if pinned is None else len(pinned)), len(allowed))
+            offered = self._best(rows, Eligible(limits.exclude, allowed, barred, pinned), count)
             has_more, is_first = offered.items[:, -1] != NONE, False
             offer = self._offer(rows, offered, has_more & (depth < _GREATEST_DEPTH))
             seen = np.where(offer.waiting, offer.items, NONE)
@@ -100,7 +103,7 @@ class Selection:
                 needs = ((listed != NONE) & ~reserved[listed]).sum(axis=1) >= most_others
                 if len(at := short[needs]):
                     allowed = self._eligible.allowed & reserved
-                    rounds.append(_Round(rows[at], allowed, barred.take(at), _FIRST_DEPTH, True))
+                    rounds.append(_Round(rows[at], allowed, barred.take(at), FIRST_DEPTH, True))
                 short = short[~needs]
             alike = defaultdict(list)
             for place in short:
@@ -109,6 +112,12 @@ class Selection:
                 at = np.array(places, np.int32)
                 among = limits.caps.outside(full, allowed if only_reserved else self._eligible.allowed)
                 rounds.append(_Round(rows[at], among, barred.take(at), deeper, only_reserved))
+
+    def _pinned(self, allowed: Mask) -> Indices | None:
+        """The reserved items, if so few that ranking them with the others is quicker than a second round."""
+        assert self._limits.reserved is not None
+        items = np.flatnonzero(allowed & self._limits.reserved[0]).astype(np.int32)
+        return items if 0 < len(items) <= _MOST_PINNED else None
 
     def _offer(self, rows: Indices, offered: Lists, goes_on: Mask) -> Offer:
         """An item's strength is the logarithm of its weights over its rank.
@@ -148,7 +157,7 @@ class Selection:
         everyone = np.arange(own.n_rows, dtype=np.int32)
         staying, enough = np.full((len(everyone), 0), NONE, np.int32), np.ones(len(everyone), np.bool_)
         if most:
-            items = self._best(everyone, eligible, min(_FIRST_DEPTH, len(eligible.allowed))).items
+            items = self._best(everyone, eligible, min(FIRST_DEPTH, len(eligible.allowed))).items
             repeats = own.holds(everyone[:, None], items)
             staying = np.where(repeats & (repeats.cumsum(axis=1) <= most), items, NONE)
             enough = repeats.sum(axis=1) >= most

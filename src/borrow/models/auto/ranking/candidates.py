@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from borrow.arrays import NONE, Floats, Indices, Offsets, SparseRows, offsets, require
+from borrow.arrays import NONE, Floats, Indices, Mask, Offsets, SparseRows, offsets, require
 from borrow.data.signals import Side, Signals
 from borrow.kernels.matrices import identity, row_range
 from borrow.kernels.retrieval import retrieve
@@ -25,6 +25,7 @@ from borrow.models.queries import Eligible, Queries
 
 RETRIEVAL_SCORE = "retrieval score"
 """The feature by which the candidates were chosen."""
+_PINNED = 2.0**45
 
 
 class _Stack(NamedTuple):
@@ -95,16 +96,26 @@ class CandidateGenerator:
         items = np.full((len(queries), count), NONE, np.int32)
         features = np.zeros((*items.shape, len(stack.columns)), np.float32)
         allowed, barred = eligible.allowed, eligible.barred
+        priorities: Mask | Floats = allowed
+        if (pinned := eligible.pinned) is not None:
+            # The first input reaches them through the identity, scoring 0. Their priority is scaled up.
+            identity_rows = pinned + int(stack.matrices.n_rows - len(allowed) - stack.first_row[0])
+            reached = SparseRows.of_lists(np.tile(identity_rows, (len(queries), 1)))
+            weights[0] = union([weights[0], reached._replace(values=0 * reached.values)], len(queries))
+            priorities = allowed.astype(np.float32)
+            priorities[pinned] *= _PINNED**2
         retrieve(
             _stacked(weights),
             stack.matrices,
             stack.first_row,
             stack.weights,
-            allowed,
+            priorities,  # type: ignore[arg-type]
             barred,
             items,
             features,
         )
+        if pinned is not None:
+            features[np.isin(items, pinned), 0] /= _PINNED
         if NONE in items[:, -1].tolist():
             fill_in_order(self._trending.order if fillers is None else fillers, allowed, barred, items)
         found = Candidates(items, features, stack.columns)

@@ -26,7 +26,12 @@ class Ranker:
 
     def top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
         """Order the candidates. A longer list goes on with further rounds, so a shorter one is its start."""
-        lists = self._scored(self.generator.candidates(queries, eligible, self.n_candidates)).best(k)
+        pinned = () if eligible.pinned is None else eligible.pinned
+        lists = self._scored(self.generator.candidates(queries, eligible, self.n_candidates + len(pinned)))
+        if len(pinned):
+            kept = np.argsort(np.where(np.isin(lists.items, pinned), -np.inf, -lists.scores), kind="stable")
+            lists = Lists(*(np.take_along_axis(part, kept[:, :k], 1) for part in lists))
+        lists = lists.best(k)
         while (listed := lists.items.shape[1]) < k:
             barred = union([eligible.barred, SparseRows.of_lists(lists.items)], len(queries))
             rest = Eligible(eligible.exclude, eligible.allowed, barred)
