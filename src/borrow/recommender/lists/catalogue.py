@@ -181,7 +181,8 @@ class Catalogue:
         """A numeric attribute of every item. A gap counts as 0."""
         if not (column := self.column(name)).dtype.is_numeric():
             raise SettingError(f"the attribute {name!r} holds no numbers; name a price or a margin")
-        return np.nan_to_num(column.cast(pl.Float32).fill_null(0).to_numpy(), posinf=0, neginf=0)
+        values: Floats = column.cast(pl.Float32).fill_null(0).to_numpy()
+        return np.nan_to_num(values, posinf=0, neginf=0)
 
     def expected_values(self, name: str, within: str | timedelta | None) -> Callable[[Users, Lists], Floats]:
         values, chances = self.remembered(("values", name), lambda: self.values(name)), self._chances

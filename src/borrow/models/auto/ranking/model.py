@@ -30,7 +30,8 @@ class Ranker:
         lists = self._scored(self.generator.candidates(queries, eligible, self.n_candidates + len(pinned)))
         if len(pinned):
             kept = np.argsort(np.where(np.isin(lists.items, pinned), -np.inf, -lists.scores), kind="stable")
-            lists = Lists(*(np.take_along_axis(part, kept[:, :k], 1) for part in lists))
+            places = np.arange(len(queries))[:, None], kept[:, :k]
+            lists = Lists(lists.items[places], lists.scores[places])
         lists = lists.best(k)
         while (listed := lists.items.shape[1]) < k:
             barred = union([eligible.barred, SparseRows.of_lists(lists.items)], len(queries))
