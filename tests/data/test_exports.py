@@ -158,8 +158,13 @@ def test_a_shops_order_export(read):
     assert "order" not in read(SHOP.replace("Name", "Nr")).reading.roles
 
 
-def test_a_value_on_an_orders_first_line_holds_for_the_order(read):
-    data = read(SHOP, where="\"Financial Status\" = 'paid'", columns={"timestamp": "Paid at"})
+@pytest.mark.parametrize("gap", ["", '""', " ", "NULL"])
+def test_a_value_on_an_orders_first_line_holds_for_the_order(read, gap):
+    data = read(
+        SHOP.replace(",,,", f",{gap},{gap},"),
+        where="\"Financial Status\" = 'paid'",
+        columns={"timestamp": "Paid at"},
+    )
     assert rows_of(data, "time") == [("a@x.org", "X", MARCH + DAY), ("a@x.org", "Y", MARCH + DAY)]
     assert rows_of(read(SHOP, where="Gift = 'yes'")) == [("a@x.org", "Y")]
 
@@ -198,6 +203,7 @@ TAKEN = [("a", "mug"), ("a", "tea"), ("c", "jam")]
         MATRIX.replace("0", "").replace("1", "x").replace(",", ";"),
         MATRIX.replace("0", "False").replace("1", "True").removeprefix("user"),
         MATRIX.removeprefix("user,"),
+        "tea,jam,mug,user\n1,0,1,a\n0,1,0,c\n",
         "Sales by customer\n\n" + MATRIX + "Total,1,1,1\n",
     ],
 )
@@ -257,7 +263,13 @@ BASKETS = 'tea\ntea,"salt, coarse",jam\n\njam,tea,\n'
 
 
 @pytest.mark.parametrize(
-    "text", [BASKETS, "Item 1,Item 2,Item 3\n" + BASKETS, 'tea,jam\ntea\njam, tea, "salt, coarse"']
+    "text",
+    [
+        BASKETS,
+        "sep=,\n# Sold in March\n" + BASKETS,
+        "Item 1,Item 2,Item 3\n" + BASKETS,
+        'tea,jam\ntea\njam, tea, "salt, coarse"',
+    ],
 )
 def test_baskets_are_guests_orders(read, text):
     data = read(text, layout="baskets")
@@ -324,6 +336,9 @@ def test_a_column_of_dates_is_the_timestamp(read):
     assert "t_dat" in read(text.replace("release_date", "made")).reading.roles.values()
     with pytest.raises(DataError, match="both 'paid' and 'sent' could be the timestamp"):
         read("user,item,paid,sent\na,x,2024-03-01,2024-03-02\n")
+    assert rows_of(read("user,item,t_dat\na,x,45352\n"), "time") == [("a", "x", MARCH)]
+    with pytest.raises(DataError, match="line 4: 'soon'"):
+        read(text + "soon,c,y,\n")
     assert read(f"user,item,phone\na,x,{MARCH}\n").signals.target.time is None
     assert rows_of(read(f"user,item,clicked_at\na,x,{MARCH}000\n"), "time") == [("a", "x", MARCH)]
 

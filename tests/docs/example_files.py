@@ -51,6 +51,18 @@ def film_tables():
     }
 
 
+def write_exports(folder):
+    """The shapes that docs/data.md shows."""
+    track = {"userId": "ann", "event": "Order Completed", "properties": {"product_id": "tea"}}
+    pl.DataFrame([track]).write_ndjson(folder / "tracks.jsonl")
+    pl.DataFrame([{"session": 1, "events": [{"aid": 5, "type": "orders"}]}]).write_ndjson(
+        folder / "sessions.jsonl"
+    )
+    (folder / "lines.csv").write_text("order,item\n1,tea\n")
+    (folder / "orders.csv").write_text("Number,user\n1,ann\n")
+    pl.read_csv(folder / "new_ratings.csv").select("rating", Name="item").write_csv(folder / "my-films.csv")
+
+
 def write_examples(folder):
     """Write the files, and return the variables."""
     tables = {
@@ -58,6 +70,7 @@ def write_examples(folder):
     }
     for name, table in tables.items():
         table.write_csv(folder / f"{name}.csv")
+    write_exports(folder)
     tables["books"].write_parquet(folder / "books.parquet")
     reviews = planted_reviews.reviews(users=30, items=9)
     reviews.write_parquet(folder / "reviews.parquet")

@@ -145,12 +145,17 @@ class Columns:
     def column(self, name: str) -> pl.Series:
         """Read one column. Taking them one at a time keeps the peak of memory low."""
         column = self.sheet.frame.select(name).collect().to_series()
-        if column.has_nulls() and "order" in self and name not in map(self.roles.get, _OF_A_LINE):
+        if "order" in self and name not in map(self.roles.get, _OF_A_LINE):
             column = self._for_whole_orders(column)
         return column if self.sheet.kept is None else column.filter(self.sheet.kept)
 
     def _for_whole_orders(self, column: pl.Series) -> pl.Series:
         """Give each line the value of its order, if the column holds values of orders and not of lines."""
+        if column.dtype == pl.String:
+            gaps = column.is_in([*values.GAPS, " "] if self.sheet.textual else [""]).fill_null(False)
+            column = column.set(gaps, None) if gaps.any() else column
+        if not column.has_nulls():
+            return column
         order = self.sheet.frame.select(self.roles["order"]).collect().to_series()
         if (
             not order.filter(column.is_not_null())

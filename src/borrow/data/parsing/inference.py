@@ -24,6 +24,7 @@ _DATE = (
     r"|\d\d?[ -]\pL{3,9}[ -]\d\d(\d\d)?|\pL{3,9} \d\d?, \d{4})([ T,]|$)"
 )
 _EPOCH = r"^([89]\d{8}|[12]\d{9})(\d{3}){0,3}(\.\d*)?$|^(19|20)\d\d[01]\d[0-3]\d$"
+_SPREADSHEET_DAY = r"|^[3-5]\d{4}(\.\d+)?$"
 _TIME_NAME = re.compile(r"(?i:time|dat|when|epoch|created|(\b|_)(at|ts|dt|on)\b)|At$")
 _NO_EVENT_TIME = re.compile(
     r"releas|birth|born|\bdob\b|publi|launch|sign.?up|regist|join|since|expir", re.IGNORECASE
@@ -120,11 +121,13 @@ def _holds_times(table: Columns, name: str) -> bool:
         if not (sample.dtype == pl.String or sample.dtype.is_numeric()):
             return False
         text = values.filled(sample.head(100)).drop_nulls()
-        pattern = f"{_DATE}|{_EPOCH}" if _TIME_NAME.search(name) else _DATE
-        if not (len(text) and text.str.contains(pattern).all()):
+        dates = text.filter(text.str.contains(_DATE))
+        counts = _EPOCH + (_SPREADSHEET_DAY if table.sheet.textual and "dat" in name.lower() else "")
+        are_counts = len(text) and _TIME_NAME.search(name) and text.str.contains(counts).all()
+        if not (are_counts or 2 * len(dates) > len(text)):
             return False
         try:
-            timestamps.seconds(text, table.conventions.dates, table.sheet.textual)
+            timestamps.seconds(text if are_counts else dates, table.conventions.dates, table.sheet.textual)
         except values.UnreadableError:
             return False
     rows = pl.DataFrame({"item": table["item"], "time": table.column(name)}).drop_nulls()

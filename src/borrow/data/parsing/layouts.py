@@ -20,6 +20,8 @@ from borrow.io.roles import Lines, Wanted
 
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?")
 _NUMBERED_ITEM = re.compile(r"(item|product)[\W_]*\d+", re.IGNORECASE)
+_NO_BASKET = re.compile(r"# |sep=|```")
+"""Comments, and what a spreadsheet or a web page puts round a table."""
 _TICKS = (*YES, "x", "\N{CHECK MARK}")
 _FEW_ROWS = 10
 _SCHEMA = {"user": pl.String, "item": pl.String}
@@ -28,6 +30,7 @@ _SCHEMA = {"user": pl.String, "item": pl.String}
 def baskets(lines: Lines, header: Sequence[str] | None) -> pl.DataFrame:
     """Each line is a guest's order. A header, if there is one, numbers its columns: Item 1, Item 2."""
     rows: Iterator[Sequence[Any]] = (row for _, row in lines if any(map(_text, row)))
+    rows = (row for row in rows if not _NO_BASKET.match(_text(row[0])))
     first = header or next(rows, ())
     if any(numbered := [_NUMBERED_ITEM.fullmatch(_text(cell)) for cell in first]) and _counts_up(first):
         rows = (list(compress(row, numbered)) for row in rows)
@@ -120,7 +123,7 @@ def _user_column(header: Sequence[str], wanted: Wanted) -> int | None:
         return None
     if name is not None and name.isdecimal() and 0 < int(name) <= len(header):
         return int(name) - 1
-    found = wanted.columns_for("user", header if name else header[:2])
+    found = wanted.columns_for("user", header)
     if name and not found:
         raise DataError(f"there is no column {name!r} for the user; {choices(name, header)}")
     return header.index(found[0]) if found else 0
