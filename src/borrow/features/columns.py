@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from borrow._utils.execution import blocks
 from borrow.arrays import Indices, require
 from borrow.features.terms import Entries, Vocabulary, count_terms, count_words, words
 
@@ -199,9 +200,13 @@ class Vector(ColumnEncoder):
 
     def transform(self, owner: Indices, column: pl.Series) -> Entries:
         mean, components = self.numbers[0], self.numbers[1:]
-        owner, vectors = _finite_vectors(owner, _as_lists(column, pl.Float32), len(mean))
-        along = ((vectors - mean.astype(np.float32)) @ components.T.astype(np.float32)).astype(np.float64)
-        feature = 2 * np.arange(len(components)) + (along < 0)
+        owners, parts = [owner[:0]], [np.empty((0, len(components)), np.float32)]
+        for part in blocks(len(column), _MOST_VECTORS_TO_FIT):  # a centred copy of all would be large
+            own, vectors = _finite_vectors(owner[part], _as_lists(column[part], pl.Float32), len(mean))
+            owners.append(own)
+            parts.append((vectors - mean.astype(np.float32)) @ components.T.astype(np.float32))
+        owner, along = np.concatenate(owners), np.concatenate(parts).astype(np.float64)
+        feature = 2 * np.arange(len(components), dtype=np.int32) + (along < 0)
         return Entries(owner.repeat(len(components)), feature.ravel(), np.abs(along).ravel())
 
     @property

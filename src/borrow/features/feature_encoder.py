@@ -8,6 +8,7 @@ import numpy as np
 
 from borrow.arrays import SparseRows, require
 from borrow.data.signals import Side, Signals
+from borrow.features.columns import Vector
 from borrow.features.encoders import Block, Encoders
 from borrow.kernels.rows import union
 
@@ -39,6 +40,21 @@ class FeatureEncoder:
         )
         parts = tuple(Part(*name, weight, widths[name]) for name, weight in weights.items() if name in widths)
         return cls(Encoders(encoders.side, attributes, reviews), parts)
+
+    def without_embeddings(self) -> Self:
+        """Every two items share an embedding's features, so a sparse product over them is a dense one."""
+        dense = {(each.signal, each.name) for each in self.encoders.attributes if each.kind == Vector.kind}
+        return self._keeping({(part.signal, part.name) for part in self.parts} - dense)
+
+    def of_attributes(self) -> Self:
+        """Without embeddings, links and reviews."""
+        sparse = self.without_embeddings()
+        return sparse._keeping({(each.signal, each.name) for each in sparse.encoders.attributes})
+
+    def _keeping(self, names: set[BlockName]) -> Self:
+        parts = {(part.signal, part.name): part for part in self.parts if (part.signal, part.name) in names}
+        widths = {name: part.n_columns for name, part in parts.items()}
+        return self.of(self.encoders, widths, {name: part.weight for name, part in parts.items()})
 
     @property
     def n_columns(self) -> int:

@@ -123,7 +123,7 @@ def _loaded(encoder: TextEncoder) -> Any:
     from sentence_transformers import SentenceTransformer
     from transformers.utils.logging import disable_progress_bar
 
-    disable_progress_bar()  # type: ignore[no-untyped-call]
+    disable_progress_bar()
     try:
         with _quiet():
             revision = None if is_folder else encoder.revision

@@ -13,7 +13,8 @@ from borrow.data.signals import Signals
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.calibration import fit_calibration
 from borrow.models.auto.ranking.candidates import CandidateGenerator
-from borrow.models.auto.ranking.model import Ranker, Ranking
+from borrow.models.auto.ranking.exposure import exposed, held_out_exposure
+from borrow.models.auto.ranking.model import Exposure, Ranker, Ranking
 from borrow.models.auto.ranking.reranker import Reranker, fit_reranker
 from borrow.models.auto.ranking.retrievers.user_profile import UserProfile, user_profiles
 from borrow.models.auto.ranking.sample import Sample
@@ -84,7 +85,7 @@ def fit_over(shards: Shards[Shard], budget: Budget, context: Context) -> tuple[R
     context.progress(_STEPS[1], 1, len(_STEPS))
     generator = CandidateGenerator.fit(train)
     del train
-    reranker, comparisons = _validated_reranker(whole, first, generator, holdouts, examples)
+    reranker, comparisons, exposure = _validated_reranker(whole, first, generator, holdouts, examples)
     held_out = Ranker(generator, reranker, sized.candidates)
     calibration = fit_calibration(held_out, whole.sources, first, whole.data, sized, context)
     del first, generator, held_out, examples
@@ -93,6 +94,7 @@ def fit_over(shards: Shards[Shard], budget: Budget, context: Context) -> tuple[R
     ranker = Ranker(CandidateGenerator.fit(whole), reranker, sized.candidates)
     baselines = {str(rule): name for rule, each in comparisons.items() if (name := each.clear_winner())}
     ranking = Ranking(ranker, baselines, weights, comparisons[context.exclude].validation(), calibration)
+    ranking = exposed(replace(ranking, exposure=exposure), whole.data, context.exclude)
     profiles = whole.once(user_profiles).derive(_alone) if whole.columns["user"] else shards.derive(_nothing)
     return with_profiles(ranking, (union([], 0),)), profiles
 
@@ -103,7 +105,7 @@ def _validated_reranker(
     generator: CandidateGenerator,
     others: Iterator[Holdout],
     examples: Examples,
-) -> tuple[Reranker, dict[Exclude, BaselineComparison]]:
+) -> tuple[Reranker, dict[Exclude, BaselineComparison], Exposure | None]:
     budget, context = whole.budget, whole.context
     latest = HeldOutQueries(first, whole.data, examples.rng)
     validating = _validation_users(latest, budget, context)
@@ -125,12 +127,13 @@ def _validated_reranker(
     comparisons = {
         rule: BaselineComparison.on(own, "auto", ranker.top_k, first.train) for rule, own in asked.items()
     }
+    exposure = held_out_exposure(ranker, asked[context.exclude], whole.data)
     few = sum(len(own.queries) for own in asked.values()) <= _WORTH_TRAINING_ON * examples.asked
     # Only the first holdout shows what a sequence network is worth, so then all of its users count.
     if few and not (budget.sequence_network and first.window):
-        return ranker.reranker, comparisons
+        return ranker.reranker, comparisons, exposure
     examples.add(latest, generator, validating)
-    return trained(), comparisons
+    return trained(), comparisons, exposure
 
 
 def with_profiles(ranking: Ranking, profiles: Profiles) -> Ranking:
@@ -148,9 +151,9 @@ def updated_ranking(
     """The signals' weights and the re-ranker stay, and every retriever takes in the new rows."""
     generator = ranking.ranker.generator
     sized = budget.for_size(sum(map(len, data.interactions.values())), data.n_items)
-    return _with_generator(
-        ranking, generator.updated(Update(generator.sources, before, data, change, sized, context))
-    )
+    update = Update(generator.sources, before, data, change, sized, context)
+    ranking = _with_generator(ranking, generator.updated(update))
+    return exposed(ranking, data, context.exclude) if data.n_items > before.n_items else ranking
 
 
 def _with_generator(ranking: Ranking, generator: CandidateGenerator) -> Ranking:

@@ -1,6 +1,6 @@
 """The fitted ranking model: candidate generation, then re-ranking."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,8 @@ from borrow.models.auto.ranking.calibration import Calibration
 from borrow.models.auto.ranking.candidates import CandidateGenerator
 from borrow.models.auto.ranking.reranker import Network, Reranker
 from borrow.models.auto.ranking.retrievers import Candidates
+from borrow.models.auto.ranking.retrievers.base import check_range
+from borrow.models.auto.ranking.retrievers.item_age import NO_ROWS
 from borrow.models.base import Validation
 from borrow.models.queries import Eligible, Exclude, Lists, Queries
 from borrow.models.training.validation import BASELINES
@@ -27,7 +29,7 @@ class Ranker:
     def top_k(self, queries: Queries, eligible: Eligible, k: int) -> Lists:
         """Order the candidates. A longer list goes on with further rounds, so a shorter one is its start."""
         pinned = () if eligible.pinned is None else eligible.pinned
-        lists = self._scored(self.generator.candidates(queries, eligible, self.n_candidates + len(pinned)))
+        lists = self.scored(self.generator.candidates(queries, eligible, self.n_candidates + len(pinned)))
         if len(pinned):
             kept = np.argsort(np.where(np.isin(lists.items, pinned), -np.inf, -lists.scores), kind="stable")
             places = np.arange(len(queries))[:, None], kept[:, :k]
@@ -36,7 +38,7 @@ class Ranker:
         while (listed := lists.items.shape[1]) < k:
             barred = union([eligible.barred, SparseRows.of_lists(lists.items)], len(queries))
             rest = Eligible(eligible.exclude, eligible.allowed, barred)
-            more = self._scored(self.generator.candidates(queries, rest, listed)).best(k - listed)
+            more = self.scored(self.generator.candidates(queries, rest, listed)).best(k - listed)
             with np.errstate(invalid="ignore"):
                 excess = np.fmax(more.scores[:, :1] - lists.scores[:, -1:], 0)
             lower = np.minimum(more.scores - excess, lists.scores[:, -1:])
@@ -48,14 +50,14 @@ class Ranker:
     ) -> Floats:
         eligible = Eligible.among(items, exclude, queries)
         found = self.generator.candidates(queries, eligible, len(items), items, undescribed)
-        return self._scored(found).scores_of(items)
+        return self.scored(found).scores_of(items)
 
     def check(self, data: Signals) -> None:
         require(self.n_candidates > 0, "there are no candidates")
         self.generator.check(data)
         self.reranker.check()
 
-    def _scored(self, candidates: Candidates) -> Lists:
+    def scored(self, candidates: Candidates) -> Lists:
         items, features, _ = candidates
         scores = np.empty(items.shape, np.float32)
         for block in blocks(len(items), 32):
@@ -68,6 +70,16 @@ class Ranker:
         return self.reranker.for_features(self.generator.feature_names)
 
 
+@dataclass(frozen=True)
+class Exposure:
+    """What items with no rows get in default lists."""
+
+    share: float
+    most_bonus: float
+    bonus: float = 0.0
+    """The part of the re-ranker's score for them that was not learned."""
+
+
 @dataclass(frozen=True, eq=False)
 class Ranking:
     ranker: Ranker
@@ -77,9 +89,14 @@ class Ranking:
     """Of each signal."""
     validation: tuple[Validation, ...]
     calibration: Calibration | None = None
+    exposure: Exposure | None = None
 
     def check(self, data: Signals) -> None:
         self.ranker.check(data)
+        if self.exposure is not None:
+            check_range(astuple(self.exposure), 0)
+            is_known = NO_ROWS in self.ranker.generator.feature_names
+            require(is_known and data.target.time is not None, "new items cannot be told apart")
         require(set(self.baselines.values()) <= BASELINES.keys(), "a baseline is unknown")
         if self.calibration is not None:
             self.calibration.check(data)

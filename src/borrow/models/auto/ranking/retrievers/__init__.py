@@ -3,8 +3,10 @@
 from borrow.models.auto.ranking.retrievers.base import RETRIEVERS, Candidates, Input, Retriever
 from borrow.models.auto.ranking.retrievers.baskets import Reorders
 from borrow.models.auto.ranking.retrievers.content import ContentKnn, ContentSvd
+from borrow.models.auto.ranking.retrievers.content_map import AttributeMap, EmbeddingMap
 from borrow.models.auto.ranking.retrievers.covisitation import Covisitation
 from borrow.models.auto.ranking.retrievers.cross_domain import CrossDomain
+from borrow.models.auto.ranking.retrievers.item_age import ItemAge
 from borrow.models.auto.ranking.retrievers.item_knn import ItemKnn, SparseEase, TargetKnn, TwoHopKnn
 from borrow.models.auto.ranking.retrievers.network import SequenceNetwork
 from borrow.models.auto.ranking.retrievers.repeat import Repeat
@@ -32,11 +34,14 @@ RETRIEVERS += [
     Svd,
     ContentKnn,
     ContentSvd,
+    AttributeMap,
+    EmbeddingMap,
     UserProfile,
     Transitions,
     TwoHopTransitions,
     ContentTransitions,
     Reorders,
+    ItemAge,
     Trending,
     Repeat,
 ]

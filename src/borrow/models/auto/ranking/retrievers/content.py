@@ -20,9 +20,13 @@ from borrow.models.auto.ranking.update import Update
 _DIMENSIONS = 32
 
 
+def sparse_encoder(train: TrainingData) -> FeatureEncoder:
+    return train.feature_encoder("item").without_embeddings()
+
+
 def _features(train: TrainingData) -> tuple[SparseRows, SparseRows]:
     """Items by features, and its transpose."""
-    encoder = train.feature_encoder("item")
+    encoder = sparse_encoder(train)
     features = encoder.joined(train.item_blocks.values(), train.n_items)
     return features, transposed(features, encoder.n_columns)
 
@@ -43,11 +47,11 @@ class ContentKnn(SparseRetriever):
 
     @classmethod
     def fit(cls, train: TrainingData) -> list[Self]:
-        if not train.columns["item"]:
+        if not sparse_encoder(train).parts:
             return []
         matrix = train.once(content_knn)
         inputs = (Input("pooled", weight=0.5), *by_order(train, "last", "latest", weight=0.5))
-        return [cls(inputs=inputs, matrix=matrix, encoder=train.feature_encoder("item"))]
+        return [cls(inputs=inputs, matrix=matrix, encoder=sparse_encoder(train))]
 
     def update(self, update: Update) -> Self:
         if not (changed := update.redescribed).any():
@@ -73,7 +77,7 @@ class ContentSvd(VectorRetriever):
 
     @classmethod
     def fit(cls, train: TrainingData) -> list[Self]:
-        if not train.columns["item"]:
+        if not sparse_encoder(train).parts:
             return []
         by_feature = ShardedMatrix.of(train.once(_features)[1], train.n_items, train.context.executor)
         vectors = svd_embeddings(by_feature, _DIMENSIONS, train.context.random(cls.name), damped=False)

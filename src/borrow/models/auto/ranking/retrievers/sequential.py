@@ -8,7 +8,7 @@ from borrow.data.signals import Signals
 from borrow.kernels.matrices import only_rows
 from borrow.models.auto.ranking.knn import KnnBuilder
 from borrow.models.auto.ranking.retrievers.base import by_order
-from borrow.models.auto.ranking.retrievers.content import ContentKnn, content_knn
+from borrow.models.auto.ranking.retrievers.content import ContentKnn, content_knn, sparse_encoder
 from borrow.models.auto.ranking.retrievers.sparse import SparseRetriever
 from borrow.models.auto.ranking.sources import Sources
 from borrow.models.auto.ranking.training_data import TrainingData
@@ -91,7 +91,11 @@ class ContentTransitions(SparseRetriever):
 
     @classmethod
     def fit(cls, train: TrainingData) -> list[Self]:
-        if not is_ordered(train.data.target) or not train.columns["item"] or not train.budget.regressors:
+        if (
+            not is_ordered(train.data.target)
+            or not sparse_encoder(train).parts
+            or not train.budget.regressors
+        ):
             return []
         both = [train.once(transitions, _KINDS[part][0]) for part in _BOTH_WAYS]
         matrix = _through_content(train.builder, both, train.once(content_knn))

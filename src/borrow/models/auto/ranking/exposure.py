@@ -1,0 +1,106 @@
+"""A bonus for items with no rows, so that their share of lists follows launches' share of sales.
+
+A ranking by the chance of a sale alone shows them to almost nobody: each is less likely than a user's tenth
+best known item, though together they sell well. The log says how well, so a catalogue whose unsold items
+stay unsold gets no bonus.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from borrow.arrays import Mask
+from borrow.data.signals import Signals
+from borrow.models.auto.ranking.model import Exposure, Ranker, Ranking
+from borrow.models.auto.ranking.retrievers.item_age import NO_ROWS
+from borrow.models.queries import Eligible, Exclude, Queries
+from borrow.models.training.holdout import cut_instants
+from borrow.models.training.labelled import Labelled
+from borrow.models.training.validation import K
+
+_PERIODS = 4
+_MOST_LOSS = 0.01
+"""Of the held-out hits."""
+_STEP = 1 / 128
+_LARGEST = 6.0
+_LEEWAY = 1.0
+"""Beyond the held-out lists' bonus. It keeps a lone new item from taking the share of many."""
+_MOST_HELD_OUT = 2_000
+_USERS = 500
+
+
+class _Trial:
+    """The first places of some lists, under any bonus."""
+
+    def __init__(self, ranker: Ranker, queries: Queries, eligible: Eligible) -> None:
+        found = ranker.generator.candidates(queries, eligible, ranker.n_candidates)
+        self.items, self.scores = found.items, ranker.scored(found).scores
+        self.is_new = (found.feature(NO_ROWS) > 0) & np.isfinite(self.scores)
+
+    def listed(self, marked: Mask, bonus: float) -> Mask:
+        places = np.argsort(-(self.scores + np.float32(bonus) * self.is_new), axis=1, kind="stable")[:, :K]
+        return np.take_along_axis(marked, places, 1)
+
+    def share(self, bonus: float) -> float:
+        return float(self.listed(self.is_new, bonus).mean())
+
+    def bonus_for(self, share: float, most: float) -> float:
+        """The least that reaches a share, or as much of it as the bonus `most` does."""
+        return _first(lambda bonus: self.share(bonus) >= min(share, self.share(most)))
+
+
+def held_out_exposure(ranker: Ranker, asked: Labelled, data: Signals) -> Exposure | None:
+    """The share that launches earn, as far as the held-out lists can afford it."""
+    if NO_ROWS not in ranker.generator.feature_names or not len(asked.queries):
+        return None
+    rows = np.arange(min(len(asked.queries), _MOST_HELD_OUT), dtype=np.int32)
+    trial = _Trial(ranker, asked.queries[rows], asked.eligible[rows])
+    if not (trial.is_new.any() and (share := launch_share(data))):
+        return None
+    taken = asked.truth.holds(rows[:, None], trial.items)
+    fewest = (1 - _MOST_LOSS) * trial.listed(taken, 0).sum()
+    if (costly := _first(lambda bonus: trial.listed(taken, bonus).sum() < fewest)) < _LARGEST:
+        share = min(share, trial.share(costly - _STEP))
+    return Exposure(share, trial.bonus_for(share, _LARGEST) + _LEEWAY)
+
+
+def exposed(ranking: Ranking, data: Signals, exclude: Exclude) -> Ranking:
+    """With the bonus that gives today's new items their share of stored users' lists."""
+    users = np.flatnonzero(np.diff(data.target.indptr[: data.n_known_users + 1])).astype(np.int32)
+    if (exposure := ranking.exposure) is None or not len(users):
+        return ranking
+    # The latest users stand best for those who will be served.
+    assert data.target.time is not None
+    last = np.maximum.reduceat(
+        data.target.time[: data.target.indptr[data.n_known_users]], data.target.indptr[users]
+    )
+    latest = users[np.argsort(-last, kind="stable")][: max(len(users) // 2, _USERS)]
+    queries = Queries.of(data, np.sort(latest)[:: len(latest) // _USERS + 1])
+    plain = _favouring(ranking.ranker, -exposure.bonus)
+    trial = _Trial(plain, queries, Eligible.under(exclude, queries))
+    bonus = trial.bonus_for(exposure.share, exposure.most_bonus)
+    return replace(ranking, ranker=_favouring(plain, bonus), exposure=replace(exposure, bonus=bonus))
+
+
+def _favouring(ranker: Ranker, bonus: float) -> Ranker:
+    return replace(ranker, reranker=ranker.reranker.favouring(NO_ROWS, bonus))
+
+
+def _first(holds: Callable[[float], bool]) -> float:
+    """The least bonus from which something holds, or `_LARGEST`."""
+    return _STEP * bisect_left(range(int(_LARGEST / _STEP)), True, key=lambda steps: holds(_STEP * steps))
+
+
+def launch_share(data: Signals) -> float:
+    """The share of the target's rows, in each of the last periods, on items that had no row before it."""
+    target, shares = data.target, []
+    first = np.full(data.n_items, np.iinfo(np.int64).max)
+    for rows in data.in_catalogue.values():
+        np.minimum.at(first, rows.item, np.iinfo(np.int64).min if rows.time is None else rows.time)
+    for end, start in pairwise(cut_instants(data, _PERIODS)):
+        assert target.time is not None
+        shares.append(np.mean(first[target.item[(target.time >= start) & (target.time < end)]] >= start))
+    return float(np.mean(shares)) if shares else 0.0

@@ -1,0 +1,224 @@
+"""A learned map from an item's description to who takes it, by reduced-rank regression.
+
+With items' features F and users' rows R, it keeps the directions of F along which users' sums RF differ
+most, relative to how much items do. Two items are then close if the same people take what is described like
+them, whether or not either has a row.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from borrow.arrays import Floats, Indices, SparseRows, check_indices, check_shape, require
+from borrow.data.parsing.attributes import VECTOR
+from borrow.data.signals import Signals
+from borrow.features.columns import Vector
+from borrow.features.embeddings import MOST_TO_FIT, Embeddings, ridge_whitening
+from borrow.features.encoders import attributes_of
+from borrow.features.feature_encoder import FeatureEncoder
+from borrow.features.svd import randomised_svd
+from borrow.kernels.rows import union
+from borrow.models.auto.ranking.history import History
+from borrow.models.auto.ranking.knn import SHRINK, rarity
+from borrow.models.auto.ranking.retrievers.base import Input, by_order, check_range
+from borrow.models.auto.ranking.retrievers.vector import VectorRetriever
+from borrow.models.auto.ranking.sources import Sources
+from borrow.models.auto.ranking.training_data import TrainingData
+from borrow.models.auto.ranking.update import Update
+from borrow.models.queries import Eligible, best_of
+
+_FEWEST_DIMENSIONS = 32
+_MOST_CELLS = 1 << 24
+_FEW_USERS = 3
+_MOST_SEARCHED = 4_096
+
+
+@dataclass(eq=False, kw_only=True)
+class ContentMap(VectorRetriever):
+    """It scores every candidate, and proposes only items with too few rows for item-kNN to reach."""
+
+    describes = "item"
+
+    projection: Floats
+    """From features to `vectors`, before those are scaled."""
+    cold: Indices
+    """The items that it may propose, those that an update brought first."""
+
+    @abstractmethod
+    def mapped(self, data: Signals, items: Indices) -> Floats:
+        """The features of some items, times `projection`."""
+
+    def retrieve(self, history: History, eligible: Eligible, n: int) -> list[SparseRows]:
+        items, vectors = self.cold[:_MOST_SEARCHED], self._first_cold
+        if len(items) < len(self.cold) and eligible.allowed[items].mean() < 0.5:
+            items = self.cold[eligible.allowed[self.cold]][:_MOST_SEARCHED]
+            vectors = self.vectors[items]
+        nothing = union([], len(history))
+        if not len(items):
+            return [nothing] * len(self.proposing)
+        # A user's own items are barred later, with every other retriever's.
+        among, found = Eligible(eligible.exclude, eligible.allowed[items], nothing), []
+        for each in self.proposing:
+            sums = history.weights(each.weighting).to_scipy(len(self.vectors)) @ self.vectors
+            sums = _unit(sums)
+            best = best_of(lambda block, sums=sums: sums[block] @ vectors.T, among, n).positive()  # type: ignore[misc]
+            found.append(best._replace(indices=items[best.indices]))
+        return found
+
+    def update(self, update: Update) -> Self:
+        items = np.flatnonzero(update.redescribed).astype(np.int32)
+        vectors = self.vectors
+        if len(items):
+            vectors = np.pad(vectors, ((0, update.data.n_items - len(vectors)), (0, 0)))
+            vectors[items] = _unit(self.mapped(update.data, items))
+        added = np.arange(len(self.vectors), len(vectors), dtype=np.int32)
+        cold = np.concatenate([added, self.cold])
+        users = np.bincount(update.history.weights("pooled").indices, minlength=len(vectors))
+        return replace(self, vectors=vectors, cold=cold[users[cold] < _FEW_USERS])
+
+    def check(self, data: Signals, sources: Sources) -> None:
+        super().check(data, sources)
+        require(all(each.source == 0 for each in self.inputs), "a content map reads another source")
+        check_shape(self.cold, self.cold.size)
+        check_indices(self.cold, data.n_items)
+        check_range(self.projection)
+
+    @cached_property
+    def _first_cold(self) -> Floats:
+        return self.vectors[self.cold[:_MOST_SEARCHED]]
+
+
+@dataclass(eq=False, kw_only=True)
+class AttributeMap(ContentMap):
+    """From words, categories and numbers."""
+
+    name = "attribute-map"
+
+    encoder: FeatureEncoder
+
+    @classmethod
+    def fit(cls, train: TrainingData) -> list[Self]:
+        encoder = train.feature_encoder("item").of_attributes()
+        if not encoder.parts:
+            return []
+        features = encoder.joined(train.item_blocks.values(), train.n_items).to_scipy(encoder.n_columns)
+        scale = np.asarray(
+            (features.power(2).T @ (train.pooled.column_sums > 0) + SHRINK) ** -0.5, np.float32
+        )
+        features = features.multiply(scale).tocsr()
+        directions, weights = _directions(train, features.dot, features.T.dot, encoder.n_columns, cls.name)
+        # Words that occur together are still correlated, which a ridge regression undoes.
+        sample = features[:: train.n_items // MOST_TO_FIT + 1] @ directions
+        directions = directions @ ridge_whitening(sample) * weights
+        return [
+            cls(
+                inputs=_inputs(train),
+                vectors=_unit(features @ directions),
+                projection=directions * scale[:, None],
+                cold=train.once(_cold),
+                encoder=encoder,
+            )
+        ]
+
+    def mapped(self, data: Signals, items: Indices) -> Floats:
+        tables = attributes_of(data.attributes, items, "item")
+        features = self.encoder.joined(self.encoder.encoders.attribute_blocks(tables, len(items)), len(items))
+        return np.asarray(features.to_scipy(self.encoder.n_columns) @ self.projection)
+
+    def check(self, data: Signals, sources: Sources) -> None:
+        super().check(data, sources)
+        self.encoder.check("item", data)
+        check_shape(self.projection, self.encoder.n_columns, self.vectors.shape[1])
+
+
+@dataclass(eq=False, kw_only=True)
+class EmbeddingMap(ContentMap):
+    """From one column of embeddings, at its full width."""
+
+    name = "embedding-map"
+
+    signal: str
+    column: str
+    mean: Floats
+
+    @classmethod
+    def fit(cls, train: TrainingData) -> list[Self]:
+        encoders = train.feature_encoder("item").encoders.attributes
+        return [cls._of(train, each.signal, each.name) for each in encoders if each.kind == Vector.kind]
+
+    @classmethod
+    def _of(cls, train: TrainingData, signal: str, column: str) -> Self:
+        given = Embeddings.of(train.data.attributes[signal], column, train.n_items)
+        mean, white = given.whitening()
+        directions, weights = _directions(
+            train,
+            lambda right: given.times(mean, white @ right),
+            lambda right: white.T @ given.transposed_times(mean, right),
+            len(white),
+            cls.name,
+        )
+        projection = white @ directions * weights
+        return cls(
+            inputs=_inputs(train),
+            part=f"{signal}/{column}",
+            vectors=_unit(given.times(mean, projection)),
+            projection=projection,
+            cold=train.once(_cold),
+            signal=signal,
+            column=column,
+            mean=mean,
+        )
+
+    def mapped(self, data: Signals, items: Indices) -> Floats:
+        given = attributes_of(data.attributes, items, "item")[self.signal]
+        return Embeddings.of(given, self.column, len(items)).times(self.mean, self.projection)
+
+    def check(self, data: Signals, sources: Sources) -> None:
+        super().check(data, sources)
+        given = data.attributes[self.signal]
+        require(
+            given.side == "item" and given.table.schema.get(self.column) == VECTOR, "embeddings are missing"
+        )
+        check_shape(self.mean, self.mean.size)
+        check_shape(self.projection, len(self.mean), self.vectors.shape[1])
+        check_range(self.mean)
+
+
+def _directions(
+    train: TrainingData,
+    times: Callable[[Floats], Floats],
+    transposed_times: Callable[[Floats], Floats],
+    n_features: int,
+    name: str,
+) -> tuple[Floats, Floats]:
+    """The leading right singular vectors of RF, in which busy users and popular items count for less.
+
+    Also a weight for each. Where few features leave few directions to drop, the weak ones are damped instead.
+    """
+    weight = rarity(train.pooled)[:, None]
+
+    def gram(right: Floats) -> Floats:
+        return transposed_times(weight * train.pooled.gram_times(weight * times(right), weigh_users=True))
+
+    count = max(_FEWEST_DIMENSIONS, min(2 * train.budget.dimensions, _MOST_CELLS // train.n_items))
+    rng = train.context.random(name)
+    values, directions = randomised_svd(gram, n_features, count, rng, iterations=2, oversampling=0)
+    return directions, (values / (values[0] + np.float32(1e-12))) ** np.float32(len(values) / n_features) ** 2
+
+
+def _inputs(train: TrainingData) -> tuple[Input, ...]:
+    return (Input("pooled", weight=0.5), *by_order(train, "latest", weight=0.0))
+
+
+def _cold(train: TrainingData) -> Indices:
+    users = train.pooled.column_sums
+    return np.argsort(users, kind="stable")[: np.count_nonzero(users < _FEW_USERS)].astype(np.int32)
+
+
+def _unit(rows: Floats) -> Floats:
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True) + np.float32(1e-12)
+    return rows
