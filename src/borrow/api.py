@@ -32,7 +32,7 @@ from borrow.models.base import Context, Device, Effort, Model
 from borrow.models.queries import Exclude, Queries, QueryPairs
 from borrow.models.registry import register
 from borrow.models.settings import Search, Settings
-from borrow.recommender import History, Recommender, Rules, Update
+from borrow.recommender import History, Recommender, Rules, Update, Vectors
 from borrow.recommender.fitting import TaskOption
 
 __all__ = [
@@ -65,6 +65,7 @@ __all__ = [
     "Update",
     "UserAttributes",
     "UserLinks",
+    "Vectors",
     "check_shape",
     "compare",
     "encode_text",

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # These need a network, public data, a server or minutes. Their own tests run them; here they are only parsed.
-COMMANDS_TO_PARSE = re.compile(r"--cluster|://|\.duckdb#|^borrow (demo|serve|reproduce)")
+COMMANDS_TO_PARSE = re.compile(r"--cluster|--text-model|://|\.duckdb#|^borrow (demo|serve|reproduce)")
 CODE_TO_COMPILE = re.compile(r"datasets\.(read|stream|download)_|^STUDY = ", re.MULTILINE)
 # An audit fits a model many times over.
 SHORTER = {"tune": ["--trials", "2"], "evaluate": ["--effort", "quick"]}

@@ -1,27 +1,22 @@
 """Tables and queries of SQLite, DuckDB and a PostgreSQL server that these tests start."""
 
-import os
-import shutil
 import sqlite3
-import subprocess
 import sys
-import tempfile
 import traceback
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
-from urllib.parse import quote
 
 import duckdb
 import pytest
 from data.contents import notes_of, rows_of
+from postgres_server import postgres_server
 
 import borrow
 from borrow.cli import main
 from borrow.data.parsing.requests import read_ids, read_pairs
 from borrow.errors import DataError
 
-PASSWORD = "hun@ter#2/xyzzy"
 SHOP = """
 CREATE TABLE "order" (
     customer BIGINT, sku TEXT, rating DECIMAL(4, 3), created_at TIMESTAMPTZ, invoice DECIMAL(30, 0)
@@ -40,34 +35,9 @@ MOMENT = 1706952600
 
 @pytest.fixture(scope="module")
 def postgres():
-    """The address of a server that listens only on a socket in a temporary folder."""
-    psycopg = pytest.importorskip("psycopg")
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    if found is None:
-        pytest.skip("PostgreSQL is not installed")
-    owner = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("PG")]:
-            patch.delenv(name)
-
-        def run(program, *arguments):
-            command = [Path(found).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=owner, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        Path(folder, "password").write_text(PASSWORD)
-        if owner:
-            for path in (folder, Path(folder, "password")):
-                shutil.chown(path, owner)
-        run("initdb", "-Uann", "--pwfile=password", "-Ascram-sha-256", "-EUTF8", "--no-locale", "--no-sync")
-        settings = f"-k {folder} -c listen_addresses= -c fsync=off -c TimeZone=Asia/Tokyo -c DateStyle=German"
-        run("pg_ctl", "start", "--log=log", "-o", settings)
-        try:
-            address = f"postgresql://ann:{quote(PASSWORD, safe='')}@/postgres?host={folder}"
-            with psycopg.connect(address) as server:
-                server.execute(SHOP + "CREATE SEQUENCE counter")
-            yield address
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")
+    with postgres_server() as (address, server):
+        server.execute(SHOP + "CREATE SEQUENCE counter")
+        yield address
 
 
 @pytest.fixture(params=["postgres", "sqlite", "duckdb"])

@@ -24,6 +24,7 @@ COMMANDS = {
     "fit": "training",
     **dict.fromkeys(("recommend", "predict", "similar"), "querying"),
     "audience": "audiences",
+    "vectors": "vectors",
     "update": "training",
     "compare": "comparing",
     "serve": "querying",

@@ -9,5 +9,6 @@ from borrow.recommender.histories import History
 from borrow.recommender.lists.rules import Rules
 from borrow.recommender.recommender import Recommender
 from borrow.recommender.updating import Update
+from borrow.recommender.vectors import Vectors
 
-__all__ = ["History", "Recommender", "Rules", "Update"]
+__all__ = ["History", "Recommender", "Rules", "Update", "Vectors"]

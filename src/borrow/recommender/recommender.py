@@ -42,6 +42,7 @@ from borrow.recommender.lists.rules import Rules
 from borrow.recommender.probabilities import Duration
 from borrow.recommender.replacing import check_replacement
 from borrow.recommender.updating import Update, refit_due, updated
+from borrow.recommender.vectors import Vectors, vectors_of
 from borrow.storage import checksum_of
 
 
@@ -343,6 +344,12 @@ class Recommender:
         found = self.data.ids.items.index(frames.named_ids(items, "item", self.data))
         request = AudienceRequest.of(found, k, together, within, exclude, not_within)
         return pl.concat(audience_frames(self.engine, request, threads, progress))
+
+    def vectors(
+        self, dimensions: int = 64, *, threads: int | None = None, progress: Progress = no_progress
+    ) -> Vectors:
+        """Item and user vectors whose dot products follow the default lists, and how closely they do."""
+        return vectors_of(self.engine, dimensions, threads, progress)
 
     def read_history(
         self, tables: Tables, target: str | None = None, user: str | int | None = None
