@@ -42,8 +42,9 @@ from borrow.models.training.validation import BaselineComparison
 
 _FEWEST_DISCOVERIES = 300
 _QUERIES_PER_SITTING = 21
+_VALIDATION_SHARE = 0.15
 _VALIDATION_USERS = 0.1
-"""For each example that is wanted."""
+"""At most, for each example that is wanted."""
 _WORTH_TRAINING_ON = 0.2
 """The share of all examples from which those of the validation users get a second training."""
 _REPEATS_FIRST = 30
@@ -193,7 +194,10 @@ def _validation_users(held: HeldOutQueries, budget: Budget, context: Context) ->
     On a small log with times that is all of them, so that it trains on earlier periods alone.
     """
     data, users = held.data, context.random("validation").permutation(held.users)
-    most = len(users) if len(cut_instants(data, budget.holdouts)) > 2 else len(users) // 2
+    if len(held) * (1 - _VALIDATION_SHARE) >= budget.examples // 2:
+        most = int(_VALIDATION_SHARE * len(users))
+    else:
+        most = len(users) if len(cut_instants(data, budget.holdouts)) > 2 else len(users) // 2
     return present([users[: min(most, int(_VALIDATION_USERS * budget.examples))]], data.n_users)
 
 

@@ -113,8 +113,9 @@ Weighting = Callable[[History, int], SparseRows]
 
 BY_ORDER: dict[str, Weighting] = {
     "last": partial(_decayed, 0, 1),
+    "last few": partial(_decayed, 0.6, 8),
     "latest": partial(_decayed, 0.75, 20),
-    "recent": partial(_decayed, 0.95, 50),
+    "recent": partial(_decayed, 0.93, 40),
     "by basket": _by_basket,
 }
 """These need an ordered log. All but the last, which reads the target, join the sources on the catalogue."""

@@ -45,6 +45,10 @@ class HeldOutQueries:
     def users(self) -> Indices:
         return np.unique(self.steps[:, 0]).astype(np.int32) if self.visits_only else self.stored
 
+    def __len__(self) -> int:
+        """The number of queries of the commonest kind, under all rules."""
+        return len(self.steps) if self.visits_only else sum(map(len, self.holdout.users.values()))
+
     def usual(self, rule: Exclude, chosen: Mask) -> Labelled:
         """One query of the commonest kind for each of the `chosen` users who has one."""
         if self.visits_only:
@@ -103,9 +107,8 @@ class Examples:
         # Where every rule can ask about every user, the usual one comes first and the others fill up.
         spare = max(self.budget.examples - len(holdout.users.get(usual, ())), 0.2 * self.budget.examples) // 2
         for rule, users in holdout.users.items():
-            users = self.rng.permutation(users)[
-                : self.budget.examples if rule == usual or len(holdout.users) == 1 else int(spare)
-            ]
+            most = self.budget.examples if rule == usual or len(holdout.users) == 1 else int(spare)
+            users = self.rng.permutation(users)[:most]
             yield _Task(rule, at_end, users[chosen[users]])
             asked += int(chosen[users].sum())
         self.asked += asked

@@ -72,7 +72,7 @@ class TwoHopKnn(SparseRetriever):
         knn, _ = train.once(knn_and_ease)
         matrix = train.builder.product(train.builder.pruned(knn, _FIRST_HOPS), knn, zero_diagonal=True)
         return [
-            cls(inputs=(Input("pooled", weight=0.5), *by_order(train, "latest", weight=0.5)), matrix=matrix)
+            cls(inputs=(Input("pooled", weight=0.5), *by_order(train, "last few", weight=0.5)), matrix=matrix)
         ]
 
     def update(self, update: Update) -> Self:

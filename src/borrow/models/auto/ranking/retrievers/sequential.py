@@ -17,10 +17,10 @@ from borrow.models.auto.ranking.update import Update
 from borrow.models.timeline import is_ordered
 
 _KINDS = {
-    "next": (Lookahead(1), ("last", "latest")),
-    "soon after": (Lookahead(10), ("last", "latest", "recent")),
-    "soon before": (Lookahead(10, direction=-1), ("last", "latest", "recent")),
-    "to target": (Lookahead(20, to_target=True), ("last", "latest")),
+    "next": (Lookahead(1), ("last",)),
+    "soon after": (Lookahead(8), ("last", "last few", "recent")),
+    "soon before": (Lookahead(8, direction=-1), ("last", "last few")),
+    "to target": (Lookahead(10, to_target=True), ("last few",)),
 }
 _BOTH_WAYS = ("soon after", "soon before")
 _FIRST_HOPS = 16
@@ -38,6 +38,9 @@ class Transitions(SparseRetriever):
     def fit(cls, train: TrainingData) -> list[Self]:
         if not is_ordered(train.data.target):
             return []
+        if not train.budget.regressors:
+            matrix = transitions(train, _KINDS["soon after"][0])
+            return [cls(part="soon after", inputs=by_order(train, "last few"), matrix=matrix)]
         several = sum(source.in_catalogue for source in train.sources) > 1
         return [
             cls(
@@ -71,7 +74,7 @@ class TwoHopTransitions(SparseRetriever):
         both = [train.once(transitions, _KINDS[part][0]) for part in _BOTH_WAYS]
         return [
             cls(
-                inputs=by_order(train, "last", "latest", weight=_WEIGHT),
+                inputs=by_order(train, "last", "last few", weight=_WEIGHT),
                 matrix=_two_hops(train.builder, both),
             )
         ]
@@ -99,7 +102,7 @@ class ContentTransitions(SparseRetriever):
             return []
         both = [train.once(transitions, _KINDS[part][0]) for part in _BOTH_WAYS]
         matrix = _through_content(train.builder, both, train.once(content_knn))
-        return [cls(inputs=by_order(train, "last", "latest", weight=_WEIGHT), matrix=matrix)]
+        return [cls(inputs=by_order(train, "last", "last few", weight=_WEIGHT), matrix=matrix)]
 
     def update(self, update: Update) -> Self:
         both, stale = (
