@@ -18,6 +18,7 @@ import borrow
 from borrow.cluster import connect
 from borrow.datasets.shop import generate_shop
 from borrow.errors import ClusterError
+from borrow.recommender.replacing import Size
 from borrow.studies import reproduce
 
 SHOP = generate_shop(users=900, items=250, seed=3)
@@ -81,6 +82,12 @@ def test_a_fit_gives_nearly_the_lists_of_one_machine(model, log):
 
 def test_a_model_is_as_private_as_any_file_of_its_log(model):
     assert model.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_cut_off_log_does_not_replace_a_clusters_model(cluster, model, tmp_path):
+    assert Size.in_file(model) == Size.of(borrow.load(model).data)
+    with pytest.raises(borrow.BorrowError, match="was not replaced"):
+        cluster.fit(cut_by_user(SHOP.events.head(2_000), tmp_path / "log"), model, "purchase")
 
 
 def test_a_model_from_a_cluster_is_an_ordinary_one(model, tmp_path):

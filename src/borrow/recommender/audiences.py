@@ -118,7 +118,7 @@ class _Search:
         admitted = eligible.admits(np.arange(len(users), dtype=np.int32)[:, None], items)
         chances = np.minimum(self._probabilities.if_active(queries, blend.items) @ blend.weights, _SUREST)
         if self._together:
-            admitted = admitted.all(axis=1, keepdims=True)
+            admitted = np.asarray(admitted.all(axis=1, keepdims=True))
             chances = -np.expm1(np.log1p(-chances).sum(axis=1, keepdims=True))
         scores = self._probabilities.overall(queries, chances)
         return Lists(np.where(admitted.T, users, NONE), np.where(admitted, scores, -np.inf).T)
@@ -176,7 +176,7 @@ class _Search:
 
     def _weighed(self, items: Floats) -> Floats:
         """Each user's sum of the items' weights over their recent rows."""
-        return np.asarray(sum(matrix @ items for matrix in self._recent)[: len(self._known)])
+        return np.asarray(sum(matrix @ items for matrix in self._recent))[: len(self._known)]
 
     @cached_property
     def _activity(self) -> Floats:
