@@ -1,43 +1,66 @@
-"""Looking ahead, or back, from the steps of users' timelines."""
+"""Looking along users' timelines, whose rows are grouped into steps."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from borrow.arrays import Floats, Mask, Offsets, SparseRows
+from borrow.arrays import Floats, Indices, Mask, Offsets, SparseRows
 from borrow.kernels import kernel
 
 
 @kernel
-def nearby_steps(
-    by_item: SparseRows,
-    step_indptr: Offsets,
-    restarts: Mask,
-    lags: Floats,
-    direction: int,
-    start: int,
-    stop: int,
-) -> SparseRows:
-    """From each of the items `start:stop` to the steps after its own or, if `direction` is -1, before.
+def last_steps(indptr: Offsets, item: Indices, step: Offsets, decay: float, most_rows: int) -> SparseRows:
+    """Users by their last items, each step weighing `decay` times the next. No step is cut in two."""
+    ends = np.zeros(len(indptr), np.int64)
+    for user in range(len(indptr) - 1):
+        first = max(indptr[user], indptr[user + 1] - most_rows)
+        while first > indptr[user] and step[first - 1] == step[first]:
+            first -= 1
+        ends[user + 1] = ends[user] + indptr[user + 1] - first
+    indices, values = np.empty(ends[-1], np.int32), np.empty(ends[-1], np.float32)
+    for user in range(len(indptr) - 1):
+        weight, row = 1.0, indptr[user + 1] - 1
+        for place in range(ends[user + 1] - 1, ends[user] - 1, -1):
+            indices[place], values[place] = item[row], weight
+            weight *= 1.0 if step[row - 1] == step[row] else decay
+            row -= 1
+    return SparseRows(ends, indices, values)
 
-    The nth step on weighs `lags[n]`. Looking ends at a restart, or once it has passed as many rows as there
-    are lags, so that a basket reaches only the next one. The rows before `start` are empty.
+
+@kernel
+def reach(step_indptr: Offsets, restarts: Mask, most_rows: int, direction: int) -> NDArray[np.uint8]:
+    """How many steps on from each, or back if `direction` is -1, lie before a restart and within some rows.
+
+    The step that passes `most_rows` still counts, so a basket reaches the next one.
+    """
+    counts = np.zeros(len(restarts), np.uint8)
+    for origin in range(len(restarts)):
+        step, passed = origin, 0
+        for _ in range(most_rows):
+            boundary = step + int(direction > 0)
+            if passed >= most_rows or boundary == len(restarts) or restarts[boundary]:
+                break
+            step += direction
+            passed += step_indptr[step + 1] - step_indptr[step]
+        counts[origin] = abs(step - origin)
+    return counts
+
+
+@kernel
+def nearby_steps(
+    by_item: SparseRows, reaches: NDArray[np.uint8], lags: Floats, direction: int, start: int, stop: int
+) -> SparseRows:
+    """From each of the items `start:stop` to the steps that its own reach. The nth of them weighs `lags[n]`.
+
+    The rows before `start` are empty.
     """
     room = (by_item.indptr[stop] - by_item.indptr[start]) * len(lags)
-    indptr, indices, values = (
-        np.zeros(stop + 1, np.int64),
-        np.empty(room, np.int32),
-        np.empty(room, np.float32),
-    )
-    size = 0
+    indptr = np.zeros(stop + 1, np.int64)
+    indices, values, size = np.empty(room, np.int32), np.empty(room, np.float32), 0
     for item in range(start, stop):
         for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
-            step, passed = by_item.indices[entry], 0
-            for weight in lags:
-                boundary = step + int(direction > 0)
-                if passed >= len(lags) or boundary == len(restarts) or restarts[boundary]:
-                    break
-                step += direction
-                passed += step_indptr[step + 1] - step_indptr[step]
-                indices[size], values[size] = step, weight * by_item.values[entry]
+            step = by_item.indices[entry]
+            for lag in range(reaches[step]):
+                indices[size], values[size] = step + direction * (lag + 1), lags[lag] * by_item.values[entry]
                 size += 1
         indptr[item + 1] = size
     return SparseRows(indptr, indices[:size], values[:size])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from borrow.arrays import Indices, Mask, Offsets, SparseRows, Times, offsets
 from borrow.data.signals import Interactions
+from borrow.kernels.sequences import last_steps
 
 
 def is_ordered(rows: Interactions) -> bool:
@@ -70,9 +71,7 @@ class Timeline:
         return np.asarray(self.indptr[self.user + 1] - self.step_indptr[self.step + 1])
 
     def decayed(self, decay: float, most_rows: int) -> SparseRows:
-        """Users by their last items, each step weighing `decay` times the next. No step is cut in two."""
-        weights = np.float32(decay) ** self.steps_back.astype(np.float32)
-        return SparseRows(self.indptr, self.item, weights).keep(self.rows_back < most_rows)
+        return last_steps(self.indptr, self.item, self.step, float(decay), most_rows)
 
 
 def steps_back(signals: dict[str, Interactions]) -> dict[str, Offsets]:

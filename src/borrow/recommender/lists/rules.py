@@ -1,6 +1,7 @@
 """The values of the list rules that `borrow.rules` declares."""
 
 from dataclasses import field, make_dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from borrow.data.parsing.requests import read_item_list
@@ -56,7 +57,7 @@ class Rules(_Fields):  # type: ignore[misc]
         """The places of the pages before this one."""
         return min((int(self.page or 1) - 1) * int(self.k), ALL - 1)
 
-    @property
+    @cached_property
     def applied(self) -> list[tuple[Rule, Any]]:
         """The rules that are on, with their values."""
         values = ((rule, getattr(self, name)) for name, rule in RULES.items())

@@ -21,6 +21,8 @@ _ROWS_AT_ONCE = 1 << 21
 class ShardRows:
     def __init__(self, shard: Shard, sources: Sources, time: int | None) -> None:
         self._shard, self._sources, self._time = shard, sources, time
+        self._histories: dict[Sources, History] = {}
+        """Of a small shard, the last one, so that its timeline is sorted once."""
 
     def taken(self, source: Source) -> SparseRows:
         """Users by items."""
@@ -55,7 +57,9 @@ class ShardRows:
         signals = self._shard.data.interactions
         ends = np.sum([rows.indptr for rows in signals.values()], axis=0)
         if ends[-1] <= _ROWS_AT_ONCE:
-            return iter([work(History.of_rows(sources, signals, self._time))])
+            if sources not in self._histories:
+                self._histories = {sources: History.of_rows(sources, signals, self._time)}
+            return iter([work(self._histories[sources])])
         starts = np.unique(np.searchsorted(ends[:-1], np.arange(0, ends[-1], _ROWS_AT_ONCE)))
 
         def chunk(bounds: tuple[int, int]) -> Result:

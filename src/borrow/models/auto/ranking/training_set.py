@@ -105,7 +105,10 @@ class Examples:
         holdout, usual = held.holdout, self.context.exclude
         at_end, asked = partial(labelled.at_end, holdout), 0
         # Where every rule can ask about every user, the usual one comes first and the others fill up.
-        spare = max(self.budget.examples - len(holdout.users.get(usual, ())), 0.2 * self.budget.examples) // 2
+        spare = (
+            max(self.budget.examples - len(holdout.users.get(usual, ())), 0.2 * self.budget.examples, 2_000)
+            // 2
+        )
         for rule, users in holdout.users.items():
             most = self.budget.examples if rule == usual or len(holdout.users) == 1 else int(spare)
             users = self.rng.permutation(users)[:most]

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from borrow._utils.shards import Shards
 from borrow.arrays import Floats, Mask, SparseRows, drained
@@ -12,7 +13,7 @@ from borrow.kernels.columns import rescale
 from borrow.kernels.matrices import column_sums, thinned, transposed
 from borrow.kernels.patches import Patch
 from borrow.kernels.retrieval import pruned_product
-from borrow.kernels.sequences import nearby_steps
+from borrow.kernels.sequences import nearby_steps, reach
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.knn import SHRINK
 from borrow.models.auto.ranking.shard_rows import ShardRows
@@ -64,14 +65,17 @@ class _Steps:
     def counts(self, to_target: bool) -> Floats:
         return column_sums(self.ends(to_target), self.n_items)
 
+    def reaches(self, look: Lookahead) -> NDArray[np.uint8]:
+        return reach(self.items.indptr, self.restarts, look.steps, look.direction)
+
     def product(self, look: Lookahead, column_weight: Floats, keep: int) -> PartialProduct:
         ends = self.ends(look.to_target)
-        return _LaggedProduct(self.by_item, ends, column_weight, keep, True, self, look)
+        return _LaggedProduct(self.by_item, ends, column_weight, keep, True, self.reaches(look), look)
 
 
 @dataclass(frozen=True, eq=False)
 class _LaggedProduct(PartialProduct):
-    timelines: _Steps
+    reaches: NDArray[np.uint8]
     look: Lookahead
 
     def steps(self) -> int:
@@ -79,8 +83,7 @@ class _LaggedProduct(PartialProduct):
 
     def rows(self, keep: int, start: int, stop: int) -> SparseRows:
         lags = np.float32(0.75) ** np.arange(self.look.steps, dtype=np.float32)
-        bounds, restarts = self.timelines.items.indptr, self.timelines.restarts
-        near = nearby_steps(self.by_start, bounds, restarts, lags, self.look.direction, start, stop)
+        near = nearby_steps(self.by_start, self.reaches, lags, self.look.direction, start, stop)
         return pruned_product(near, self.end, self.column_weight, keep, self.zero_diagonal, start, stop)
 
 
@@ -106,7 +109,7 @@ def transitions_patch(update: Update, old: SparseRows, look: Lookahead) -> Patch
             transposed(start.keep(stale[start.indices]), len(stale)),
             look._replace(direction=direction),
         )
-        return _LaggedProduct(by_item, end, column_weight, keep, True, steps, turned).whole(
+        return _LaggedProduct(by_item, end, column_weight, keep, True, steps.reaches(turned), turned).whole(
             update.builder.executor
         )
 
@@ -137,6 +140,6 @@ def _signed_steps(history: History) -> tuple[SparseRows, Mask]:
     weights = np.minimum(sizes, _LARGEST_BASKET).astype(np.float32)[line.step] ** -0.5
     weights[line.row >= len(history.rows[0])] *= -1
     steps = SparseRows(line.step_indptr, line.item, weights)
-    if (old := line.rows_back >= _ROWS_A_USER).any():
-        steps = steps.keep(~old)
+    if np.diff(line.indptr).max(initial=0) > _ROWS_A_USER:
+        steps = steps.keep(line.rows_back < _ROWS_A_USER)
     return thinned(steps, _LARGEST_BASKET), line.restarts[line.step_indptr[:-1]]

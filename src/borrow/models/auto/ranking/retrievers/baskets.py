@@ -33,7 +33,7 @@ class Reorders(Retriever):
     def fit(cls, train: TrainingData) -> list[Self]:
         if not is_ordered(train.data.target) and train.data.target.order is None:
             return []
-        chunks = train.rows.map(ShardRows.chunks, _gaps, train.sources[:1])
+        chunks = train.rows.map(ShardRows.chunks, _gaps, train.sources)
         gaps = np.sum([chunk for shard in chunks for chunk in shard], axis=0)
         return [cls(inputs=by_order(train, "by basket"), cycle=_cycle(*gaps))]
 

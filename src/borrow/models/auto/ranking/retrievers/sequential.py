@@ -18,6 +18,7 @@ from borrow.models.timeline import is_ordered
 
 _KINDS = {
     "next": (Lookahead(1), ("last",)),
+    "just after": (Lookahead(3), ()),  # the only one at the quick effort
     "soon after": (Lookahead(8), ("last", "last few", "recent")),
     "soon before": (Lookahead(8, direction=-1), ("last", "last few")),
     "to target": (Lookahead(10, to_target=True), ("last few",)),
@@ -39,8 +40,8 @@ class Transitions(SparseRetriever):
         if not is_ordered(train.data.target):
             return []
         if not train.budget.regressors:
-            matrix = transitions(train, _KINDS["soon after"][0])
-            return [cls(part="soon after", inputs=by_order(train, "last few"), matrix=matrix)]
+            matrix = transitions(train, _KINDS["just after"][0])
+            return [cls(part="just after", inputs=by_order(train, "last few"), matrix=matrix)]
         several = sum(source.in_catalogue for source in train.sources) > 1
         return [
             cls(
@@ -49,7 +50,7 @@ class Transitions(SparseRetriever):
                 matrix=train.once(transitions, look),
             )
             for part, (look, weightings) in _KINDS.items()
-            if several or not look.to_target
+            if weightings and (several or not look.to_target)
         ]
 
     def update(self, update: Update) -> Self:
