@@ -21,10 +21,11 @@ from borrow.features.embeddings import MOST_TO_FIT, Embeddings, ridge_whitening
 from borrow.features.encoders import attributes_of
 from borrow.features.feature_encoder import FeatureEncoder
 from borrow.features.svd import randomised_svd
+from borrow.kernels.matrices import thinned
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.knn import SHRINK, rarity
-from borrow.models.auto.ranking.retrievers.base import Input, by_order, check_range
+from borrow.models.auto.ranking.retrievers.base import Candidates, Input, by_order, check_range
 from borrow.models.auto.ranking.retrievers.vector import VectorRetriever
 from borrow.models.auto.ranking.sources import Sources
 from borrow.models.auto.ranking.training_data import TrainingData
@@ -35,6 +36,8 @@ _FEWEST_DIMENSIONS = 32
 _MOST_CELLS = 1 << 24
 _FEW_USERS = 3
 _MOST_SEARCHED = 4_096
+_MOST_COMPARED = 100
+_SHARPNESS = np.array([4, 10], np.float32)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -172,6 +175,21 @@ class EmbeddingMap(ContentMap):
             column=column,
             mean=mean,
         )
+
+    def feature_names(self, sources: Sources) -> list[str]:
+        return super().feature_names(sources) + [f"{self.label}: kernel {each:g}" for each in _SHARPNESS]
+
+    def features(self, history: History, candidates: Candidates) -> Floats:
+        """Also soft maxima of the cosines to the user's items: a sum of vectors blurs several interests."""
+        own = thinned(history.weights("pooled"), _MOST_COMPARED)
+        nearest = np.zeros((*candidates.items.shape, len(_SHARPNESS)), np.float32)
+        for query in np.flatnonzero(np.diff(own.indptr)):
+            theirs = slice(own.indptr[query], own.indptr[query + 1])
+            cosines = self.vectors[candidates.items[query]] @ self.vectors[own.indices[theirs]].T
+            weights = own.values[theirs] + np.float32(1e-9)
+            means = np.exp(_SHARPNESS[:, None, None] * cosines.clip(-1, 1)) @ (weights / weights.sum())
+            nearest[query] = np.log(means).T / _SHARPNESS
+        return np.concatenate([super().features(history, candidates), nearest], axis=2)
 
     def mapped(self, data: Signals, items: Indices) -> Floats:
         given = attributes_of(data.attributes, items, "item")[self.signal]
