@@ -26,9 +26,11 @@ def gru_outputs(
     width, one = inputs.shape[1], np.float32(1)
     out = np.zeros((len(indptr) - 1, width), np.float32)
     new, old = np.empty(3 * width, np.float32), np.empty(3 * width, np.float32)
-    for sequence, state in enumerate(out):
-        summed = np.zeros(width, np.float32)
-        for values in inputs[indptr[sequence] : indptr[sequence + 1]]:
+    decay = one / (one + np.exp(-trace[0]))
+    for sequence in range(len(out)):  # a row that is indexed is known to be contiguous; one iterated is not
+        state, summed = out[sequence], np.zeros(width, np.float32)
+        for step in range(indptr[sequence], indptr[sequence + 1]):
+            values = inputs[step]
             _affine(values, of_input, new)
             _affine(state, of_state, old)
             new += bias
@@ -38,7 +40,7 @@ def gru_outputs(
                 keep = one / (one + np.exp(-new[gate] - old[gate]))
                 half = one / (one + np.exp(np.float32(-2) * (new[third] + reset * old[third])))
                 state[unit] = keep * state[unit] + (one - keep) * (half + half - one)
-                summed[unit] = summed[unit] / (one + np.exp(-trace[0, unit])) + values[unit]
+                summed[unit] = summed[unit] * decay[unit] + values[unit]
         state += trace[1] * summed
     return out
 

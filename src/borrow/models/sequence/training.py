@@ -36,7 +36,8 @@ def train_network(
 ) -> Network:
     """It stops early by the last steps of some histories, which it does not train on."""
     rng = context.random("sequence network")
-    width, epochs = settings.width(context.effort), settings.most_epochs(context.effort)
+    width = settings.width(context.effort)
+    epochs = settings.most_epochs(context.effort, len(histories.steps.indices))
     with session(context, "sequence layers") as own:
         weights = {name: as_array(values) for name, values in initial(architecture, width, own).items()}
     network = Network(architecture, np.zeros((n_items, width), np.float32), weights, _repeats(histories))
