@@ -72,6 +72,13 @@ class ContentMap(VectorRetriever):
             found.append(best._replace(indices=items[best.indices]))
         return found
 
+    def features(self, history: History, candidates: Candidates) -> Floats:
+        # Only rarely taken items have a proposal's score, so the re-ranker would learn to distrust it.
+        for each in self.proposing:
+            for form in ("share", "score"):
+                candidates.feature(f"{self.input_name(each, history.sources)}, {form}")[:] = 0
+        return super().features(history, candidates)
+
     def update(self, update: Update) -> Self:
         items = np.flatnonzero(update.redescribed).astype(np.int32)
         vectors = self.vectors
