@@ -136,6 +136,16 @@ def test_a_key_tells_a_new_table_from_an_equal_old_one():
     assert len(contents(model.update(row(), key="monday").update(row(), key="monday"))) == 2
 
 
+def test_a_purchase_that_recurs_after_another_counts_and_a_replayed_export_does_not(tmp_path):
+    export = pl.concat(row("bo", f"item-{n}") for n in range(10))
+    model = counted(row("cy"))
+    for table in (export, row(), row(item="jam"), row(), row(), export):
+        model.update(table).save(tmp_path / "model", overwrite=True)
+        model = borrow.load(tmp_path / "model")
+    assert sorted(contents(model).filter(user="ann")["item"]) == ["jam", "tea", "tea"]
+    assert len(contents(model).filter(user="bo")) == 10
+
+
 def test_a_forgotten_user_starts_again_while_the_others_rows_stay_held():
     both = pl.concat([row("ann"), row("bo")])
     model = counted(row("cy")).update(both).update(forget="ann").update(both)

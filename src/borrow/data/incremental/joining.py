@@ -1,6 +1,7 @@
 """A data set with a batch of new rows in it, and without the users who are to be forgotten."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -43,11 +44,12 @@ class Joined:
 def joined(data: Dataset, journal: Journal, batch: Batch, forgotten: pl.Series, has_key: bool) -> Joined:
     """Old items keep their indices. New users follow the known ones, and new guests the old guests.
 
-    Unless the update `has_key` to tell a retry by, a table that was added before is one.
+    Unless the update `has_key` to tell a retry by, the journal tells one by its tables.
     """
     offered, tables = _n_rows(batch), [] if has_key else batch.tables
     digests = table_digests(batch.signals, batch.ids, tables)
-    seen = [table for table, digest in zip(tables, digests, strict=True) if digest in journal.digests]
+    sizes = [sum(len(batch.signals.interactions[name]) for name in table) for table in tables]
+    seen = compress(tables, map(journal.is_retry, digests, sizes))
     batch = _without_retried(batch, [name for table in seen for name in table], data)
     retried = offered - _n_rows(batch)
     batch = _without_known_guests(batch, data.signals, data.ids)
@@ -58,6 +60,7 @@ def joined(data: Dataset, journal: Journal, batch: Batch, forgotten: pl.Series, 
     journal = replace(
         journal,
         digests=np.union1d(journal.digests, np.array(digests, np.int64)),
+        latest=np.array(digests, np.int64) if any(sizes) else journal.latest,
         spent=joiner.spent,
         changed_rows=changed_rows,
     )

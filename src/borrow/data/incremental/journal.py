@@ -17,6 +17,7 @@ from borrow.data.reading import Reading
 from borrow.data.signals import Interactions, Signals
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_FEW_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,12 @@ class Journal:
     """Added, returned or forgotten since the fit."""
     keys: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 2), np.int64))
     """For each update with an idempotency key, a hash of the key and one of the update's contents."""
+    latest: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """The `digests` of the last update that had any. Until there is one, it is empty."""
+
+    def is_retry(self, digest: int, n_rows: int) -> bool:
+        """A few rows can recur by chance, so they are a retry only if no other table came in between."""
+        return digest in (self.latest if n_rows < _FEW_ROWS and len(self.latest) else self.digests)
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -43,6 +50,7 @@ class Journal:
 
     def check(self, data: Signals) -> None:
         check_shape(self.digests, self.digests.size)
+        check_shape(self.latest, self.latest.size)
         check_shape(self.keys, self.keys.size // 2, 2)
         names = data.interactions.keys()
         require(names == self.fitted_rows.keys() == self.changed_rows.keys(), "the journal has other signals")
