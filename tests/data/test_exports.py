@@ -169,6 +169,26 @@ def test_a_value_on_an_orders_first_line_holds_for_the_order(read, gap):
     assert rows_of(read(SHOP, where="Gift = 'yes'")) == [("a@x.org", "Y")]
 
 
+@pytest.mark.parametrize("below", [",,", ",ann,2024-03-01"])
+def test_an_order_id_on_the_first_line_is_filled_down(read, below):
+    log = "order,user,date,item\n1,ann,2024-03-01,tea\n{},jam\n2,bo,2024-03-02,tea\n"
+    data = read(log.format(below))
+    assert contents(data) == contents(read(log.format("1,ann,2024-03-01")))
+    assert (data.summary()["target"]["orders"], notes_of(data)) == (2, {"order-filled": 1})
+
+
+@pytest.mark.parametrize("below", [",bo,", ",,2024-03-02", "1,,,mug\n,,"])
+def test_a_line_that_is_its_own_event_gets_no_order_id(read, below):
+    data = read(f"order,user,date,item\n1,ann,2024-03-01,tea\n{below},jam\n")
+    assert ("ann", "jam") not in rows_of(data)
+
+
+def test_an_order_id_is_filled_down_before_the_orders_are_joined(read, write):
+    orders = write("order,user\n1,ann\n2,bo\n", "orders.csv")
+    data = read("order,item\n1,tea\n,jam\n2,tea\n", orders=orders)
+    assert rows_of(data) == [("ann", "jam"), ("ann", "tea"), ("bo", "tea")]
+
+
 def test_orders_and_their_lines_in_two_tables(read, write):
     lines = "order_id,product_id\n1,x\n1,y\n2,x\n3,z\n"
     orders = pl.DataFrame(
@@ -268,6 +288,10 @@ BASKETS = 'tea\ntea,"salt, coarse",jam\n\njam,tea,\n'
         BASKETS,
         "sep=,\n# Sold in March\n" + BASKETS,
         "Item 1,Item 2,Item 3\n" + BASKETS,
+        "Sales\nItem 1,Item 2,Item 3\n" + BASKETS,
+        "Baskets, March 2024\n\n" + BASKETS,
+        "All baskets sold in March\n" + BASKETS,
+        "Items\n" + BASKETS,
         'tea,jam\ntea\njam, tea, "salt, coarse"',
     ],
 )
@@ -279,6 +303,20 @@ def test_baskets_are_guests_orders(read, text):
     ]
     assert sorted(baskets) == [["jam", "salt, coarse", "tea"], ["jam", "tea"], ["tea"]]
     assert contents(data) == contents(read(BASKETS, layout="baskets"))
+
+
+@pytest.mark.parametrize("title", ["Retail baskets 2\n", "Sales, March\nStore 7\n\n"])
+def test_a_title_above_numbered_items_is_left_out_with_a_note(read, title):
+    data = read(title + "1 2\n2 3\n", layout="baskets")
+    assert (sorted(data.ids.items.ids), notes_of(data)["title"]) == (
+        ["1", "2", "3"],
+        title.count("\n", 0, -1) or 1,
+    )
+
+
+@pytest.mark.parametrize("top", ["green tea\n", "green tea\n\n", "mug\n\n", "a mug,a cup,a pot\n\n"])
+def test_a_first_basket_is_no_title(read, top):
+    assert read(top + "green tea,jam\njam\n", layout="baskets").signals.n_guests == 3
 
 
 def test_more_baskets_are_new_and_the_same_ones_a_retry(read, write):
@@ -312,6 +350,19 @@ def test_typed_headers(read):
         f"user_id:token\titem_id:token\trating:float\ttimestamp:float\n2\t4\t3\t{MARCH}\n", "ml.inter"
     )
     assert rows_of(data, "rating", "time") == [("2", "4", 3, MARCH)]
+
+
+@pytest.mark.parametrize(
+    "units", ["id,id,,", "string,VARCHAR(20),int64,date", ",,pcs,UTC", "-,-,[units],YYYY-MM-DD"]
+)
+def test_a_row_of_types_or_units_is_no_event(read, units):
+    data = read(f"user_id:token,item_id:token,quantity,date\n{units}\nann,tea,2,2024-03-01\n")
+    assert (rows_of(data, "weight", "time"), notes_of(data)) == ([("ann", "tea", 2, MARCH)], {"units": 1})
+
+
+@pytest.mark.parametrize("rows", ["long,string\nlong,tea", "long,tea\nann,tea"])
+def test_ids_that_spell_types_are_kept(read, rows):
+    assert len(rows_of(read(f"user,item\n{rows}\n"))) == 2
 
 
 def test_an_event_value_is_a_rating_only_for_events_that_rate(read):

@@ -125,9 +125,12 @@ def _lines(text: bytes, separator: str, quote: str | None = '"') -> Lines:
 
 
 def _commonest_separator(sample: bytes) -> str:
-    """The one that most lines have, outside quotes. Spaces separate nothing but numbers."""
+    """The one that most lines have, outside quotes. Spaces separate only numbers, below any title."""
     lines = re.sub(rb'"[^"]*"', b"", sample).splitlines()
-    if re.fullmatch(rb"[\d \n]*", sample):
+    if (
+        re.fullmatch(rb"[\d \n]*|(?:(?=.*[A-Za-z]).*+\n){1,4}(?=[\d\s]*?\d \d)[\d\s]*+", sample)
+        and b"\t" not in sample
+    ):
         return " "
     return max(
         "\t;|,",

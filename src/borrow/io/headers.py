@@ -1,5 +1,6 @@
 """Finding the header in a grid of cells, as a text file or a workbook holds them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +10,14 @@ import polars as pl
 from borrow.io.roles import Wanted
 
 HEADER_WITHIN_ROWS = 100
+_TYPE_OR_UNIT = re.compile(
+    r"(id|key|token|string|str|text|object|category|(var)?char|uuid|(u|big|small)?int|integer|long|number"
+    r"|numeric|decimal|float|double|real|bool|boolean|date|time|datetime|timestamp)"
+    r"(8|16|32|64| ?[(\[].+[)\]])?"
+    r"|utc|epoch|unix|ms|s|sec|seconds|pcs|pieces|units?|count|stars|kg|eur|usd|gbp|[$€£%]"
+    r"|[ymd]{2,4}[-/.][-/.: ymdhs]+|[(\[<][^\W\d].*[)\]>]|:?-{3,}:?",
+    re.IGNORECASE,
+)
 
 
 class Origin(NamedTuple):
@@ -37,6 +46,8 @@ class Sheet:
     guessed_encoding: str | None = None
     title_rows: int = 0
     """How many rows above the header hold something."""
+    unit_rows: int = 0
+    """How many rows below a header gave its columns' types or units."""
     skipped_files: tuple[str, ...] = ()
     kept: pl.Series | None = None
     """The rows that count, if not all do."""
@@ -69,16 +80,28 @@ def sheet_of(cells: pl.DataFrame, wanted: Wanted, unit: str = "row", first: int 
     header = [""] * cells.width if at is None else rows[at]
     body = cells.rename(dict(zip(cells.columns, distinct_names(header), strict=True)))
     origins = (Origin(body.lazy(), unit, first, is_delimited=unit == "line"),)
+    has_units = at is not None and _gives_units(rows[at + 1 :])
     if at is not None:
         body = _without(body.slice(at + 1), cells.row(at))
+        body = _without(body, cells.row(at + 1)) if has_units else body
     body = _without(body, [None] * cells.width)
     return Sheet(
         body.lazy(),
         textual=True,
         headed=at is not None,
         title_rows=sum(map(any, rows[: at or 0])),
+        unit_rows=int(has_units),
         origins=origins,
     )
+
+
+def _gives_units(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row holds only types or units, which are not values of their columns too."""
+    filled = {n: cell for n, cell in enumerate(rows[0]) if cell.strip("-") or len(cell) > 1} if rows else {}
+    if len(filled) < 2 or not all(map(_TYPE_OR_UNIT.fullmatch, filled.values())):
+        return False
+    first = min(filled)
+    return not any(row[first] == filled[first] and row != rows[0] for row in rows)
 
 
 def _without(body: pl.DataFrame, row: Sequence[str | None]) -> pl.DataFrame:

@@ -163,6 +163,7 @@ def _stacked(sheets: list[Sheet]) -> Sheet:
         frame=pl.concat(frames, how="diagonal_relaxed"),
         origins=tuple(origin for sheet in sheets for origin in sheet.origins),
         title_rows=sum(sheet.title_rows for sheet in sheets),
+        unit_rows=sum(sheet.unit_rows for sheet in sheets),
         guessed_encoding=next(filter(None, (sheet.guessed_encoding for sheet in sheets)), None),
     )
 

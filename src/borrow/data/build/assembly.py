@@ -144,6 +144,7 @@ class Part:
         with columns.locating():
             if isinstance(table, Feedback):
                 infer_roles(columns, wanted, wanted.optional if like is None else wanted.hints)
+                columns.fill_down_orders()
             self._keep(name, table, columns, may_be_empty)
 
     def _keep(self, name: str, table: Table, columns: Columns, may_be_empty: bool) -> None:

@@ -24,6 +24,7 @@ from borrow.io.sources import read_source, source_name
 _UNUSED_LISTED = 20
 _FIRST_ROWS = 100
 _OF_A_LINE = ("order", "item", "weight", "rating", "text")
+_OF_AN_ORDER = ("user", "timestamp", "behaviour", "session")
 _PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 
 
@@ -78,6 +79,7 @@ class Columns:
                 "encoding", 1, f"read as {sheet.guessed_encoding}; if names look wrong, give --encoding"
             )
         table.note("title", sheet.title_rows, "left out {rows} above the header")
+        table.note("units", sheet.unit_rows, "left out {rows} of types or units below the header")
         skipped = sheet.skipped_files
         files = f"{counted(len(skipped), 'file')} of no known format"
         table.note("skipped-files", len(skipped), f"left out {files}: {', '.join(skipped[:3])}")
@@ -149,12 +151,37 @@ class Columns:
             column = self._for_whole_orders(column)
         return column if self.sheet.kept is None else column.filter(self.sheet.kept)
 
+    def fill_down_orders(self) -> None:
+        """Where ids stand only on orders' first lines, give each to the lines below it."""
+        if "order" not in self:
+            return
+        name, frame = self.roles["order"], self.sheet.frame
+        for rows in (frame.head(_FIRST_ROWS), frame):
+            order = self._with_null_gaps(rows.select(name).collect().to_series())
+            if not order.drop_nulls().is_unique().all():
+                return
+        below = order.is_null()
+        if not below.any() or below[0]:
+            return
+        for role in (role for role in _OF_AN_ORDER if role in self):
+            column = self._with_null_gaps(frame.select(self.roles[role]).collect().to_series())
+            first = column.filter(~below).gather((~below).cum_sum() - 1)
+            # Only in a text file or a workbook do equal cells show that lines belong together.
+            agrees = column.is_null() | (column.eq_missing(first) & self.sheet.textual)
+            if not agrees.filter(below).all():
+                return
+        self.sheet = replace(self.sheet, frame=frame.with_columns(order.forward_fill()))
+        self.note("order-filled", int(below.sum()), "gave {rows} without an order id that of the line above")
+
+    def _with_null_gaps(self, column: pl.Series) -> pl.Series:
+        if column.dtype != pl.String:
+            return column
+        gaps = column.is_in([*values.GAPS, " "] if self.sheet.textual else [""]).fill_null(False)
+        return column.set(gaps, None) if gaps.any() else column
+
     def _for_whole_orders(self, column: pl.Series) -> pl.Series:
         """Give each line the value of its order, if the column holds values of orders and not of lines."""
-        if column.dtype == pl.String:
-            gaps = column.is_in([*values.GAPS, " "] if self.sheet.textual else [""]).fill_null(False)
-            column = column.set(gaps, None) if gaps.any() else column
-        if not column.has_nulls():
+        if not (column := self._with_null_gaps(column)).has_nulls():
             return column
         order = self.sheet.frame.select(self.roles["order"]).collect().to_series()
         if (

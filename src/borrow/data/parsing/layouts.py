@@ -4,9 +4,9 @@ They are read a line at a time, since a sparse matrix is far larger as a grid th
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import chain, compress, islice
+from itertools import chain, compress, islice, pairwise
 from typing import Any
 from zlib import crc32
 
@@ -20,24 +20,36 @@ from borrow.io.roles import Lines, Wanted
 
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?")
 _NUMBERED_ITEM = re.compile(r"(item|product)[\W_]*\d+", re.IGNORECASE)
-_NO_BASKET = re.compile(r"# |sep=|```")
+_NO_BASKET = re.compile(r"#( |$)|sep=|```")
 """Comments, and what a spreadsheet or a web page puts round a table."""
+_HEADING = re.compile(r"items?|item\(s\)|products?|baskets|transactions?", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d]{3,}\W*")
+_TITLE_LINES = 4
 _TICKS = (*YES, "x", "\N{CHECK MARK}")
 _FEW_ROWS = 10
 _SCHEMA = {"user": pl.String, "item": pl.String}
 
 
-def baskets(lines: Lines, header: Sequence[str] | None) -> pl.DataFrame:
-    """Each line is a guest's order. A header, if there is one, numbers its columns: Item 1, Item 2."""
-    rows: Iterator[Sequence[Any]] = (row for _, row in lines if any(map(_text, row)))
-    rows = (row for row in rows if not _NO_BASKET.match(_text(row[0])))
-    first = header or next(rows, ())
-    if any(numbered := [_NUMBERED_ITEM.fullmatch(_text(cell)) for cell in first]) and _counts_up(first):
+def baskets(titles: list[str], lines: Lines, header: Sequence[str] | None) -> pl.DataFrame:
+    """Each line is a guest's order. A header, if there is one, numbers its columns: Item 1, Item 2.
+
+    `titles` gathers the lines at the top that are left out.
+    """
+    lines = ((n, row) for n, row in lines if any(map(_text, row)) and not _NO_BASKET.match(_text(row[0])))
+    top = [] if header else list(islice(lines, _TITLE_LINES + 1))
+    at = next((n for n, (_, row) in enumerate(top) if _counts_up(row)), None)
+    if at is not None:
+        titles += (_text(row[0]) for _, row in top[:at])
+        header, top = top[at][1], top[at + 1 :]
+    rows = (row for _, row in chain(top, lines))
+    if header and _counts_up(header):
+        numbered = [_NUMBERED_ITEM.fullmatch(_text(cell)) for cell in header]
         rows = (list(compress(row, numbered)) for row in rows)
-    elif header is None:
-        rows = chain([first], rows)
     cells = (chain.from_iterable(own if isinstance(own, list) else [own] for own in row) for row in rows)
-    orders = sorted(sorted(filter(None, map(_text, row))) for row in cells)
+    orders = [sorted(filter(None, map(_text, row))) for row in cells]
+    n_titles = 0 if header else _title_length(orders, [line for line, _ in top])
+    titles += map(" ".join, orders[:n_titles])
+    orders = sorted(orders[n_titles:])
     # The ids depend on the contents alone, so that another file's orders are others.
     digest = crc32(repr(orders).encode())
     frame = pl.DataFrame({"item": orders}, schema={"item": pl.List(pl.String)}).filter(
@@ -45,6 +57,28 @@ def baskets(lines: Lines, header: Sequence[str] | None) -> pl.DataFrame:
     )
     order = pl.format(f"{digest:x}-{{}}", pl.int_range(pl.len()))
     return frame.with_columns(user=pl.lit(None, pl.String), order=order).explode("item")
+
+
+def _title_length(orders: list[list[str]], lines: list[int]) -> int:
+    """How many of the first orders, which are on `lines`, are a title. A title is unlike what is below it."""
+    steps = [below - above for above, below in pairwise(lines)]
+    # An empty line ends a title, unless all lines have one between them.
+    end = next((n + 1 for n, step in enumerate(steps) if step > 1), 0) if 1 in steps else 0
+    for length in filter(None, (end, 1)):
+        title, items = list(chain(*orders[:length])), set(chain.from_iterable(orders[length:]))
+        if not items:
+            continue
+        if all(map(str.isdecimal, items)):
+            if all(any(_WORD.fullmatch(word) for word in " ".join(row).split()) for row in orders[:length]):
+                return length
+        elif items.isdisjoint(title):
+            words = max(len(cell.split()) for cell in title)
+            if length == end and words > 1 and len(title) <= length + 1:
+                return length
+            usual = max(len(item.split()) for item in items) + (len(orders) < _FEW_ROWS)
+            if len(title) == 1 and (words > usual or _HEADING.fullmatch(title[0])):
+                return length
+    return 0
 
 
 def _counts_up(header: Sequence[Any]) -> bool:

@@ -19,14 +19,19 @@ _KEY = "\0order"
 
 def read_feedback(table: Feedback, wanted: Wanted, conventions: Conventions) -> Columns:
     if table.layout is not None:
+        titles: list[str] = []
         reshape = (
-            layouts.baskets if table.layout == "baskets" else partial(layouts.matrix, wanted, conventions)
+            partial(layouts.baskets, titles)
+            if table.layout == "baskets"
+            else partial(layouts.matrix, wanted, conventions)
         )
         named = {role: name for role, name in wanted.named.items() if role not in wanted.required[:2]}
         wanted = Wanted(
             wanted.required, wanted.optional, named, {"rating": "value"}, wanted.prefix, reshape=reshape
         )
-        return Columns.read(table.source, wanted, conventions)
+        columns = Columns.read(table.source, wanted, conventions)
+        columns.note("title", len(titles), "left out {rows} of title above the baskets")
+        return columns
     if table.order_table is not None:
         return _with_orders(table, table.order_table, wanted, conventions)
     try:
@@ -43,6 +48,7 @@ def _with_orders(table: Feedback, given: Orders, wanted: Wanted, conventions: Co
     named = {role: name for role, name in wanted.named.items() if role in keys}
     by_order = Wanted(keys, named=named, hints=wanted.hints, prefix=wanted.prefix, order_numbers=True)
     lines = Columns.read(table.source, by_order, conventions)
+    lines.fill_down_orders()
     by_order = replace(
         by_order, required=("order",), named=named_roles(given.columns), hints=lines.roles, prefix="orders."
     )
