@@ -226,7 +226,7 @@ def _window(data: Signals, start: int, end: int) -> Fold:
     assert target.time is not None
     later = target.time >= start
     train = {
-        name: ~_leaks(rows, target, later) if rows.time is None else rows.time < start
+        name: ~leaks(rows, target, later) if rows.time is None else rows.time < start
         for name, rows in data.interactions.items()
     }
     test = later & (target.time < end) & _of_known_users(data)
@@ -279,11 +279,11 @@ def _fold(data: Signals, name: str, held: Mask, by_user: bool = False, discovery
         if deadline is not None and (when := getattr(rows, clock)) is not None:
             train[signal] = when < deadline[rows.user]
         else:
-            train[signal] = ~_leaks(rows, target, held, always=discovery or rows is target)
+            train[signal] = ~leaks(rows, target, held, always=discovery or rows is target)
     return Fold(name, train, held, "user" if by_user else "pair")
 
 
-def _leaks(rows: Interactions, target: Interactions, held: Mask, always: bool = False) -> Mask:
+def leaks(rows: Interactions, target: Interactions, held: Mask, always: bool = False) -> Mask:
     """The rows that are about a held-out pair and may follow from it.
 
     A like or review does. An event does unless it is known to be earlier; but where nothing tells, views and

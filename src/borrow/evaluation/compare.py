@@ -18,6 +18,7 @@ from borrow.evaluation.examples import describe_examples, draw_users
 from borrow.evaluation.experiment import MIN_USERS, Contender, Experiment, Outcome
 from borrow.evaluation.given_lists import GivenLists, ListTables, read_lists
 from borrow.evaluation.lineup import Audit, Entry, Lineup, contenders, tasks_of, without_leaks
+from borrow.evaluation.protocols import Protocol
 from borrow.evaluation.report.findings import findings, notes
 from borrow.evaluation.report.words import Record
 from borrow.evaluation.results import Evaluation
@@ -34,6 +35,7 @@ def evaluate(
     *,
     lists: ListTables | None = None,
     split: Split | SplitKind | None = None,
+    protocol: Protocol | None = None,
     cut: str | date | None = None,
     horizon: str | timedelta | None = None,
     windows: int | None = None,
@@ -59,6 +61,7 @@ def evaluate(
         lists: Another system's lists: user, item, and a rank or a score. Or several tables, in a list or by
             name. All lists, the models' too, are then judged on the users whom every table covers.
         split: A kind of split, or a `Split`. `cut`, `horizon` and `windows` set those fields of it.
+        protocol: `next-item` or `session`, in place of a split: the latest rows come with the request.
         audit: `leave-out` tests each signal beside the others, `full` also alone, and `none` not at all.
         task: `rank`, `rate` or `both`. By default, all that the models and the target allow.
         metric: Decides the verdicts. By default `ndcg`, or `rmse` for ratings, or `log_loss` for likes.
@@ -82,12 +85,12 @@ def evaluate(
         covered = np.all([table.lengths > 0 for table in given.values()], axis=0)
         if rules.get("k") is None:  # a longer list would find more
             rules["k"] = min(Rules.of(**rules).k, *(int(table.lengths.max()) for table in given.values()))
-        if split.kind_for(data.signals) == "time":
+        if not protocol and split.kind_for(data.signals) == "time":
             # Lists that were made at one time already know what happened in any earlier window.
             split = replace(split, windows=split.windows or 1)
     tasks = tasks_of([*asked, *given])
     experiment = Experiment.of(
-        data, split, Rules.of(**rules), tasks, metric, effort, seed, threads, covered, revenue
+        data, split, Rules.of(**rules), tasks, metric, effort, seed, threads, covered, revenue, protocol
     )
     fitted = [who.fitted is not None for who in asked]
     asked = [without_leaks(who, experiment) for who in asked]
@@ -111,7 +114,7 @@ def evaluate(
     with blas_threads(1):  # resampling is many small products, whose sums must not depend on the threads
         promising = filter(Summary(experiment, outcomes, min_users, {}).seems_to_help, [together, *pairs])
         controls = {pair: _control(pair) for pair in promising}
-    outcomes |= run(list(controls.values()))
+    outcomes |= run([*controls.values(), *filter(None, [lineup.unordered])])
 
     with blas_threads(1):
         summary = Summary(experiment, outcomes, min_users, controls)
@@ -124,6 +127,7 @@ def evaluate(
             "audit": {
                 "model": lineup.subject.name,
                 "unusable": lineup.unusable,
+                "order": lineup.unordered and summary.difference(lineup.subject, lineup.unordered),
                 "together": summary.difference(*together) if lineup.audited else None,
             },
             "signals": summary.signals(lineup, alone=audit == "full"),

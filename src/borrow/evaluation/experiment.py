@@ -13,6 +13,7 @@ from borrow.data.dataset import Dataset
 from borrow.data.shuffling import shuffled
 from borrow.data.splits import Fold, Split, SplitKind
 from borrow.errors import DataError, SettingError, check_choice
+from borrow.evaluation.protocols import Protocol, out_of_order, replay
 from borrow.evaluation.ranking import RANK_METRICS, ListTally, lists_of
 from borrow.evaluation.rating import LIKE_METRICS, STAR_METRICS, RatingTally, has_likes, with_likes_as_one
 from borrow.evaluation.window import Slice, Window, slices
@@ -44,6 +45,8 @@ class Contender:
     """The signals that it is not given."""
     shuffled: frozenset[str] = frozenset()
     """The signals that it is given shuffled."""
+    unordered: bool = False
+    """Whether it is given each user's steps shuffled."""
     fitted: Recommender | None = None
     """Judged as it is, with no fit."""
     effort: Effort | None = None
@@ -71,7 +74,7 @@ class Outcome:
 @dataclass(frozen=True, eq=False)
 class Experiment:
     data: Dataset
-    kind: SplitKind
+    kind: SplitKind | Protocol
     windows: list[Window]
     rules: Rules
     headlines: dict[Task, str]
@@ -95,14 +98,19 @@ class Experiment:
         threads: int | None,
         covered: Mask | None = None,
         revenue: str | None = None,
+        protocol: Protocol | None = None,
     ) -> Self:
         check_options(effort, seed)
         data = with_likes_as_one(data)
         revenue = revenue or rules.value
         values = None if revenue is None else Catalogue(data).values(revenue)
         headlines = _headlines({task: _metrics(data, task, revenue) for task in tasks}, metric)
-        kind = split.kind_for(data.signals)
-        folds = list(split.divide(data.signals, seed, discovery=rules.exclude == "all"))
+        kind = protocol or split.kind_for(data.signals)
+        folds: list[Fold] = (
+            [replay(protocol, split, data.signals, seed)]
+            if protocol
+            else list(split.divide(data.signals, seed, discovery=rules.exclude == "all"))
+        )
         if not all(fold.train[data.signals.target_name].any() for fold in folds):
             raise DataError("the split leaves no target rows to train on; hold out less")
         exclude = rules.exclude or _usual_exclude(data, folds[0])
@@ -159,6 +167,8 @@ class Experiment:
             given = Dataset.from_parts(
                 shuffled(given.signals, who.shuffled, self.seed), given.ids, given.reading
             )
+        if who.unordered:
+            given = Dataset.from_parts(out_of_order(given.signals, self.seed), given.ids, given.reading)
         task = "both" if len(who.tasks) > 1 else who.tasks[0]
         effort, seed = who.effort or self.effort, self.seed if who.seed is None else who.seed
         fitted = Recommender.fit(

@@ -9,9 +9,11 @@ from typing import Literal, Self, get_args
 from borrow.data.signals import Signals
 from borrow.errors import SettingError, check_choice
 from borrow.evaluation.experiment import Contender, Experiment, ModelLike
+from borrow.evaluation.protocols import Protocol
 from borrow.models.base import Task
 from borrow.models.baselines.content_knn import ContentKnn
 from borrow.models.registry import is_model, model_type
+from borrow.models.timeline import is_ordered
 from borrow.models.training.validation import ranking_baselines
 from borrow.recommender import Recommender
 from borrow.recommender.fitting import TaskOption, tasks_for
@@ -85,6 +87,8 @@ class Lineup:
     """The signals that the subject cannot take."""
     versions: dict[frozenset[str], Contender]
     """The subject without each set of signals. Tests that need the same fit share it."""
+    unordered: Contender | None
+    """The subject with each user's steps shuffled, if order is audited."""
 
     @classmethod
     def of(cls, models: list[Contender], experiment: Experiment, audit: Audit) -> Self:
@@ -110,7 +114,11 @@ class Lineup:
         versions[frozenset()] = subject
         baselines = [one for one in _baselines(experiment) if all(one.name != model.name for model in models)]
         unusable = [name for name in signals.kinds if name not in (*usable, *signals.negative)]
-        return cls(baselines, subject, audited, unusable, versions)
+        unordered = None
+        asked = audit == "full" or (audit != "none" and experiment.kind in get_args(Protocol))
+        if asked and is_ordered(signals.target) and "rank" in subject.tasks and not subject.fitted:
+            unordered = replace(subject, name=f"{subject.name} without order", unordered=True)
+        return cls(baselines, subject, audited, unusable, versions, unordered)
 
     def pair(self, signals: Iterable[str], alone: bool = False) -> tuple[Contender, Contender]:
         """The fits with and without some signals: beside all the others, or `alone`."""

@@ -9,10 +9,15 @@ import numpy as np
 
 from borrow import metrics
 from borrow.arrays import NONE, Indices, Mask, owners
+from borrow.data.dataset import Dataset
+from borrow.data.incremental.merging import lines_of
 from borrow.evaluation.bootstrap import BUCKETS, Draws, by_bucket, ratio, resample
+from borrow.evaluation.protocols import Replay
 from borrow.evaluation.window import EVERYONE, GROUPS, Slice, Window, by_user, popularity_groups, slices
 from borrow.metrics import Counts, Values
 from borrow.recommender import Recommender
+from borrow.recommender.engine import ListRequest
+from borrow.recommender.histories import Fresh, People
 
 RANK_METRICS = ("ndcg", "hit_rate", *list(metrics.LIST_MEASURES)[1:], "coverage", "novelty")
 
@@ -119,9 +124,23 @@ def lists_of(recommender: Recommender, window: Window, threads: int | None) -> I
     users, _ = by_user(window.judged("rank"))
     renumbered = np.append(whole.items.index(trained.items.ids), np.int32(NONE))
     ids = whole.users[users]
-    for _, lists in recommender.lists(trained.users.index(ids), window.rules, threads, ids):
+    people = People(trained.users.index(ids))
+    if isinstance(window.fold, Replay) and "history" in recommender.abilities:
+        people = People(people.stored, users, _fresh(recommender, window.data, window.fold))
+    request = ListRequest(people, window.rules, ids=ids)
+    for lists in recommender.engine.recommend(request, lambda result: result.listed.lists, threads):
         missing = window.rules.k - lists.items.shape[1]
         yield np.pad(renumbered[lists.items], [(0, 0), (0, missing)], constant_values=NONE)
+
+
+def _fresh(recommender: Recommender, data: Dataset, fold: Replay) -> Fresh:
+    """The rows that come with the requests, under the recommender's indices of items."""
+    items, logs = recommender.data.ids.items.index(data.ids.items.ids), {}
+    for name, given in fold.given.items():
+        if name in recommender.data.signals.interactions:
+            rows = data.signals.interactions[name].keep(given)
+            logs[name] = lines_of(rows) | {"item": items[rows.item]}
+    return recommender.engine.histories.fresh(logs, data.signals.n_users, {}, {})
 
 
 def _is_of_users(part: Slice) -> bool:

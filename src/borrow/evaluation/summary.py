@@ -107,14 +107,14 @@ class Summary:
 
     def _test(self, one: Contender, other: Contender, part: Slice, metric: str) -> Record:
         """Against the better of `other` and the pair's control, in each resample."""
-        task, verdicts = task_of(metric), _OF_A_SIGNAL if other.without else _OF_A_MODEL
+        task, verdicts = task_of(metric), _OF_A_SIGNAL if other.without or other.unordered else _OF_A_MODEL
         rivals = [other, self.controls.get((one, other), other)]
         found = [self._draws.get((who, task, part), {}) for who in (one, *rivals)]
         if any(metric not in draws for draws in found):
             return paired_test(None, 0, verdicts)
         ours, *theirs = (draws[metric] for draws in found)
         gains = (ours - np.array(theirs)) * (-1 if metric in LOWER_IS_BETTER else 1)
-        if task == "rank" and other.without:
+        if task == "rank" and (other.without or other.unordered):
             widening = refit_allowance(self.users[task][part] / len(self.experiment.windows))
             gains = gains[:, :1] + widening * (gains - gains[:, :1])
         # A ratio to a chance score says how large the catalogue is, not how good the model.

@@ -85,6 +85,10 @@ def evaluate(
         Literal["none", "leave-out", "full"],
         Option(help="Fit without each signal; with full, also with each alone."),
     ] = "leave-out",
+    protocol: Annotated[
+        Literal["next-item", "session"] | None,
+        Option(help="In place of a split: the latest rows come with the request."),
+    ] = None,
     folds: Annotated[int | None, Option(metavar="N", help="For k-fold. Default: 5.")] = None,
     revenue: Annotated[
         str | None, Option(metavar="COLUMN", help="Report the price or margin captured. Default: --value.")
@@ -107,7 +111,9 @@ def evaluate(
         shared |= {"audit": audit, "task": task, "min_users": min_users, "examples": examples}
         shared["revenue"] = revenue
         dataset = options.with_text(data.load(), experiment.text_model, shared["progress"])
-        evaluation = borrow.evaluate(dataset, entries, lists=lists, **shared, **rules.keywords())
+        evaluation = borrow.evaluate(
+            dataset, entries, lists=lists, protocol=protocol, **shared, **rules.keywords()
+        )
     for path, write in ((json, evaluation.to_json), (report, evaluation.to_html)):
         if path is not None:
             write(path)

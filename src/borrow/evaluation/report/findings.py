@@ -17,6 +17,8 @@ from borrow.evaluation.report.words import (
 
 _SPLITS = {
     "leave-last-out": "Each user's last order was held out, if they had an earlier one.",
+    "next-item": "Each user's last step was held out. The one before came with the request, untrained on.",
+    "session": "Some users' last sessions were held out. Each was asked about one step, given those before.",
     "leave-one-out": "One item of each user who has several was held out at random.",
     "random": "Pairs of a user and an item were held out at random.",
     "k-fold": "Pairs of a user and an item were dealt into folds, and each fold was held out in turn.",
@@ -47,6 +49,7 @@ def _verdicts(result: Record) -> list[str]:
     if result["revenue"] and "rank" in result["tasks"]:
         sentences += _of_revenue(result)
     sentences += _of_signals(result)
+    sentences += _of_order(result)
     for task in list(result["tasks"].values())[1:]:
         sentences += _of_models(result, task["metric"])
         sentences += _verdicts_on(result, task["metric"])
@@ -135,6 +138,16 @@ def _of_signals(result: Record) -> Iterator[str]:
         elif len(unsure) == len(signals) > 1 and together["verdict"] == "helps":
             sentence += " So they stand in for one another; a full audit tries each alone."
         yield sentence
+
+
+def _of_order(result: Record) -> Iterator[str]:
+    if (test := result["audit"]["order"]) and test["gain"] is not None:
+        name = metric_name(test["metric"], result["k"])
+        if test["verdict"] == "no evidence":
+            yield f"No evidence for the order of events: its gain in {name} could be chance."
+        else:
+            way = "improves" if test["verdict"] == "helps" else "worsens"
+            yield f"The order of events {test['verdict']}: it {way} {name} by {_by(test)}."
 
 
 def _by(test: Record) -> str:
