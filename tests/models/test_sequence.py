@@ -23,6 +23,7 @@ def test_a_network_learns_what_comes_next(model):
     assert own.recommend(999, k=1, history=VISIT)["item"].item() == 23
 
 
+@pytest.mark.slow
 def test_auto_ignores_the_thread_count_explains_updates_and_serves_without_pytorch(tmp_path):
     model = fitted(threads=1)
     assert model.recommend().equals(fitted(threads=3).recommend())

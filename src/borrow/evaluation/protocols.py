@@ -1,7 +1,7 @@
 """Protocols for the order of events: the rows just before the answer come with the request."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def out_of_order(data: Signals, seed: int) -> Signals:
     source[line.row] = line.row[first[np.lexsort((draw, line.user[first]))][line.step]]
     parts, changed = np.split(source, np.cumsum([len(rows) for rows in signals])[:-1]), {}
     for name, rows, own in zip(names, signals, parts, strict=True):
-        moved = {
+        moved: dict[str, Any] = {
             column: np.concatenate([getattr(each, column) for each in signals])[own]
             for column in ("session", "position", "time")
             if all(getattr(each, column) is not None for each in signals)

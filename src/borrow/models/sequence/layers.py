@@ -39,7 +39,7 @@ def encode(
 
 
 def _normalised(values: Tensor, norm: Tensor) -> Tensor:
-    return layer_norm(values, norm.shape[1:], *norm.unbind())
+    return layer_norm(values, norm.shape[1:], norm[0], norm[1])
 
 
 def _gru(weights: Parameters, inputs: Tensor, first: Tensor, state: State) -> tuple[Tensor, State]:
@@ -47,9 +47,9 @@ def _gru(weights: Parameters, inputs: Tensor, first: Tensor, state: State) -> tu
     inputs, goes_on = inputs.transpose(0, 1).contiguous(), (~first).T[..., None].to(inputs.dtype)
     hidden, summed = state or (torch.zeros_like(inputs[0]),) * 2
     sizes = [2 * inputs.shape[2], inputs.shape[2]]
-    of_input, bias = weights["of input"].split(sizes), weights["bias"].split(sizes)
+    of_input, bias = torch.split(weights["of input"], sizes), torch.split(weights["bias"], sizes)
     gates, proposals = (linear(inputs, *each) for each in zip(of_input, bias, strict=True))
-    to_gates, to_proposal = weights["of state"].T.split(sizes, dim=1)
+    to_gates, to_proposal = torch.split(weights["of state"].T, sizes, dim=1)
     decay, gain = weights["trace"].unbind()
     decays, states, sums = goes_on * decay.sigmoid(), [], []
     for values, gate, proposal, kept, fade in zip(inputs, gates, proposals, goes_on, decays, strict=True):

@@ -68,7 +68,7 @@ class Network:
     def grown(self, histories: Histories, n_items: int) -> "Network":
         """An item without a vector gets the mean of those in the steps around its own."""
         vectors = np.pad(self.vectors, ((0, n_items - len(self.vectors)), (0, 0)))
-        known, steps = vectors.any(axis=1), histories.steps
+        known, steps = np.asarray(vectors.any(axis=1)), histories.steps
         rows = np.flatnonzero(~known[steps.indices])
         step = np.searchsorted(steps.indptr, rows, side="right") - 1
         user = np.searchsorted(histories.stop, step, side="right")

@@ -1,7 +1,7 @@
 """What a user may set for ranking, and what each level of effort spends."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
@@ -68,7 +68,8 @@ _BY_EFFORT: dict[str, tuple[int, int, int]] = {
 
 
 def budget_for(effort: Effort, settings: RankingSettings) -> Budget:
-    usual = {name: values[get_args(Effort).index(effort)] for name, values in _BY_EFFORT.items()}
+    level = get_args(Effort).index(effort)
+    usual: dict[str, Any] = {name: values[level] for name, values in _BY_EFFORT.items()}
     chosen = settings.model_dump(include=set(RankingSettings.model_fields), exclude_none=True)
     if settings.neighbours is not None:
         chosen["fewest_neighbours"] = settings.neighbours
