@@ -12,6 +12,7 @@ from borrow.models.auto.ranking.settings import Budget
 _FEWEST_EXAMPLES = 30
 _BATCH = 64
 _FEWEST_STEPS = 500
+_MOST_EPOCHS = 30
 _RATE = 0.01
 _DECAY = (10.0, 40.0, 5.0, 40.0)
 """The prior's precision for each of the network's fields. It counts the less, the more examples there are."""
@@ -134,7 +135,7 @@ def _trained(examples: TrainingSet, prior: Network, epochs: int, rng: np.random.
     weights, anchors = list(vars(network).values()), list(vars(prior).values())
     means, squares = ([np.zeros_like(array) for array in weights] for _ in range(2))
     epoch = blocks(n_examples, _BATCH)
-    epochs = max(epochs, -(-_FEWEST_STEPS // len(epoch)))
+    epochs = max(epochs, min(-(-_FEWEST_STEPS // len(epoch)), _MOST_EPOCHS))
     batches = [
         order[block] for order in (rng.permutation(n_examples) for _ in range(epochs)) for block in epoch
     ]
