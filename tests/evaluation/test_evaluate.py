@@ -21,15 +21,16 @@ def with_split_column(ratings, **signals):
     return Dataset(Ratings(ratings, columns={"split": "part"}), **signals)
 
 
-@pytest.mark.parametrize(("audit", "fits"), [("none", 1), ("leave-out", 4 + 2), ("full", 2 * 4 + 2)])
+@pytest.mark.parametrize(("audit", "fits"), [("none", 1), ("leave-out", 4 + 2), ("full", 2 * 4 + 3)])
 def test_an_audit_of_four_idle_signals_costs_six_fits_a_window(small_data, fitted, audit, fits):
+    """A full audit has one more, without the order of events."""
     evaluate(small_data, "touched", audit=audit, windows=2, exclude="all")
     assert sum(one.model.name == "touched" for one in fitted) == 2 * fits
 
 
 def test_a_full_audit_of_two_signals_adds_a_shuffled_control_for_each_gain(small_data, fitted):
     evaluation = evaluate(small_data.without(["banner", "reviews"]), "touched", audit="full", windows=1)
-    assert sum(one.model.name == "touched" for one in fitted) == 2 + 2 + 5
+    assert sum(one.model.name == "touched" for one in fitted) == 2 + 2 + 5 + 1
     assert evaluation.signals["alone_verdict"].to_list() == ["helps", "helps"]
 
 

@@ -87,7 +87,9 @@ Exclude = Annotated[Literal["target", "all", "none"] | None, Option(help=RULES["
 def expanded(command: Command) -> Command:
     """The command with each dataclass parameter replaced by its fields, which Typer reads as options."""
     signature = inspect.signature(command, eval_str=True).parameters
-    groups = {name: own.annotation for name, own in signature.items() if is_dataclass(own.annotation)}
+    groups: dict[str, Any] = {
+        name: own.annotation for name, own in signature.items() if is_dataclass(own.annotation)
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)

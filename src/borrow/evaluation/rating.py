@@ -100,5 +100,5 @@ def _auc_draws(unit: Indices, liked: Mask, score: Numbers) -> Draws:
 
 def _levels(values: Numbers, count: int) -> metrics.Counts:
     """Which of `count` equally full bins each value is in. Equal values share a bin."""
-    edges = np.quantile(values, np.arange(1, count) / count) if len(values) else []
+    edges = np.quantile(values, np.arange(1, count) / count) if len(values) else np.empty(0)
     return np.searchsorted(edges, values)

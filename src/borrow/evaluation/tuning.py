@@ -11,7 +11,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import polars as pl
 
@@ -204,7 +204,9 @@ def _opened(path: PathLike | None, name: str, experiment: Experiment) -> Iterato
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        direction = "minimize" if experiment.metric in LOWER_IS_BETTER else "maximize"
+        direction: Literal["minimize", "maximize"] = (
+            "minimize" if experiment.metric in LOWER_IS_BETTER else "maximize"
+        )
         search = optuna.create_study(
             storage=storage, study_name=name, direction=direction, load_if_exists=True
         )

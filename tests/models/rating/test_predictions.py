@@ -42,10 +42,10 @@ def assert_sound(answers, lowest, highest):
 
 
 def test_biases_by_hand():
-    rows = pl.DataFrame({"user": ["a", "a", "b", "b"], "item": ["x", "y", "x", "y"], "rating": [5, 3, 4, 0]})
+    rows = pl.DataFrame({"user": ["a", "a", "b", "b"], "item": ["x", "y", "x", "y"], "rating": [6, 4, 5, 1]})
     model = fit(rows, "biases", {"user_shrinkage": 2, "item_shrinkage": 1})
     pairs = pl.DataFrame({"user": ["a", "b", "a", "new", "new"], "item": ["x", "y", "new", "y", "new"]})
-    assert_allclose(predict(model, pairs)["prediction"], [4.5, 1.5, 3.5, 2, 3], atol=1e-5)
+    assert_allclose(predict(model, pairs)["prediction"], [5.5, 2.5, 4.5, 3, 4], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ DEGENERATE = {
     "one instant": TRAIN[:200].with_columns(timestamp=10**9),
     "an outlier": frame(np.arange(90) % 9, np.arange(90) % 10, [*np.linspace(0, 1, 89), 1e30]),
     "empty reviews": TRAIN[:200].with_columns(text=pl.lit("")),
-    "repeats": pl.concat([TRAIN[:100], TRAIN[:100].with_columns(pl.col("rating") // 2)]),
+    "repeats": pl.concat([TRAIN[:100], TRAIN[:100].with_columns(pl.col("rating") // 2 + 1)]),
 }
 
 

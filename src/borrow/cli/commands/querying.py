@@ -199,7 +199,8 @@ class _TableReader:
         assert log is not None
         reading, chosen = fitted.data.reading, named_roles(log.columns)
         self._fitted, self._target = fitted, data.target
-        self._tables: dict[str | None, Table] = {None: log, **named} if data.log else {**named}
+        self._tables: dict[str | None, Table] = {None: log} if data.log else {}
+        self._tables.update(named.items())
         self._how = reading.roles | chosen, log.conventions or reading.conventions, {} if data.log else chosen
 
     def history(self, user: str | None = None) -> "recommender.History | None":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -39,7 +39,7 @@ class AtomicFiles:
         The arguments are those of `Dataset.from_log`. Without a rating, a `label` is one.
         """
         from borrow.data.dataset import Dataset
-        from borrow.data.tables import ItemAttributes, Table, UserAttributes, UserLinks
+        from borrow.data.tables import ItemAttributes, UserAttributes, UserLinks
 
         found = self.interactions.columns
         roles: dict[str, str | None] = {role: role for role in ("user", "item", "split") if role in found}
@@ -47,14 +47,14 @@ class AtomicFiles:
             roles["rating"] = "label"
         # A vector would be read as a list of labels.
         flat = pl.exclude(pl.List(pl.Float64))
-        tables: dict[str, Table] = {}
+        tables: dict[str, Any] = {}
         if self.items is not None:
             tables["items"] = ItemAttributes(self.items.select(flat), columns={"item": "item"})
         if self.users is not None:
             tables["users"] = UserAttributes(self.users.select(flat), columns={"user": "user"})
         if self.links is not None:
             tables["links"] = UserLinks(self.links)
-        return Dataset.from_log(self.interactions, target, {**roles, **(columns or {})}, None, None, **tables)
+        return Dataset.from_log(self.interactions, target, {**roles, **(columns or {})}, **tables)
 
 
 def read_recbole(folder: PathLike, user: str = "user_id", item: str = "item_id") -> AtomicFiles:
