@@ -35,7 +35,8 @@ NAMES = ["acn", "catn", "anr"]
 
 
 def fit(rows, name, **options):
-    options = {"epochs": 16} | options if name == "catn" else options
+    # CATN starts on a plateau, which for one seed in three outlasts the default patience.
+    options = {"epochs": 16, "patience": 16} | options if name == "catn" else options
     return borrow.fit(
         dataset(rows), name, **{"task": "rate", "threads": 1, "device": "cpu"} | SMALL | options
     )
