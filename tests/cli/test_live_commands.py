@@ -43,7 +43,8 @@ def test_anonymous_wide_and_candidates(run):
     assert "best sellers of" in said
     pl.DataFrame({"Ware": [f"i{number}" for number in range(115, 130)], "x": 1}).write_csv("some.csv")
     lists, said = run("recommend shop.borrow --user u1 --candidates some.csv --column item=Ware")
-    assert len(lists) == 11
+    assert len(lists) == 15
+    assert lists["item"].to_list()[11:] == ["i126", "i127", "i128", "i129"]
     assert "lacks 4 of 15 items of --candidates" in said
 
 

@@ -1,8 +1,9 @@
 """Save a small model of each kind in the current format, with its answers. Existing files are kept.
 
-PYTHONPATH=tests python tests/formats/make.py
+PYTHONPATH=tests python tests/formats/make.py [MODEL]...
 """
 
+import sys
 from pathlib import Path
 
 import planted_reviews
@@ -49,7 +50,7 @@ def every_kind_of_signal():
 
 if __name__ == "__main__":
     (FOLDER / str(FORMAT)).mkdir(exist_ok=True)
-    for name in model_names():
+    for name in sys.argv[1:] or model_names():
         if not (path := FOLDER / str(FORMAT) / f"{name}.borrow").exists():
             reviews = planted_reviews.dataset(planted_reviews.reviews(users=20, items=9))
             data = reviews if name in OF_RATED_DOMAINS else every_kind_of_signal()

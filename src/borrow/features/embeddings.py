@@ -62,4 +62,6 @@ class Embeddings:
 def ridge_whitening(rows: Floats) -> Floats:
     """The symmetric root of `(XᵀX + λ)⁻¹`, so that dot products after it are a ridge regression's."""
     variances, axes = np.linalg.eigh((rows.T @ rows).astype(np.float64))
-    return np.asarray(axes / np.sqrt(variances + _RIDGE * variances.mean() + 1e-6) @ axes.T, np.float32)
+    # With fewer rows than columns, whitening would leave every row as far from one as from another.
+    ridge = (_RIDGE + (rows.shape[1] / max(len(rows), 1)) ** 2) * variances.mean()
+    return np.asarray(axes / np.sqrt(variances + ridge + 1e-6) @ axes.T, np.float32)

@@ -59,8 +59,8 @@ class Validation:
     margin: float | None = None
     """Half the width of a 95% interval for the model's score, where that is known."""
     untouched: float | None = None
-    """The model's score if users had not yet touched what they take. Given where a signal has no times, as
-    nothing then says how many of their next items they have already viewed: later rows score in between."""
+    """The model's score without the signals that have no times, if there are any. Nothing says which of their
+    rows came just before the held-out ones, so later rows score between this and the model's score."""
 
 
 class State(Protocol):

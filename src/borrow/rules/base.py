@@ -100,6 +100,13 @@ class Rule:
     needs: str | None = None
     """The rule without which it means nothing."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _declared, (self.name,)
+
+
+def _declared(name: str) -> Rule:
+    return DECLARED[name]
+
 
 DECLARED: dict[str, Rule] = {}
 

@@ -59,13 +59,14 @@ SPOILINGS = {
 }
 
 
-@pytest.fixture(scope="module", params=[1, 2])
+@pytest.fixture(scope="module", params=[(1, "normal"), (2, "quick")], ids=str)
 def past_and_future(request):
-    events = generate_shop(users=2_000, items=500, seed=request.param).events
+    seed, effort = request.param
+    events = generate_shop(users=2_000, items=500, seed=seed).events
     cut = events.filter(behaviour="purchase").drop_nulls("user")["timestamp"].quantile(1 - LATER_SHARE)
     past = events.filter(cut > TIME)
     future = events.filter(cut <= TIME, behaviour="purchase").join(past, on="user", how="semi")
-    return past, future.select("user", "item").unique()
+    return past, future.select("user", "item").unique(), effort
 
 
 def recalls(model, future, exclude):
@@ -80,11 +81,11 @@ def standard_error(values):
 
 @pytest.mark.parametrize("spoiling", SPOILINGS)
 def test_auto_holds_and_its_validation_score_foretells_later_rows(past_and_future, spoiling):
-    past, future = past_and_future
+    past, future, effort = past_and_future
     spoiled = SPOILINGS[spoiling](past)
     log, signals = spoiled if isinstance(spoiled, tuple) else (spoiled, {})
     data = borrow.Dataset.from_log(log, target="purchase", **signals)
-    model = borrow.fit(data)
+    model = borrow.fit(data, effort=effort)
     if model.exclude == "target":
         future = future.join(past.filter(behaviour="purchase"), on=["user", "item"], how="anti")
     own = recalls(model, future, model.exclude)

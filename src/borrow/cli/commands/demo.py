@@ -55,10 +55,17 @@ def demo(
     write_frames([lists], out / "lists.csv")
     write_frames([lists.head(5)], None)
 
-    say("", f"$ borrow evaluate {data_options} --windows 1 --horizon 30d --report {quoted('report.html')}")
+    options = f"--windows 1 --horizon 30d --effort quick --report {quoted('report.html')}"
+    say("", f"$ borrow evaluate {data_options} {options}")
     with progress_bars() as progress:
         evaluation = borrow.evaluate(
-            data.load(), windows=1, horizon="30d", seed=seed, threads=threads, progress=progress
+            data.load(),
+            windows=1,
+            horizon="30d",
+            effort="quick",
+            seed=seed,
+            threads=threads,
+            progress=progress,
         )
     evaluation.to_html(out / "report.html", title="What helps to predict purchases in a generated shop")
     Console().print(overview(evaluation.result))

@@ -51,11 +51,11 @@ def without_rows(holdout: Holdout, exclude: Exclude, users: Indices) -> Labelled
 
 
 def untouched(asked: Labelled) -> Labelled:
-    """The same queries, without the answers' rows in the catalogue's other signals that have no times."""
+    """The same queries, without the other signals that have no order, which may show the future."""
     queries, history = asked.queries, dict(asked.queries.history)
     for name, rows in history.items():
         if rows is not queries.target and rows.domain is None and not is_ordered(rows):
-            history[name] = rows.keep(~asked.truth.holds(rows.user, rows.item))
+            history[name] = rows.keep(np.zeros(len(rows), np.bool_))
     return asked._replace(queries=replace(queries, history=history))
 
 

@@ -115,26 +115,27 @@ def _validated_reranker(
         held = HeldOutQueries(holdout, whole.data, examples.rng)
         examples.add(held, CandidateGenerator.fit(whole.without(holdout)), np.ones_like(validating))
 
-    def trained() -> Reranker:
+    def trained(brief: bool) -> Reranker:
         names, rng = generator.feature_names, context.random("re-ranker")
-        reranker = fit_reranker(examples.parts, names, generator.priors, budget, rng)
+        reranker = fit_reranker(examples.parts, names, generator.priors, budget, rng, brief)
         if hides_baskets(whole.data):
             return reranker.favouring(f"repeat: count of {whole.sources[0].name}, score", _REPEATS_FIRST)
         return reranker
 
     context.progress(_STEPS[2], 2, len(_STEPS))
-    ranker = Ranker(generator, trained(), budget.candidates)
     asked = {rule: latest.usual(rule, validating) for rule in first.users}
+    again = sum(len(own.queries) for own in asked.values()) > _WORTH_TRAINING_ON * examples.asked
+    # Only the first holdout shows what a sequence network is worth, so then all of its users count.
+    again |= budget.sequence_network and first.window is not None
+    ranker = Ranker(generator, trained(brief=again), budget.candidates)
     comparisons = {
         rule: BaselineComparison.on(own, "auto", ranker.top_k, first.train) for rule, own in asked.items()
     }
     exposure = held_out_exposure(ranker, asked[context.exclude], whole.data)
-    few = sum(len(own.queries) for own in asked.values()) <= _WORTH_TRAINING_ON * examples.asked
-    # Only the first holdout shows what a sequence network is worth, so then all of its users count.
-    if few and not (budget.sequence_network and first.window):
+    if not again:
         return ranker.reranker, comparisons, exposure
     examples.add(latest, generator, validating)
-    return trained(), comparisons, exposure
+    return trained(brief=False), comparisons, exposure
 
 
 def with_profiles(ranking: Ranking, profiles: Profiles) -> Ranking:
@@ -170,7 +171,7 @@ def _holdouts(sample: Sample, examples: Examples, budget: Budget, context: Conte
         yield hold_out_last_steps(data, budget.examples, rng)
         return
     for number in range(len(windows) or budget.holdouts):
-        if examples.asked >= budget.examples // 2:
+        if examples.asked >= budget.examples // (3 if windows else 2):
             break
         if windows:
             yield hold_out_after(data, windows[number][1], windows[number][0])

@@ -13,7 +13,7 @@ _FEWEST_EXAMPLES = 30
 _BATCH = 64
 _FEWEST_STEPS = 500
 _MOST_EPOCHS = 30
-_RATE = 0.01
+_RATE = 0.006
 _DECAY = (10.0, 40.0, 5.0, 40.0)
 """The prior's precision for each of the network's fields. It counts the less, the more examples there are."""
 
@@ -101,8 +101,12 @@ def fit_reranker(
     priors: dict[str, float],
     budget: Budget,
     rng: np.random.Generator,
+    brief: bool = False,
 ) -> Reranker:
-    """With few examples it keeps to `priors` and the first feature, the order of retrieval."""
+    """With few examples it keeps to `priors` and the first feature, the order of retrieval.
+
+    A `brief` training is for a re-ranker that is only validated, and then replaced.
+    """
     linear = np.array([1, *(priors.get(name, 0) for name in names[1:])], np.float32)
     if sum(map(len, parts)) < _FEWEST_EXAMPLES:
         return Reranker(names, _only_linear(linear, 0))
@@ -115,7 +119,10 @@ def fit_reranker(
     features -= centre
     features /= scale
     linear[1:] *= scale[1:]
-    network = _trained(examples, _only_linear(linear, budget.hidden_units), budget.epochs, rng)
+    epochs = max(budget.epochs, min(-(-_FEWEST_STEPS * _BATCH // len(examples)), _MOST_EPOCHS))
+    network = _trained(
+        examples, _only_linear(linear, budget.hidden_units), epochs // 3 if brief else epochs, rng
+    )
     hidden = network.hidden / scale[:, None]
     return Reranker(
         names, Network(network.linear / scale, hidden, network.bias - centre @ hidden, network.output)
@@ -135,7 +142,6 @@ def _trained(examples: TrainingSet, prior: Network, epochs: int, rng: np.random.
     weights, anchors = list(vars(network).values()), list(vars(prior).values())
     means, squares = ([np.zeros_like(array) for array in weights] for _ in range(2))
     epoch = blocks(n_examples, _BATCH)
-    epochs = max(epochs, min(-(-_FEWEST_STEPS // len(epoch)), _MOST_EPOCHS))
     batches = [
         order[block] for order in (rng.permutation(n_examples) for _ in range(epochs)) for block in epoch
     ]

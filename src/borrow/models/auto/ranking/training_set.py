@@ -26,6 +26,7 @@ _AFTER_STEP = 0.25
 """The most queries just after a step, for each example that is wanted, unless hardly any user comes back."""
 _COLD_START = 0.1
 """The most queries about new users, and about new items, for each about a stored user."""
+_FEWEST_A_RULE = 300
 _FEW_RETURN = 0.05
 
 
@@ -111,6 +112,8 @@ class Examples:
         )
         for rule, users in holdout.users.items():
             most = self.budget.examples if rule == usual or len(holdout.users) == 1 else int(spare)
+            if holdout.window is not None and rule != usual:
+                most = min(most, max(len(users) // 2, _FEWEST_A_RULE))
             users = self.rng.permutation(users)[:most]
             yield _Task(rule, at_end, users[chosen[users]])
             asked += int(chosen[users].sum())
