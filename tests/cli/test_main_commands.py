@@ -104,6 +104,7 @@ def test_models_lists_each_with_its_settings(run):
     assert "--set penalty=100" in listing
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_files_on_which_its_own_commands_run(run, tmp_path):
     said = run("demo --out shop").err
     assert "generated" in said.splitlines()[0]

@@ -63,6 +63,7 @@ def test_leaving_a_signal_out_gives_the_model_of_data_that_never_had_it(small_sh
     assert not left_out.equals(with_views)
 
 
+@pytest.mark.slow
 def test_the_default_model_gains_from_views_and_carts_and_not_from_noise():
     data = Dataset.from_log(generate_shop(users=1_200, items=300).events, "purchase")
     evaluation = evaluate(data, effort="quick")

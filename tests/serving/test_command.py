@@ -78,6 +78,7 @@ def workers_of(process):
 
 
 @on_posix
+@pytest.mark.slow
 def test_several_workers_reload_count_together_are_replaced_and_stop(small_file, two_models, tmp_path):
     (tmp_path / "token").write_text(f"{TOKEN}\n")
     words = ("--workers", 2, "--token-file", tmp_path / "token", "--allow-updates")

@@ -94,6 +94,7 @@ def test_pick_a_user_or_build_a_history_and_see_the_list_with_reasons(page, url,
     shows(page, model.recommend(anonymous=True, item_where="stock > 0"))
 
 
+@pytest.mark.slow
 def test_the_api_docs_can_send_a_request(page, url):
     page.goto(f"{url}/docs")
     page.get_by_role("button", name="Authorize").click()

@@ -48,6 +48,7 @@ def grounded(value, meaningful, random, name=None):
 @pytest.mark.skipif(
     schemathesis.__version__ < "4", reason="the oldest FastAPI admits only an older schemathesis"
 )
+@pytest.mark.slow
 def test_generated_requests_never_give_a_500_and_answers_match_the_schema(model, request, tmp_path):
     path = tmp_path / "model.borrow"
     shutil.copy(request.getfixturevalue(model), path)

@@ -197,6 +197,7 @@ def test_a_baseline_that_won_validation_serves_the_lists():
     assert lists.equals(borrow.fit(data, "touched").recommend())
 
 
+@pytest.mark.slow
 def test_fresh_processes_agree_at_one_and_four_threads(tmp_path):
     log_of(purchase=wide(5, users=2_500), view=wide(9, users=2_500, seed=1)).write_parquet(
         tmp_path / "log.parquet"
