@@ -74,7 +74,7 @@ def audiences(
     return each()
 
 
-class _Blend(NamedTuple):
+class _ItemMix(NamedTuple):
     items: Indices
     """Those that are scored."""
     weights: Floats
@@ -93,7 +93,7 @@ class _Search:
         """The shortlist grows until every audience is full, or everyone has been scored."""
         sets = [items] if self._together else list(items[:, None])
         lists, waiting = Lists.empty(len(sets), self._k), self._known.copy()
-        blend, length = self._blend(items), max(_SHORTLIST, _SHORTLISTED_A_PLACE * self._k)
+        mix, length = self._mix(items), max(_SHORTLIST, _SHORTLISTED_A_PLACE * self._k)
         while waiting.any() and NONE in lists.items[:, -1]:
             short = [own for own, last in zip(sets, lists.items[:, -1], strict=True) if last == NONE]
             if 3 * length * len(short) >= np.count_nonzero(waiting):
@@ -102,7 +102,7 @@ class _Search:
                 users = np.unique(np.concatenate([self._shortlist(own, waiting, length) for own in short]))
             batches = [users[block] for block in blocks(len(users), _USERS_AT_ONCE)]
             parts = [lists]
-            for part in parallel_map(partial(self._scored, items, blend), batches, self._threads):
+            for part in parallel_map(partial(self._scored, items, mix), batches, self._threads):
                 parts.append(part)
                 if len(parts) * _USERS_AT_ONCE > 4 * self._k:
                     parts = [self._merged(parts)]
@@ -112,22 +112,22 @@ class _Search:
     def _merged(self, parts: list[Lists]) -> Lists:
         return Lists(*map(np.hstack, zip(*parts, strict=True))).best(self._k)
 
-    def _scored(self, items: Indices, blend: _Blend, users: Indices) -> Lists:
+    def _scored(self, items: Indices, mix: _ItemMix, users: Indices) -> Lists:
         queries = Queries.of(self._data, users)
         eligible = self._limits.eligible(Users(queries, lambda: self._engine.data.ids.users[users]))
         admitted = eligible.admits(np.arange(len(users), dtype=np.int32)[:, None], items)
-        chances = np.minimum(self._probabilities.if_active(queries, blend.items) @ blend.weights, _SUREST)
+        chances = np.minimum(self._probabilities.if_active(queries, mix.items) @ mix.weights, _SUREST)
         if self._together:
             admitted = np.asarray(admitted.all(axis=1, keepdims=True))
             chances = -np.expm1(np.log1p(-chances).sum(axis=1, keepdims=True))
         scores = self._probabilities.overall(queries, chances)
         return Lists(np.where(admitted.T, users, NONE), np.where(admitted, scores, -np.inf).T)
 
-    def _blend(self, items: Indices) -> _Blend:
+    def _mix(self, items: Indices) -> _ItemMix:
         """An item with few rows keeps its own mean chance, but shares it among users as items like it do."""
         rows = self._rows[items]
         if not len(cold := np.flatnonzero(rows < _ESTABLISHED)):
-            return _Blend(items, np.eye(len(items), dtype=np.float32))
+            return _ItemMix(items, np.eye(len(items), dtype=np.float32))
         carts = SparseRows.of_lists(items[cold, None])
         eligible = Eligible("none", self._rows >= _ESTABLISHED, carts)
         alike = self._engine.lister.similarity.top_k("alike", carts, eligible, _STAND_INS).positive()
@@ -143,7 +143,7 @@ class _Search:
         weights = np.zeros((len(scored), len(items)), np.float32)
         weights[own, np.arange(len(items))] = 1 - np.bincount(cold[of], shares, len(items))
         weights[theirs, cold[of]] = shares * means[own[cold[of]]] / means[theirs]
-        return _Blend(scored, weights)
+        return _ItemMix(scored, weights)
 
     @cached_property
     def _rows(self) -> np.ndarray:

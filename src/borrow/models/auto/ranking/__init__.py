@@ -1,1 +1,1 @@
-"""The ranking half of `auto`: retrieve candidates with each signal, then learn how to blend them."""
+"""The ranking half of `auto`: retrieve candidates with each signal, then re-rank them."""
