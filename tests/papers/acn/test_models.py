@@ -36,7 +36,7 @@ NAMES = ["acn", "catn", "anr"]
 
 def fit(rows, name, **options):
     # CATN starts on a plateau, which for one seed in three outlasts the default patience.
-    options = {"epochs": 16, "patience": 16} | options if name == "catn" else options
+    options = {"epochs": 24, "patience": 24} | options if name == "catn" else options
     return borrow.fit(
         dataset(rows), name, **{"task": "rate", "threads": 1, "device": "cpu"} | SMALL | options
     )
