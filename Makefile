@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS := not slow
 
-.PHONY: install demo test peers
+.PHONY: install demo test test-all peers
 
 install: .venv/.installed
 
@@ -19,7 +20,10 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadscope --cov
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadscope --cov -m "$(TESTS)"
+
+test-all:
+	$(MAKE) test TESTS=
 
 # The libraries that benchmarks/ compares against. cmfrec must be built against the NumPy in use.
 peers: install

@@ -25,6 +25,7 @@ jobs:
           cache: pip
       - run: sudo apt-get update && sudo apt-get install --yes fish postgresql zsh
       - run: .ci/run
+      - run: .venv/bin/pytest --numprocesses auto --dist loadscope -m slow
       - run: .ci/check-install
 
   oldest:

@@ -21,6 +21,8 @@ from borrow.errors import ClusterError
 from borrow.recommender.replacing import Size
 from borrow.studies import reproduce
 
+pytestmark = pytest.mark.slow
+
 SHOP = generate_shop(users=900, items=250, seed=3)
 CLUBS = SHOP.events.select(pl.col("user").drop_nulls().unique().sort()).with_columns(
     club=pl.format("club {}", pl.int_range(pl.len()) % 4)
@@ -70,7 +72,6 @@ def test_every_listener_is_on_loopback(cluster):
     assert all(ip_address(address.ip).is_loopback for address in listeners)
 
 
-@pytest.mark.slow
 def test_a_fit_gives_nearly_the_lists_of_one_machine(model, log):
     alone = borrow.fit(borrow.Dataset.from_log(log, "purchase", **TABLES))
     spread = borrow.load(model)
@@ -98,7 +99,6 @@ def test_a_model_from_a_cluster_is_an_ordinary_one(model, tmp_path):
     assert set(borrow.load(tmp_path / "updated.borrow").recommend("newcomer")["source"]) == {"personal"}
 
 
-@pytest.mark.slow
 def test_ratings_and_users_attributes_are_fitted_as_well_as_on_one_machine(cluster, tmp_path):
     rows = starred(tastes(20, loyalty=0.3)).sample(fraction=1, shuffle=True, seed=0)
     test, train = rows[:1_000], rows[1_000:]
@@ -125,7 +125,6 @@ def test_batch_lists_equal_those_of_one_machine(cluster, model, tmp_path, rules)
     assert_frame_equal(lists_in(tmp_path / "lists"), borrow.load(model).recommend(**rules), check_exact=True)
 
 
-@pytest.mark.slow
 def test_returns_discontinued_items_and_tables_of_users_hold_on_every_shard(cluster, tmp_path):
     bought = SHOP.events.filter(behaviour="purchase").drop_nulls("user")
     gone, end = bought["item"].mode().min(), bought["timestamp"].max()
@@ -147,7 +146,6 @@ def test_returns_discontinued_items_and_tables_of_users_hold_on_every_shard(clus
 
 
 @pytest.mark.parametrize("baseline", ["trending", "repeat", "touched"])
-@pytest.mark.slow
 def test_a_baseline_that_serves_knows_the_sales_of_every_shard(cluster, log, tmp_path, monkeypatch, baseline):
     monkeypatch.setattr(
         "borrow.models.training.validation.BaselineComparison.clear_winner", lambda _: baseline
@@ -200,7 +198,6 @@ def test_a_signal_must_be_cut_like_the_log(cluster, tmp_path):
         cluster.fit(log, tmp_path / "model", tables={"views": borrow.Events(views / "0.parquet")})
 
 
-@pytest.mark.slow
 def test_a_worker_killed_during_a_fit_is_replaced(cluster, log, model, tmp_path):
     steps = []
 
@@ -240,7 +237,6 @@ def test_an_address_that_does_not_answer_is_a_clear_error(monkeypatch, listens):
             pass
 
 
-@pytest.mark.slow
 def test_the_command_starts_its_own_cluster_and_says_nothing_of_dask(log, tmp_path):
     arguments = ["fit", log, "--target", "purchase", "--effort", "quick", "-o", "model", "--cluster", "local"]
     done = subprocess.run(

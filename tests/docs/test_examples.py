@@ -44,7 +44,13 @@ def run_command(words):
         assert run([name, *arguments, *SHORTER.get(name, [])]) == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+SLOW = {"README.md", "audiences.md", "evaluation.md", "models.md"}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW)) for page in PAGES],
+)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_examples_run(page, examples, tmp_path, monkeypatch):
     copy_examples(examples[0], tmp_path, page.name)

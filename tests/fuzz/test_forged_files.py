@@ -6,6 +6,7 @@ from fuzz.forgeries import faults
 FILES = sorted(FOLDER.glob("*/*.borrow"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_forgery_under_a_good_checksum_is_refused_or_answers(path, tmp_path):
     assert (

@@ -59,7 +59,9 @@ SPOILINGS = {
 }
 
 
-@pytest.fixture(scope="module", params=[(1, "normal"), (2, "quick")], ids=str)
+@pytest.fixture(
+    scope="module", params=[pytest.param((1, "normal"), marks=pytest.mark.slow), (2, "quick")], ids=str
+)
 def past_and_future(request):
     seed, effort = request.param
     events = generate_shop(users=2_000, items=500, seed=seed).events
