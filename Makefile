@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-TESTS := not slow
+TESTS := -m "not slow"
 
 .PHONY: install demo test test-all peers
 
@@ -20,10 +20,10 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadscope --cov -m "$(TESTS)"
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadscope $(TESTS)
 
 test-all:
-	$(MAKE) test TESTS=
+	$(MAKE) test TESTS=--cov
 
 # The libraries that benchmarks/ compares against. cmfrec must be built against the NumPy in use.
 peers: install
