@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrow.arrays import NONE, Floats, Indices, Mask, Offsets, SparseRows
+from borrow.arrays import Floats, Indices, Mask, Offsets, SparseRows
 from borrow.kernels import kernel
 from borrow.kernels.matrices import transposed
 
@@ -42,8 +42,28 @@ def chosen_columns(matrix: SparseRows, chosen: Mask) -> SparseRows:
 
 def rows_holding(matrix: SparseRows, chosen: Mask) -> SparseRows:
     """Only the rows that have an entry in a chosen column."""
-    rows = _entries_in(matrix, chosen)[1]
-    return matrix.take(rows[np.diff(rows, prepend=NONE) > 0])
+    return matrix.take(np.flatnonzero(holding(matrix.indptr, matrix.indices, chosen)).astype(np.int32))
+
+
+@kernel
+def holding(indptr: Offsets, indices: Indices, chosen: Mask) -> Mask:
+    """Whether each row has an entry in a chosen column."""
+    holds, row = np.zeros(len(indptr) - 1, np.bool_), 0
+    for entry in range(len(indices)):
+        if chosen[np.uint32(indices[entry])]:
+            while indptr[np.uint64(row + 1)] <= entry:
+                row += 1
+            holds[row] = True
+    return holds
+
+
+@kernel
+def column_counts(indices: Indices, n_columns: int) -> Floats:
+    """As `np.bincount`, which would first widen every index."""
+    counts = np.zeros(n_columns, np.int64)
+    for column in indices:
+        counts[np.uint32(column)] += 1
+    return counts.astype(np.float32)
 
 
 @kernel

@@ -23,7 +23,7 @@ from borrow.storage.container import Entry
 from borrow.storage.migrations import migrated_outline
 from borrow.storage.packing import Arrays, Unpacker, narrowest_type, pack
 
-FORMAT = 3
+FORMAT = 4
 """Raise this whenever a saved dataclass gains a field. Files of earlier formats take the field's default."""
 
 _KEY = "borrow"

@@ -184,19 +184,21 @@ def on_top_of_many(
     )
     place = np.where(named, named.cumsum(dtype=np.int32) - 1, NONE)
     rows, taken, spent = (each.of_users(place) for each in theirs)
-    before = np.diff(stored.indptr)
-    after = np.where(named, np.diff(rows.indptr), before)
-    stays, is_theirs = np.repeat(~named, before), np.repeat(named, after)
-    is_others = ~is_theirs
+    after = np.where(named, np.diff(rows.indptr), np.diff(stored.indptr))
+    edges = np.flatnonzero(np.diff(named, prepend=False, append=False))
+    at, own_at = stored.indptr[edges].tolist(), rows.indptr[edges].tolist()
+    others = list(map(slice, [0, *at[1::2]], [*at[::2], None]))
+    theirs_between = [*map(slice, own_at[::2], own_at[1::2]), slice(0)]
 
     def spliced(old: Any, own: Any) -> Any:
         if isinstance(old, pl.Series):
             return pl.concat([old, own]).gather(
                 spliced(*np.split(np.arange(len(old) + len(own)), [len(old)]))
             )
-        column = np.empty(len(is_theirs), old.dtype)
-        column[is_theirs], column[is_others] = own, old[stays]
-        return column
+        runs = zip(others, theirs_between, strict=True)
+        return np.concatenate(
+            [run for left, right in runs for run in (old[left], own[right])], dtype=old.dtype
+        )
 
     columns = {name: spliced(old, getattr(rows, name)) for name, old in stored.columns().items()}
     return Merged(replace(stored, indptr=offsets(after), **columns), taken, spent)

@@ -1,7 +1,7 @@
 """Candidate generation: every retriever's proposals for a batch of queries, and their features."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, Self
@@ -16,6 +16,7 @@ from borrow.kernels.retrieval import MOST_PINNED, retrieve
 from borrow.kernels.rows import union
 from borrow.kernels.selection import fill_in_order
 from borrow.models.auto.ranking.history import History
+from borrow.models.auto.ranking.item_counts import ItemCounts
 from borrow.models.auto.ranking.retrievers import RETRIEVERS, Candidates, Retriever, SparseRetriever
 from borrow.models.auto.ranking.retrievers.base import check_range
 from borrow.models.auto.ranking.retrievers.item_knn import TargetKnn
@@ -47,6 +48,8 @@ class _Stack(NamedTuple):
 class CandidateGenerator:
     sources: Sources
     retrievers: tuple[Retriever, ...]
+    totals: ItemCounts = field(default_factory=dict)
+    """What an update would otherwise count from all rows."""
 
     @classmethod
     def fit(cls, train: TrainingData, progress: Progress = no_progress) -> Self:
@@ -54,7 +57,7 @@ class CandidateGenerator:
         for done, kind in enumerate(RETRIEVERS):
             progress(kind.name, done, len(RETRIEVERS))
             retrievers += kind.fit(train)
-        return cls(train.sources, tuple(retrievers))
+        return cls(train.sources, tuple(retrievers), train.totals)
 
     def updated(self, update: Update) -> Self:
         """Side by side, but each after those that it builds on."""
@@ -72,7 +75,8 @@ class CandidateGenerator:
                 if isinstance(each, SparseRetriever):
                     update.matrices[each.label] = each.matrix
             waiting = [each for each in waiting if each not in ready]
-        return replace(self, retrievers=tuple(done[each.label] for each in self.retrievers))
+        totals = dict(sorted(update.totals.items()))  # in whatever order the threads came to them
+        return replace(self, retrievers=tuple(done[each.label] for each in self.retrievers), totals=totals)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -153,6 +157,8 @@ class CandidateGenerator:
     def check(self, data: Signals) -> None:
         require(bool(self.sources) and self.sources[0].signal == data.target_name, "the target is no source")
         check_range([source.weight for source in self.sources], 0)
+        for sums in self.totals.values():
+            check_range(sums, 0)
         for source in self.sources:
             own, *alike = (data.interactions[name] for name in source.signals)
             require(source.in_catalogue == (own.domain is None), "domains differ")

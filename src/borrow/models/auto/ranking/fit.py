@@ -112,7 +112,7 @@ def updated_ranking(
     sized = budget.for_size(sum(map(len, data.interactions.values())), data.n_items)
     if not any(isinstance(each, SparseEase) for each in generator.retrievers):
         sized = replace(sized, regressors=0)
-    update = Update(generator.sources, before, data, change, sized, context)
+    update = Update(generator.sources, generator.totals, before, data, change, sized, context)
     ranking = _with_generator(ranking, generator.updated(update))
     return exposed(ranking, data, context.exclude) if data.n_items > before.n_items else ranking
 

@@ -12,7 +12,7 @@ from borrow.kernels.columns import rescale
 from borrow.kernels.matrices import adder, identity, transposed
 from borrow.kernels.retrieval import regress_on_neighbours
 from borrow.models.auto.ranking.settings import Budget
-from borrow.models.auto.ranking.sharded_matrix import PartialProduct, ShardedMatrix, by_blocks
+from borrow.models.auto.ranking.sharded_matrix import PartialProduct, ShardedMatrix, by_blocks, diagonal_of
 
 SHRINK = 3
 RIDGE_PENALTY = 50.0
@@ -55,7 +55,7 @@ class KnnBuilder:
 
     def knn_and_ease(self, rows: ShardedMatrix) -> tuple[SparseRows, SparseRows]:
         """`knn` from a matrix to itself, and each item's ridge regression on its neighbours."""
-        damping, (diagonal, mean_weight) = self._damping(rows), rows.gram_diagonal()
+        damping, (diagonal, mean_weight) = self._damping(rows), diagonal_of(rows.gram_sums)
         gram = rows.cooccurrence(rows, damping, 2 * self.budget.neighbours, zero_diagonal=True)
         np.divide(gram.values, mean_weight, out=gram.values)
         regress = partial(

@@ -1,18 +1,26 @@
 """Recomputing a few rows and columns of an item-kNN matrix, by the arithmetic that built it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from borrow.arrays import Floats, Mask, SparseRows, drained, stacked
+from borrow.arrays import Floats, Mask, SparseRows, stacked
 from borrow.kernels.columns import rescale
-from borrow.kernels.matrices import column_sums, thinned, transposed
-from borrow.kernels.patches import Patch, chosen_columns, rows_holding
+from borrow.kernels.matrices import thinned, transposed
+from borrow.kernels.patches import Patch, chosen_columns
 from borrow.kernels.retrieval import regress_on_neighbours
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.knn import RIDGE_PENALTY, SHRINK, KnnBuilder
 from borrow.models.auto.ranking.sharded_matrix import user_weights
+
+
+class SomeRows(NamedTuple):
+    """Of a matrix of users by items, at least the rows that hold a stale item."""
+
+    matrix: SparseRows
+    column_sums: Floats
+    """Over all rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,34 +47,27 @@ class KnnPatcher:
     def knn(
         self,
         old: SparseRows,
-        start: SparseRows,
-        end: SparseRows,
+        start: SomeRows,
+        end: SomeRows,
         rows: Mask,
         columns: Mask,
         zero_diagonal: bool,
         scale: float = 1,
     ) -> Patch:
         """Of `KnnBuilder.knn`, times `scale`."""
-        rarity, damping = self._margins(start, len(rows), end, len(columns))
-        weights = user_weights(start, end) * np.float32(scale)
-        return self._patch(old, start, end, weights, rarity, damping, rows, columns, zero_diagonal)
+        weights, scales = user_weights(start.matrix, end.matrix) * np.float32(scale), self.scales(start, end)
+        return self._patch(old, start.matrix, end.matrix, weights, *scales, rows, columns, zero_diagonal)
 
-    def among(self, old: SparseRows, parts: Iterable[SparseRows], stale: Mask) -> Patch:
-        """As `knn` from a matrix to itself. It comes in parts, whose rows with no stale item are let go."""
-        sums, kept = np.full(len(stale), SHRINK, np.float32), []
-        for part in parts:
-            sums += column_sums(part, len(stale))
-            kept.append(rows_holding(part, stale))
-        rows = drained(kept)
-        return self._patch(
-            old, rows, rows, user_weights(rows, rows), *self._scales(sums, sums), stale, stale, True
-        )
+    def scales(self, start: SomeRows, end: SomeRows) -> tuple[Floats, Floats]:
+        """Of the result's rows, and of its columns."""
+        damping = np.float32(self.builder.budget.damping)
+        return (start.column_sums + SHRINK) ** -0.5, (end.column_sums + SHRINK) ** -damping
 
     def ease(
         self,
         old: SparseRows,
         knn: SparseRows,
-        taken: SparseRows,
+        taken: SomeRows,
         gram_diagonal: tuple[Floats, float],
         stale: Mask,
     ) -> Patch:
@@ -75,7 +76,7 @@ class KnnPatcher:
         diagonal, mean_weight = gram_diagonal
         # The kernel works on a range of items, so the stale ones are repeated below the rest.
         gram, listed = stacked([knn, knn.take(items)]), np.append(np.arange(n_items, dtype=np.int32), items)
-        rarity, damping = self._margins(taken, n_items, taken, n_items)
+        rarity, damping = self.scales(taken, taken)
         rescale(gram, np.reciprocal(rarity[listed]), np.reciprocal(damping))
         regressors = self.builder.budget.regressors
         weights = regress_on_neighbours(
@@ -123,13 +124,3 @@ class KnnPatcher:
         return replace(self.builder, n_items=len(column_weight)).product(
             by_column, thinned(right), column_weight, zero_diagonal=zero_diagonal
         )
-
-    def _margins(
-        self, start: SparseRows, n_starts: int, end: SparseRows, n_ends: int
-    ) -> tuple[Floats, Floats]:
-        starts = column_sums(start, n_starts) + SHRINK
-        ends = starts if start is end else column_sums(end, n_ends) + SHRINK
-        return self._scales(starts, ends)
-
-    def _scales(self, starts: Floats, ends: Floats) -> tuple[Floats, Floats]:
-        return starts**-0.5, ends ** -np.float32(self.builder.budget.damping)

@@ -69,7 +69,7 @@ def in_chunks(
 ) -> Iterator[History]:
     """Whole users, with about `n_rows` rows at a time."""
     ends = np.sum([rows.indptr for rows in signals.values()], axis=0)
-    starts = np.unique(np.searchsorted(ends[:-1], np.arange(0, ends[-1], n_rows)))
+    starts = np.unique(np.searchsorted(ends[:-1], np.arange(0, max(ends[-1], 1), n_rows)))
     for bounds in pairwise([*starts, len(ends) - 1]):
         yield History.of_rows(sources, {name: own.between(*bounds) for name, own in signals.items()}, time)
 

@@ -44,11 +44,9 @@ class ShardedMatrix:
         )
         return summed(products, self.n_columns, self.executors)
 
-    def gram_diagonal(self) -> tuple[Floats, float]:
-        """The diagonal that `cooccurrence` with itself would have, and the mean weight of an entry in it."""
-        parts = self.parts.map(_gram_diagonal, self.n_columns)
-        weight, entries = np.sum([part[1:] for part in parts], axis=0)
-        return total([part[0] for part in parts]), float(weight / max(entries, 1)) + 1e-9
+    @cached_property
+    def gram_sums(self) -> Floats:
+        return total(self.parts.map(gram_sums, self.n_columns))
 
     def gram_times(self, vectors: Floats, weigh_users: bool) -> Floats:
         """`M.T @ M @ vectors`. If `weigh_users`, each row of M is first scaled by `user_weights`."""
@@ -135,10 +133,18 @@ def user_weights(start: SparseRows, end: SparseRows) -> Floats:
     return np.asarray((np.diff(start.indptr) + np.diff(end.indptr) + 1) ** -0.5, np.float32)
 
 
-def _gram_diagonal(rows: SparseRows, n_columns: int) -> tuple[Floats, float, int]:
+def gram_sums(rows: SparseRows, n_columns: int) -> Floats:
+    """What `diagonal_of` needs, in a form that adds up over rows."""
     weights = user_weights(rows, rows)
     diagonal = weighted_sums(rows._replace(values=rows.values**2), weights, n_columns)
-    return diagonal, float(np.dot(weights, np.diff(rows.indptr))), len(rows.values)
+    return np.append(
+        np.array([np.dot(weights, np.diff(rows.indptr)), len(rows.values)], np.float32), diagonal
+    )
+
+
+def diagonal_of(sums: Floats) -> tuple[Floats, float]:
+    """The diagonal that a matrix's `cooccurrence` with itself would have, and the mean weight of an entry."""
+    return sums[2:], float(sums[0] / max(sums[1], 1)) + 1e-9
 
 
 def _gram_times(rows: SparseRows, vectors: Floats, weigh_users: bool, executor: Executor) -> Floats:

@@ -66,6 +66,8 @@ class TrainingData(SharedWork):
 
     A later holdout must not use it, as it has seen that holdout's answers.
     """
+    totals: ItemCounts = field(init=False, default_factory=dict)
+    """Sums over all users that retrievers leave for `Update.total`, to spare it a pass over every row."""
     _attributes: dict[Side, _Fitted] = field(default_factory=dict)
     """No holdout changes these."""
     _lasting: dict[Hashable, Any] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Directed counts of which item follows which."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from borrow.models.auto.ranking.update import Update
 _LARGEST_BASKET = 100
 _ROWS_A_USER = 2_000
 """The latest ones, so that no one user's habits become everyone's."""
+_TOTALS = {False: "steps", True: "steps in the target"}
 
 
 class Lookahead(NamedTuple):
@@ -80,7 +81,9 @@ class _Steps:
 def transitions(train: TrainingData, look: Lookahead) -> SparseRows:
     """From each item to those that most often come after it, scaled as in item-kNN."""
     steps = train.once(_steps)
-    starts, ends = (total(steps.map(_Steps.counts, only)) + SHRINK for only in (False, look.to_target))
+    for only in {False, look.to_target}:
+        train.totals[_TOTALS[only]] = total(steps.map(_Steps.counts, only))
+    starts, ends = (train.totals[_TOTALS[only]] + SHRINK for only in (False, look.to_target))
     damping = ends ** -np.float32(train.budget.damping)
     products = steps.derive(_Steps.product, look, damping, train.budget.neighbours)
     matrix = summed(products, train.n_items, train.executors)
@@ -100,7 +103,8 @@ class _Stale(NamedTuple):
     def of(cls, update: Update, to_target: bool) -> Self:
         steps = update.once(_updated_steps)
         by_item = chosen_columns(items := steps.ends(to_target), update.stale)
-        return cls(items, column_sums(items, steps.n_items) + SHRINK, by_item, np.sort(by_item.indices))
+        counts = update.total(_TOTALS[to_target], partial(_counts, to_target))
+        return cls(items, counts + SHRINK, by_item, np.sort(by_item.indices))
 
 
 def transitions_patch(update: Update, old: SparseRows, look: Lookahead) -> Patch:
@@ -131,7 +135,11 @@ def _shard_steps(rows: ShardRows, sources: Sources, n_items: int) -> _Steps:
 
 
 def _updated_steps(update: Update) -> _Steps:
-    return _Steps.of(list(map(_signed_steps, update.chunks)), update.data.n_items)
+    return _Steps.of(list(map(_signed_steps, update.near)), update.data.n_items)
+
+
+def _counts(to_target: bool, history: History) -> Floats:
+    return _Steps.of([_signed_steps(history)], history.rows[0].n_items).counts(to_target)
 
 
 def _signed_steps(history: History) -> tuple[SparseRows, Mask]:

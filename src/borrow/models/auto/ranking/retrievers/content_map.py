@@ -22,6 +22,7 @@ from borrow.features.encoders import attributes_of
 from borrow.features.feature_encoder import FeatureEncoder
 from borrow.features.svd import randomised_svd
 from borrow.kernels.dense import times_dense
+from borrow.kernels.patches import column_counts
 from borrow.kernels.rows import union
 from borrow.models.auto.ranking.history import History
 from borrow.models.auto.ranking.knn import SHRINK, rarity
@@ -87,7 +88,7 @@ class ContentMap(VectorRetriever):
             vectors[items] = unit_rows(self.mapped(update.data, items))
         added = np.arange(len(self.vectors), len(vectors), dtype=np.int32)
         cold = np.concatenate([added, self.cold])
-        users = np.bincount(update.pooled.indices, minlength=len(vectors))
+        users = update.total("users", _users)
         new = cold[users[cold] == 0]
         cold = np.concatenate([new, cold[(users[cold] > 0) & (users[cold] < _FEW_USERS)]])
         return replace(self, vectors=vectors, cold=cold, n_new=len(new))
@@ -247,3 +248,7 @@ def _inputs(train: TrainingData) -> tuple[Input, ...]:
 def _cold(train: TrainingData) -> Indices:
     users = train.pooled.column_sums
     return np.argsort(users, kind="stable")[: np.count_nonzero(users < _FEW_USERS)].astype(np.int32)
+
+
+def _users(history: History) -> Floats:
+    return column_counts(history.weights("pooled").indices, history.rows[0].n_items)

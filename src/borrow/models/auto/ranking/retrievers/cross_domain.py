@@ -36,7 +36,7 @@ class CrossDomain(SparseRetriever):
     def update(self, update: Update) -> Self:
         """The first hop is not stored, so a young item is reached as much as its neighbours are."""
         at, n_items, builder = self.inputs[0].source, update.data.n_items, update.builder
-        taken, stale = update.taken[at], update.stale_in(at)
+        taken, stale = update.taken(at), update.stale_in(at)
         knn, across = update.matrices[ItemKnn.name], update.matrices[f"{TargetKnn.name} {self.part}"]
         within = update.patcher.knn(union([], 0), taken, taken, stale, np.zeros_like(stale), False).rows
         near = only_rows(knn, update.young)

@@ -72,8 +72,7 @@ class EmbeddingKnn(SparseRetriever):
         if not (changed := update.redescribed).any():
             return self
         given = Embeddings.of(update.data.attributes[self.signal], self.column, len(changed))
-        users = np.bincount(update.pooled.indices, update.pooled.values, len(changed))
-        near = _shares(_nearest(given, update.data, changed, update.builder), users)
+        near = _shares(_nearest(given, update.data, changed, update.builder), update.pooled.column_sums)
         entries = _after_hop(update.matrices[ItemKnn.name], transposed(near, len(changed)), update.builder)
         return self.patched(Patch(self.matrix, changed, near, changed, entries, update.budget.neighbours))
 

@@ -15,7 +15,9 @@ _FIRST_HOPS = 24
 
 def knn_and_ease(train: TrainingData) -> tuple[SparseRows, SparseRows | None]:
     """Both come from one count of co-occurrences."""
+    train.totals["pooled"] = train.pooled.column_sums
     if train.budget.regressors:
+        train.totals["gram"] = train.pooled.gram_sums
         return train.builder.knn_and_ease(train.pooled)
     return train.builder.knn(train.pooled, train.pooled, zero_diagonal=True), None
 
@@ -109,5 +111,5 @@ class TargetKnn(SparseRetriever):
 
     def update(self, update: Update) -> Self:
         at = self.inputs[0].source
-        taken, stale = (update.taken[at], update.taken[0]), (update.stale_in(at), update.stale_in(0))
+        taken, stale = (update.taken(at), update.taken(0)), (update.stale_in(at), update.stale_in(0))
         return self.patched(update.patcher.knn(self.matrix, *taken, *stale, update.sources[at].in_catalogue))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from borrow.arrays import Mask, SparseRows, require
+from borrow.arrays import Mask, SparseRows, present, require
 from borrow.data.signals import Signals
 from borrow.kernels.matrices import only_rows
 from borrow.models.auto.ranking.knn import KnnBuilder
@@ -115,15 +115,23 @@ class ContentTransitions(SparseRetriever):
         )
 
 
+def _near(builder: KnnBuilder, both_ways: list[SparseRows], rows: Mask | None) -> SparseRows:
+    return builder.summed([only_rows(matrix, rows) for matrix in both_ways])
+
+
 def _two_hops(builder: KnnBuilder, both_ways: list[SparseRows], rows: Mask | None = None) -> SparseRows:
-    near = builder.summed(both_ways)
-    return builder.product(builder.pruned(only_rows(near, rows), _FIRST_HOPS), near, zero_diagonal=True)
+    first = builder.pruned(near := _near(builder, both_ways, rows), _FIRST_HOPS)
+    if rows is not None:
+        near = _near(builder, both_ways, present([first.indices], len(rows)))
+    return builder.product(first, near, zero_diagonal=True)
 
 
 def _through_content(
     builder: KnnBuilder, both_ways: list[SparseRows], content: SparseRows, rows: Mask | None = None
 ) -> SparseRows:
-    near, alike = builder.summed(both_ways), builder.pruned(content, _ALIKE)
+    alike = builder.pruned(content, _ALIKE)
+    needed = None if rows is None else rows | present([only_rows(alike, rows).indices], len(rows))
+    near = _near(builder, both_ways, needed)
     paths = (alike, near), (near, alike)
     return builder.summed(
         [builder.product(only_rows(first, rows), second, zero_diagonal=True) for first, second in paths]

@@ -6,17 +6,20 @@ from typing import ClassVar, Self
 import numpy as np
 
 from borrow._utils.shards import Shards, local
-from borrow.arrays import Floats, SparseRows, require
+from borrow.arrays import Floats, SparseRows, drained, require
 from borrow.data.signals import Signals
 from borrow.features.encoders import Block
 from borrow.features.feature_encoder import BlockName, FeatureEncoder
+from borrow.kernels.matrices import column_sums
+from borrow.kernels.patches import column_counts
 from borrow.models.auto.ranking.history import History
+from borrow.models.auto.ranking.knn_patches import SomeRows
 from borrow.models.auto.ranking.retrievers.base import Candidates, Input, check_range
 from borrow.models.auto.ranking.retrievers.sparse import SparseRetriever
 from borrow.models.auto.ranking.side_features import profiles_of, updated_profiles
 from borrow.models.auto.ranking.sources import Sources
 from borrow.models.auto.ranking.training_data import TrainingData
-from borrow.models.auto.ranking.update import Update, is_stale
+from borrow.models.auto.ranking.update import Update
 from borrow.models.sharding import Shard
 
 _INPUT = Input("profile", weight=0.5)
@@ -66,10 +69,15 @@ class UserProfile(SparseRetriever):
             profiles, former = self.profiles.take(change.former_user), np.arange(n_features, dtype=np.int32)
         else:
             encoder, profiles, former = updated_profiles(encoder, self.profiles, update.data, change)
-        earlier = np.append(np.bincount(self.profiles.indices, minlength=n_features), 0)[former]
-        now = np.bincount(profiles.indices, minlength=len(former))
-        stale = is_stale(np.array([earlier, now, np.zeros_like(now)])), update.stale_in(0)
-        patch = update.patcher.knn(self.matrix.take(former), profiles, update.taken[0], *stale, False)
+        earlier, now = (
+            column_counts(self.profiles.indices, n_features),
+            column_counts(profiles.indices, len(former)),
+        )
+        stale = update.outgrown("users by feature", earlier, former, now, False), update.stale_in(0)
+        taken = drained([chunk.rows[0].pairs.matrix() for chunk in update.chunks])
+        start = SomeRows(profiles, column_sums(profiles, len(former)))
+        end = SomeRows(taken, column_sums(taken, update.data.n_items))
+        patch = update.patcher.knn(self.matrix.take(former), start, end, *stale, False)
         return replace(self.patched(patch), profiles=profiles, encoder=encoder)
 
     def n_rows(self, each: Input, data: Signals, sources: Sources) -> int:
