@@ -72,9 +72,7 @@ def fit_reranker(
     centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     # A feature that barely varied here must not be blown up where it does vary.
     scale = np.maximum((sample - centre).std(axis=0), np.float32(0.05))
-    examples = TrainingSet(*map(np.concatenate, zip(*parts, strict=True)))
-    np.subtract(examples.features, centre, out=examples.features)
-    np.divide(examples.features, scale, out=examples.features)
+    examples = _standardised(parts, centre, scale)
     linear[1:] *= scale[1:]
     epochs = max(budget.epochs, min(-(-_FEWEST_STEPS * _BATCH // n_examples), _MOST_EPOCHS))
     network = _trained(examples, linear, budget.hidden_units, epochs // 3 if brief else epochs, rng)
@@ -82,6 +80,16 @@ def fit_reranker(
     return Reranker(
         names, Network(network.linear / scale, hidden, network.bias - centre @ hidden, network.output)
     )
+
+
+def _standardised(parts: list[TrainingSet], centre: Floats, scale: Floats) -> TrainingSet:
+    """Joined. A part at a time, so that it stays in the processor's cache."""
+    _, labels, filled = zip(*parts, strict=True)
+    ends = np.cumsum([len(own) for own in labels])
+    features = np.empty((ends[-1], *parts[0].features.shape[1:]), np.float32)
+    for part, own in zip(parts, np.split(features, ends[:-1]), strict=True):
+        np.divide(np.subtract(part.features, centre, out=own), scale, out=own)
+    return TrainingSet(features, np.concatenate(labels), np.concatenate(filled))
 
 
 def _trained(
