@@ -30,8 +30,13 @@ class Coded:
     @classmethod
     def of(cls, column: pl.Series, clean: Callable[[pl.Series], pl.Series]) -> Self:
         """Code a column, then `clean` its distinct values, which may merge some and make gaps of others."""
-        codes, distinct = factorised(column if column.dtype == pl.String else tidy(column))
-        cleaned = clean(distinct)
+        if column.dtype in (pl.Categorical, pl.Enum):
+            named, (codes, numbers) = column.unique().drop_nulls(), factorised(column.to_physical())
+            distinct = named.gather(positions(numbers, named.to_physical())).cast(pl.String)
+            cleaned = clean(tidy(distinct))
+        else:
+            codes, distinct = factorised(column if column.dtype == pl.String else tidy(column))
+            cleaned = clean(distinct)
         if cleaned.equals(distinct):
             return cls(codes, cleaned)
         merged, values = factorised(cleaned)
