@@ -162,3 +162,27 @@ def test_held_out_reviews_do_not_flatter_the_validation():
         noise.with_columns(text=pl.format("stars{}", pl.col("rating").cast(int)))
     ).model.validation
     assert validation.scores["auto"] > 0.95 * noise["rating"].std()
+
+
+def regulars_and_strangers():
+    """Regulars rate once in each domain, and higher than the many who rate in one. Items are sparse too."""
+    random, regulars = np.random.default_rng(0), np.arange(1_000)
+
+    def rated(first_stranger, lead):
+        user = np.append(regulars, first_stranger + np.arange(2_000))
+        rating = lead * (user < len(regulars)) + 0.5 * random.normal(size=len(user))
+        return pl.DataFrame({"user": user, "item": random.integers(2_000, size=len(user)), "rating": rating})
+
+    films = rated(10_000, 1)
+    return films[300:], films[:300], rated(20_000, 0)
+
+
+def test_offsets_across_domains_are_blended_in_where_they_add_and_outlast_an_update(tmp_path):
+    train, cold, elsewhere = regulars_and_strangers()
+    model = fit(train, options={"rating_scale": "linear"}, books=borrow.Ratings(elsewhere, domain="books"))
+    model.update({"books": elsewhere[:1].with_columns(user=-1)}, forget=[999]).save(tmp_path / "model")
+    blended, updated = rmse(model, cold), rmse(borrow.load(tmp_path / "model"), cold)
+    object.__setattr__(model.model.state.rating, "blend", None)
+    assert blended < 0.97 * rmse(model, cold)
+    assert updated == pytest.approx(blended, rel=0.01)
+    assert fit(TRAIN, books=borrow.Ratings(books(), domain="books")).model.state.rating.blend is None

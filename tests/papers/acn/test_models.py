@@ -13,11 +13,11 @@ from polars.testing import assert_frame_equal
 
 import borrow
 from borrow.data.signals import Interactions
+from borrow.models.baselines.offsets import mean_of_others
 from borrow.models.queries import Queries, QueryPairs
 from borrow.models.registry import model_type
 from borrow.papers.acn.models.acn import Acn, AcnSettings
 from borrow.papers.acn.models.documents import Lenders, padded, shared_out, without_own
-from borrow.papers.acn.models.offsets import mean_of_others
 from borrow.papers.acn.models.training_set import EncodedReviews, ReviewTrainingSet
 from borrow.papers.common.documents import Texts
 

@@ -74,13 +74,13 @@ class HeldOut:
         gain = self._errors(predicted) ** 2 - self._errors(baseline) ** 2
         return bool(gain.mean() > _STANDARD_ERRORS * gain.std(ddof=1) / np.sqrt(len(self)))
 
-    def share_of(self, first: Floats, second: Floats) -> float:
-        """The weight of `first` in the least-squares average of two predictions, shrunk towards a half."""
+    def share_of(self, first: Floats, second: Floats, usual: float = 0.5) -> float:
+        """The weight of `first` in the least-squares average of two predictions, shrunk towards `usual`."""
         errors, gap = self._errors(second), second.astype(np.float64) - first
         if len(self) < _FEWEST_TO_COMPARE or not errors.any():
-            return 0.5
+            return usual
         prior = np.mean(errors**2) / _SPREAD_OF_SHARES**2
-        share = float((errors @ gap + prior / 2) / (gap @ gap + prior))
+        share = float((errors @ gap + prior * usual) / (gap @ gap + prior))
         return share if _LEAST_SHARE < share < 1 - _LEAST_SHARE else float(share > 0.5)
 
     def interval_scale(self, predicted: Floats, deviation: Floats) -> float:

@@ -21,6 +21,7 @@ from borrow.models.auto.rating.sampler.gibbs import GibbsSampler
 from borrow.models.auto.rating.sampler.observations import Observations, Schema
 from borrow.models.auto.rating.sampler.tasks import streams
 from borrow.models.auto.rating.settings import BUDGETS, RatingSettings
+from borrow.models.auto.rating.state.blend import OffsetBlend, validated_blend
 from borrow.models.auto.rating.state.parts import Raters, RatingPart, among, joined, with_raters
 from borrow.models.auto.rating.state.posterior import Posterior, RatingState, Users
 from borrow.models.base import Context
@@ -172,6 +173,11 @@ def learn_over(
     predicted = np.sum([share * run.predicted for run, share in runs.items()], axis=0)
     if not runs or held.all.clearly_prefers(by_baseline, predicted):
         runs, predicted = {}, by_baseline
+    blend = None
+    if len(shards) == 1 and any(
+        run.schema.n_ratings <= BUDGETS[context.effort].most_to_ensemble for run in runs
+    ):
+        blend, predicted = shards.map(_blend, local(held.own), predicted)[0]
     deviation = np.sum([share * run.deviation for run, share in runs.items()], axis=0)
     finished = [run.finish(share) for run, share in runs.items()]
     raters = [posterior.raters(contents[0].signals) for posterior, _ in finished]
@@ -186,6 +192,7 @@ def learn_over(
         held_out_users=sum(len(np.unique(part.user)) for part in held.parts),
         held_out_rmse=(held.all.rmse(predicted), held.all.rmse(by_baseline)) if len(held.all) else (),
         side_features=next((run.matrices.side_features for run in runs), None),
+        blend=blend,
     )
     spans = pairwise(offsets(np.array([own.n_users for own in contents])).tolist())
     own_raters = [tuple(among(blocks, *span) for blocks in raters) for span in spans]
@@ -213,6 +220,10 @@ def _chosen_runs(
     linear = Run(first.shards, held, as_numbers, context, first.matrices)
     share = held.all.share_of(first.predicted, linear.predicted)
     return {run: part for run, part in ((first, share), (linear, 1 - share)) if part}
+
+
+def _blend(shard: Shard, held: HeldOut, predicted: Floats) -> tuple[OffsetBlend | None, Floats]:
+    return validated_blend(shard.data, held, predicted)
 
 
 def _by_baseline(shards: Shards[Shard], held: _HeldOutShards) -> Floats:

@@ -44,19 +44,19 @@ class BayesianRatings(Model[RatingSettings, RatingState]):
 
     @property
     def reads_stored_rows(self) -> bool:
-        return not self.state.posteriors
+        return not self.state.posteriors or self.state.blend is not None
 
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
         if not self.state.posteriors:
             return self._baseline.score_pairs(queries, pairs)
-        return self._ratings(self._scores(queries, pairs))[0]
+        return self._ratings(self._scores(queries, pairs), queries, pairs)[0]
 
     def intervals(self, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats, Floats]:
         """Where the rating falls four times in five; for like/dislike, where its probability does."""
         if not self.state.posteriors:
             return self._baseline.intervals(queries, pairs)
         scale, scores = self.state.posteriors[0].scale, self._scores(queries, pairs)
-        middle, deviation = self._ratings(scores)
+        middle, deviation = self._ratings(scores, queries, pairs)
         if scale.two_valued:
             score, uncertainty, noise = scores[0]
             margin = np.sqrt(uncertainty) * np.float32(REACH_OF_80_PERCENT)
@@ -92,7 +92,7 @@ class BayesianRatings(Model[RatingSettings, RatingState]):
         folded = zip(self.state.posteriors, self._fold_in.fold(queries, chosen, Serial()), strict=True)
         yield folds, [posterior.with_users(users) for posterior, users in folded], user.astype(np.int32)
 
-    def _ratings(self, scores: Floats) -> tuple[Floats, Floats]:
+    def _ratings(self, scores: Floats, queries: Queries, pairs: QueryPairs) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each pair's rating."""
         scales = [posterior.scale for posterior in self.state.posteriors]
         each = [
@@ -101,6 +101,8 @@ class BayesianRatings(Model[RatingSettings, RatingState]):
         ]
         shares = np.array(self.state.shares)[:, None, None]
         mean, deviation = ((shares * each).sum(axis=0) / shares.sum()).astype(np.float32)
+        if self.state.blend is not None:
+            mean = self.state.blend.blended(mean, queries.history, pairs.query, pairs.item)
         return scales[0].clip(mean), deviation
 
     @cached_property

@@ -51,7 +51,8 @@ def updated_state(state: RatingState, data: Signals, change: Change, executor: E
         of_new = np.diff(np.flatnonzero(is_new[data.target.item]).searchsorted(indptr))
         affected = of_new > _SHARE_OF_NEW_ITEMS * np.diff(indptr)
         posteriors = _with_users(posteriors, encoders, data, affected, executor)
-    return replace(state, baseline=baseline, posteriors=tuple(posteriors))
+    blend = state.blend and state.blend.of(data, state.blend.share)
+    return replace(state, baseline=baseline, posteriors=tuple(posteriors), blend=blend)
 
 
 def _moved(before: Floats, after: Floats, change: Change) -> Mask:

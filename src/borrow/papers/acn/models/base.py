@@ -13,6 +13,7 @@ from borrow._utils.execution import Executor, Serial, blocks
 from borrow.arrays import NONE, Floats, Indices, Offsets, check_shape, require
 from borrow.data.signals import Side, Signals
 from borrow.models.base import Context, Model, Validation
+from borrow.models.baselines.offsets import History, RatingOffsets
 from borrow.models.footprint import footprint
 from borrow.models.live import Change
 from borrow.models.queries import Queries, QueryPairs
@@ -28,7 +29,6 @@ from borrow.papers.acn.models.documents import (
     user_documents,
 )
 from borrow.papers.acn.models.network import Maths, Network, SettingsT, zeros
-from borrow.papers.acn.models.offsets import RatingOffsets
 from borrow.papers.acn.models.training_set import (
     EncodedReviews,
     ReviewTrainingSet,
@@ -195,15 +195,11 @@ class AspectModel(Model[SettingsT, AspectState]):
         return self.network_type(self.settings, self.state.weights, Maths())
 
     def score_pairs(self, queries: Queries, pairs: QueryPairs) -> Floats:
-        offsets, history = self.state.offsets, queries.target.pairs
         users = (
             described(self.network, "user", self.documents(queries), Serial()) if self.state.weights else None
         )
-        ratings = self._without_user_offset(queries, users, pairs.query, pairs.item)
-        if history.rating is not None:
-            left = history.rating - self._without_user_offset(queries, users, history.user, history.item)
-            ratings += offsets.of_users(history.user, left, len(queries))[pairs.query]
-        return offsets.on_scale(ratings)
+        expected = partial(self._without_user_offset, users)
+        return self.state.offsets.predict(queries.history, pairs.query, pairs.item, expected)
 
     def documents(self, queries: Queries) -> tuple[Texts, ...]:
         """What the network reads of each query's user."""
@@ -222,10 +218,10 @@ class AspectModel(Model[SettingsT, AspectState]):
         return lenders_of(self.data, user_signals(self.data, self.network_type), [self.data.target_name])
 
     def _without_user_offset(
-        self, queries: Queries, users: Floats | None, query: Indices, item: Indices
+        self, users: Floats | None, history: History, query: Indices, item: Indices
     ) -> Floats:
         state, known = self.state, np.flatnonzero(item != NONE)
-        ratings = state.offsets.expected(queries.history, query, item)
+        ratings = state.offsets.expected(history, query, item)
         ratings[known] += state.item_shift[item[known]]
         if users is not None:
             for block in blocks(len(known), _PAIRS_AT_ONCE):

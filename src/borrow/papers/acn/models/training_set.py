@@ -9,6 +9,7 @@ import numpy as np
 
 from borrow.arrays import Floats, Indices, Mask
 from borrow.data.signals import Interactions, Side, Signals
+from borrow.models.baselines.offsets import History, RatingOffsets, mean_of_others
 from borrow.models.training.held_out_ratings import HeldOut
 from borrow.papers.acn.models.documents import (
     Documents,
@@ -19,7 +20,6 @@ from borrow.papers.acn.models.documents import (
     without_own,
 )
 from borrow.papers.acn.models.network import Flow, Network, SettingsT
-from borrow.papers.acn.models.offsets import History, RatingOffsets, mean_of_others
 from borrow.papers.acn.models.settings import AspectSettings, TransferSettings
 from borrow.papers.common.documents import Corpus, Texts
 from borrow.papers.common.text_settings import TextSettings

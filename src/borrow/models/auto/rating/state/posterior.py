@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from borrow.arrays import NONE, Floats, Indices, Times, check_indices, check_shape, require
 from borrow.data.signals import Signals
 from borrow.kernels.ratings import half_products
+from borrow.models.auto.rating.state.blend import OffsetBlend
 from borrow.models.auto.rating.state.likelihood import Likelihood, Scale
 from borrow.models.auto.rating.state.side_features import SideFeatures, history_of, links_of
 from borrow.models.auto.rating.state.time_effects import TimeEffect
@@ -251,6 +252,7 @@ class RatingState:
     """The model's and the baseline's; empty if there were too few ratings to hold any out."""
     side_features: SideFeatures | None = None
     """`None` where the baseline answers."""
+    blend: OffsetBlend | None = None
 
     def check(self, data: Signals) -> None:
         self.baseline.check(data)
@@ -264,3 +266,5 @@ class RatingState:
         require(self.side_features is not None or not self.posteriors, "the side features are missing")
         if self.side_features is not None:
             self.side_features.check()
+        if self.blend is not None:
+            self.blend.check(data)

@@ -1,6 +1,6 @@
-"""What ratings say without their reviews: the mean, and a shrunken offset for each item and user."""
+"""The mean rating, shrunken offsets, and a line from a user's ratings in other domains. ACN adds to these."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,7 +12,8 @@ from borrow.data.signals import Interactions, Signals
 
 Values = NDArray[np.floating]
 History = Mapping[str, Interactions]
-"""The rows of a data set, or of some queries, by signal."""
+"""The rows of a data set, or of some queries, by signal. The target comes first."""
+Expected = Callable[[History, Indices, Indices], Floats]
 
 # Strongest first, which is what stands where the ratings cannot tell.
 _SHRINKAGES = 2.0 ** np.arange(8, -2.5, -0.5)
@@ -113,6 +114,17 @@ class RatingOffsets:
         if self.sources is not None:
             ratings = ratings + self.deviation * self.sources(history, user, item_offset / self.deviation)
         return np.asarray(ratings, np.float32)
+
+    def predict(
+        self, history: History, user: Indices, item: Indices, expected: Expected | None = None
+    ) -> Floats:
+        """What is `expected`, plus each user's offset from what that leaves of their target ratings."""
+        expected, own = expected or self.expected, next(iter(history.values()))
+        ratings, pairs = expected(history, user, item), own.pairs
+        if pairs.rating is not None:
+            left = pairs.rating - expected(history, pairs.user, pairs.item)
+            ratings += self.of_users(pairs.user, left, own.n_users)[user]
+        return self.on_scale(ratings)
 
     def of_users(self, user: Indices, left: Values, n_users: int) -> Floats:
         """Each user's offset, from what all else has left of their ratings."""
