@@ -1,7 +1,10 @@
+from collections import defaultdict
+
 import numpy as np
 from planted import tastes
 
 import borrow
+from borrow._utils.execution import reports_to
 from borrow.cli.bars import Clock
 
 
@@ -37,3 +40,15 @@ def test_an_update_counts_its_retrievers():
     counts, model = [], borrow.fit(tastes(8), effort="quick")
     model.update(borrow.Events(tastes(1, seed=1)), progress=lambda _, *count: counts.append(count))
     assert counts == [(done, len(counts)) for done in range(1, len(counts) + 1)] != []
+
+
+def test_reading_saving_and_loading_count_their_work(tmp_path):
+    rows, counts = tastes(8), defaultdict(list)
+    for number, part in enumerate(rows.iter_slices(len(rows) // 2 + 1)):
+        part.write_csv(tmp_path / f"{number}.csv")
+    with reports_to(lambda step, *count: counts[step].append(count)):
+        borrow.fit(tmp_path, "popular", views=borrow.Events(rows)).save(tmp_path / "model")
+        borrow.load(tmp_path / "model")
+    assert list(counts) == ["Reading", "Reading columns", "Indexing", "Saving", "Loading", "Verifying"]
+    for (start, total), *_, (last, _) in counts.values():
+        assert start == 0 < last <= total

@@ -5,9 +5,11 @@ results come back in block order, so no result depends on the number of threads.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import accumulate
 from typing import Protocol, TypeVar
 
 from borrow.errors import SettingError
@@ -25,6 +27,29 @@ Successive steps may share one count.
 
 def no_progress(step: str, done: int, total: int) -> None:
     pass
+
+
+_listener: ContextVar[Progress] = ContextVar("progress", default=no_progress)
+
+
+@contextmanager
+def reports_to(progress: Progress) -> Iterator[None]:
+    token = _listener.set(progress)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def reported(step: str, parts: Collection[Task], size: Callable[[Task], int] = lambda _: 1) -> Iterator[Task]:
+    """The parts in turn, each counting for its size once the caller has finished with it.
+
+    It is for reading, loading and saving, which lie under too many callers to be handed a `Progress`.
+    """
+    starts = [0, *accumulate(map(size, parts))]
+    for part, done in zip(parts, starts, strict=False):
+        _listener.get()(step, done, starts[-1])
+        yield part
 
 
 class Executor(Protocol):

@@ -23,7 +23,7 @@ def say(*lines: str) -> None:
 @contextmanager
 def progress_bars(shown: bool = True) -> Iterator["Progress"]:
     """A bar for the current step, on a terminal only; and a word of warning when kernels are compiled."""
-    from borrow._utils.execution import no_progress
+    from borrow._utils.execution import no_progress, reports_to
     from borrow.kernels import on_first_compile
 
     with on_first_compile(lambda: say("Compiling for this machine; later runs skip this.")):
@@ -32,5 +32,5 @@ def progress_bars(shown: bool = True) -> Iterator["Progress"]:
             return
         from borrow.cli.bars import drawn
 
-        with drawn("Reading") as progress:
+        with drawn("Reading") as progress, reports_to(progress):
             yield progress

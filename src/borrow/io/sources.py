@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import reported
 from borrow._utils.files import PRIVATE, Access
 from borrow.errors import DataError
 from borrow.io.databases import Database
@@ -68,7 +69,8 @@ def read_source(source: Source, wanted: Wanted, encoding: str | None) -> Sheet:
         elif (database := Database.named_by(path)) and not os.path.isdir(path):  # noqa: PTH112
             sheets.append(_shaped(Sheet(database.read().lazy()), wanted))
         else:
-            for file in _files(path, skipped, is_listed=isinstance(source, list | tuple)):
+            files = _files(path, skipped, is_listed=isinstance(source, list | tuple))
+            for file in reported("Reading", files, lambda file: file.path.stat().st_size):
                 sheets += _read(file, wanted, encoding, skipped)
     return replace(_stacked(sheets), skipped_files=tuple(skipped))
 

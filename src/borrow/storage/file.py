@@ -14,6 +14,7 @@ from typing import IO, Any, TypeVar, cast
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import reported
 from borrow._utils.files import PUBLIC, Access, PathLike, replacing
 from borrow._utils.memory import require_memory
 from borrow.arrays import require
@@ -68,11 +69,13 @@ class ModelFile:
             require(len(attached) == len(self._checksums), "an attachment is missing")
         require_memory(sum(entry.size for entry in own), f"loading {path}", "use a larger machine")
         with _damage_reported(path):
-            self.arrays: Arrays = {entry.name: container.read_array(file, entry) for entry in own}
+            self.arrays: Arrays = {
+                entry.name: container.read_array(file, entry) for entry in reported("Loading", own, _size)
+            }
             """As they are stored, until their part is taken."""
             self._bounds = list(accumulate((entry.size for entry in attached), initial=file.tell()))
             digest = _digest(header.version, header.outlines)
-            for entry in sorted(own, key=lambda entry: entry.name):
+            for entry in reported("Verifying", sorted(own, key=lambda entry: entry.name), _size):
                 digest.update(_label(entry))
                 digest.update(self.arrays[entry.name].reshape(-1).view(np.uint8).data)
             require(header.checksum == digest.hexdigest(), "its checksum does not match")
@@ -141,7 +144,7 @@ def write_contents(
         file.write(container.header_bytes({_KEY: json.dumps(header)}, entries + attached))
 
     write_header()  # holds the place until the checksum is known
-    for entry in entries:
+    for entry in reported("Saving", entries, _size):
         digest.update(_label(entry))
         for piece in container.pieces(arrays[entry.name], entry.dtype):
             digest.update(piece.data)
@@ -235,6 +238,10 @@ def _damage_reported(path: PathLike) -> Iterator[None]:
         raise ExplainedError(
             f"{path} is damaged ({cause[:200]}); restore it from a copy, or fit it again"
         ) from error
+
+
+def _size(entry: Entry) -> int:
+    return entry.size
 
 
 def _digest(version: int, outlines: object) -> "hashlib._Hash":

@@ -69,7 +69,6 @@ def fit(
             fitted = Recommender.fit(
                 dataset, model, values, task, effort, exclude, seed, threads, progress, device=device
             )
-            progress("Saving", 0, 0)
             fitted.save(output, overwrite=force)
         saved = fitted.id
         say(*describe(fitted.data))
@@ -164,7 +163,6 @@ def update(
         change = updated.last_update
         assert change is not None
         if saved := change.changed or output != model or loaded.last_update is not None:
-            progress("Saving", 0, 0)
             updated.save(output)
     if loaded.last_update is not None:
         say(*(f"From the server's log: {line}" for line in _update_report(loaded.last_update)))

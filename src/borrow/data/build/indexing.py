@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import reported
 from borrow.arrays import NONE, Indices, Mask, present
 from borrow.data.build.orders import FIRST_HASH, next_number, order_numbers
 from borrow.data.build.side_tables import AttributeRows, LinkRows
@@ -82,7 +83,7 @@ def index(
         target_name=next(iter(domains)),
         interactions={
             name: Interactions.from_rows(frames.pop(name), n_users, len(items[domain].map), domain)
-            for name, domain in domains.items()
+            for name, domain in reported("Indexing", domains.items(), lambda own: len(frames[own[0]]))
         },
         attributes={name: table.indexed(sides[table.side][0]) for name, table in sorted(described.items())},
         links={name: links.indexed(*sides[links.side]) for name, links in sorted(linked.items())},

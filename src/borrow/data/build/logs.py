@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from borrow._utils.execution import reported
 from borrow.arrays import NONE
 from borrow.data.parsing import values
 from borrow.data.parsing.codes import Coded
@@ -102,12 +103,16 @@ class Log:
     @classmethod
     def read(cls, table: Columns) -> Self:
         # Text takes the most room while it is coded, so it is read before the rest is there.
-        kinds = _kinds(table)
-        ids, columns = {}, {}
-        for role in (role for role in _ID_ROLES if role in table):
-            coded = table.ids(role)
-            ids[role], columns[role] = coded.values, pl.Series(coded.codes)
-        columns |= _other_columns(table)
+        steps = [role for role in (*Label._fields, *_ID_ROLES) if role in table]
+        kinds, ids, columns = {}, {}, {}
+        for role in reported("Reading columns", [*steps, ""]):
+            if role in Label._fields:
+                kinds[role] = _kind(table, role)
+            elif role:
+                coded = table.ids(role)
+                ids[role], columns[role] = coded.values, pl.Series(coded.codes)
+            else:
+                columns |= _other_columns(table)
         masks = dict(_masks(kinds, columns.get("rating"), table))
         del kinds, coded
         groups: dict[Group, list[pl.Series]] = {group: [] for group in masks}
@@ -129,16 +134,12 @@ class Log:
         return replace(self, groups=groups)
 
 
-def _kinds(table: Columns) -> dict[str, pl.Series]:
-    kinds = {}
-    for role in (role for role in Label._fields if role in table):
-        kind = table.names(role)
-        if len(kind.values) > MAX_SIGNALS:
-            found = f"column {table.roles[role]!r} has {len(kind.values):,} values, too many for a {role}"
-            fix = f"choose another with --column {role}=NAME, or none with --column {role}="
-            raise DataError(f"{found}; {fix}")
-        kinds[role] = Coded(kind.codes, kind.values.cast(pl.Enum(kind.values))).decoded()
-    return kinds
+def _kind(table: Columns, role: str) -> pl.Series:
+    kind = table.names(role)
+    if len(kind.values) > MAX_SIGNALS:
+        found = f"column {table.roles[role]!r} has {len(kind.values):,} values, too many for a {role}"
+        raise DataError(f"{found}; choose another with --column {role}=NAME, or none with --column {role}=")
+    return Coded(kind.codes, kind.values.cast(pl.Enum(kind.values))).decoded()
 
 
 def _other_columns(table: Columns) -> dict[str, pl.Series]:
