@@ -321,8 +321,8 @@ def test_a_mistake_is_named_with_its_fix(attempt, message):
 def test_categories_are_read_as_their_text_is(copies):
     users = ["7.0", "7", None, "ann"] * copies
     text = pl.DataFrame({"user": users, "item": [f"i{at % 5}" for at in range(len(users))]})
-    expected = borrow.Dataset.from_log(text.with_columns(pl.col("user").replace("7.0", "7")))
+    expected = Dataset.from_log(text.with_columns(pl.col("user").replace("7.0", "7")))
     for kind in (pl.Categorical, pl.Enum(["unused", "ann", "7", "7.0"])):
-        data = borrow.Dataset.from_log(text.cast({"user": kind}))
+        data = Dataset.from_log(text.cast({"user": kind}))
         assert data.ids.users.ids.equals(expected.ids.users.ids)
         assert data.signals.target.pair_key.tolist() == expected.signals.target.pair_key.tolist()
