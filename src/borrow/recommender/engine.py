@@ -20,7 +20,7 @@ from borrow.models.queries import Lists, Queries, Relation
 from borrow.recommender.fitting import Fitting
 from borrow.recommender.histories import Histories, People
 from borrow.recommender.lists.catalogue import Catalogue
-from borrow.recommender.lists.explaining import Explainer, Reason
+from borrow.recommender.lists.explaining import Explainer, Reasons
 from borrow.recommender.lists.limits import Limits
 from borrow.recommender.lists.listing import Listed, Lister, later
 from borrow.recommender.lists.mailing import Mailing
@@ -56,8 +56,7 @@ class ListResult(NamedTuple):
     rows: slice
     ids: pl.Series | None
     listed: Listed
-    reasons: list[Reason]
-    """With `explain`, one for each listed item, list by list."""
+    reasons: Reasons | None
     skipped: int = 0
     """The places of the earlier pages."""
     unknown: Unknown | None = None
@@ -222,7 +221,9 @@ class Engine:
         if unknown is not None:
             end = limits.skipped + limits.page_length
             listed = unknown.appended(listed, users.ids(), end, len(self.catalogue))
-        return ListResult(rows, ids, listed.after(limits.skipped), [], limits.skipped, unknown), users.queries
+        return ListResult(
+            rows, ids, listed.after(limits.skipped), None, limits.skipped, unknown
+        ), users.queries
 
     def _explained(self, result: ListResult, queries: Queries, limits: Limits) -> ListResult:
         new, listed = limits.reserved[0] if limits.reserved else None, result.listed

@@ -285,7 +285,7 @@ class Recommender:
         else:
             request = frames.list_request(self.engine, users, self._read(history, users), rules, explain)
         return self.engine.recommend(
-            request, partial(frames.list_frame, self.engine, explain, wide), threads, progress
+            request, partial(frames.list_frame, self.engine, wide), threads, progress
         )
 
     def lists(

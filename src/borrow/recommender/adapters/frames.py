@@ -1,7 +1,7 @@
 """The adapter for tables: from ids and tables to the engine's requests, and from its results to frames."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +20,7 @@ from borrow.errors import SettingError
 from borrow.models.queries import Lists, Relation
 from borrow.recommender.engine import Engine, ListRequest, ListResult, SimilarRequest
 from borrow.recommender.histories import History, People
-from borrow.recommender.lists.explaining import NAMED, Reason
+from borrow.recommender.lists.explaining import Reasons
 from borrow.recommender.lists.listing import SOURCES, Listed
 from borrow.recommender.lists.rules import Rules
 from borrow.recommender.lists.unknown import ids_and_titles
@@ -58,7 +58,7 @@ def list_request(
     return ListRequest(people=people, rules=rules, explain=explain, ids=ids)
 
 
-def list_frame(engine: Engine, explain: bool, wide: bool, result: ListResult) -> pl.DataFrame:
+def list_frame(engine: Engine, wide: bool, result: ListResult) -> pl.DataFrame:
     users, listed = result.ids, result.listed
     filled = (listed.lists.items != NONE).nonzero()
     columns = [] if users is None else [_taken("user", users, filled[0])]
@@ -68,8 +68,8 @@ def list_frame(engine: Engine, explain: bool, wide: bool, result: ListResult) ->
         columns.append(pl.Series("is_repeat", listed.repeats[filled]))
     if result.probabilities is not None:
         columns.append(pl.Series("probability", result.probabilities[filled], nan_to_null=True))
-    if explain:
-        columns += _reasons(result.reasons, engine.explainer.signal_names)
+    if result.reasons is not None:
+        columns += _reasons(result.reasons)
     return _widened(_frame(columns), users, listed) if wide else _frame(columns)
 
 
@@ -153,19 +153,14 @@ def _taken(name: str, values: pl.Series, indices: np.ndarray) -> pl.Series:
     return pl.Series(name, list(map(values.item, few)), values.dtype)
 
 
-def _reasons(reasons: Sequence[Reason], signals: Sequence[str]) -> list[pl.Series]:
+def _reasons(reasons: Reasons) -> list[pl.Series]:
     # Polars makes a series of each Python list, so the lists are gathered from columns instead.
-    because = [
-        pl.Series([str(own[at].item) if at < len(own) else None for _, own, _ in reasons], dtype=pl.String)
-        for at in range(NAMED)
-    ]
+    items = pl.Series([*(str(cause.item) for cause in reasons.causes), None], dtype=pl.String)
+    because = [items.gather(places % len(items)) for places in reasons.because.T]
     return [
-        pl.Series("reason", [reason.text for reason in reasons], pl.String),
+        pl.Series("reason", reasons.text, pl.String),
         pl.select(because=pl.concat_list(because).list.drop_nulls()).to_series(),
-        *(
-            pl.Series(f"from_{name}", [each.signals[name] for each in reasons], pl.Float32)
-            for name in signals
-        ),
+        *(pl.Series(f"from_{name}", drops) for name, drops in reasons.signals.items()),
     ]
 
 

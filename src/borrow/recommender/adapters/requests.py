@@ -21,7 +21,7 @@ from borrow.recommender.adapters.records import Row, checked_id, checked_ids, ch
 from borrow.recommender.audiences import USERS, AudienceRequest
 from borrow.recommender.engine import Engine, ListRequest, ListResult, SimilarRequest
 from borrow.recommender.histories import Fresh, People
-from borrow.recommender.lists.explaining import Reason
+from borrow.recommender.lists.explaining import Reasons
 from borrow.recommender.lists.listing import SOURCES
 from borrow.recommender.lists.rules import Rules
 from borrow.recommender.lists.unknown import ids_and_titles
@@ -231,7 +231,7 @@ class Requests(Generic[Updated]):
         ]
 
     def _answers(self, unknown: int, result: ListResult) -> Iterator[Answer]:
-        listed, remaining = result.listed, iter(result.reasons)
+        listed, remaining = result.listed, _explanations(result.reasons) if result.reasons else ()
         names = ids_and_titles(self._engine.catalogue, result.unknown)
         for row, personal in enumerate(listed.personal.tolist()):
             entries = _entries(listed.lists, row, *names)
@@ -241,8 +241,8 @@ class Requests(Generic[Updated]):
             if result.probabilities is not None:
                 for entry, chance in zip(entries, result.probabilities[row].tolist(), strict=False):
                     entry["probability"] = None if math.isnan(chance) else chance
-            for entry, reason in zip(entries, remaining, strict=False):
-                entry |= _explanation(reason)
+            for entry, explanation in zip(entries, remaining, strict=False):
+                entry |= explanation
             yield {"items": entries, "source": SOURCES[personal], "unknown_items": unknown} | self._named
 
 
@@ -264,9 +264,15 @@ def _checked(rules: Rules) -> Rules:
     return rules
 
 
-def _explanation(reason: Reason) -> Answer:
-    because = [
+def _explanations(reasons: Reasons) -> Iterator[Answer]:
+    causes = [
         {"item": cause.item, "signal": cause.signal} | ({"title": cause.title} if cause.title else {})
-        for cause in reason.because
+        for cause in reasons.causes
     ]
-    return {"reason": reason.text, "because": because, "signals": reason.signals}
+    signals = {name: drops.tolist() for name, drops in reasons.signals.items()}
+    for row, (text, because) in enumerate(zip(reasons.text, reasons.because.tolist(), strict=True)):
+        yield {
+            "reason": text,
+            "because": [dict(causes[at]) for at in because if at != NONE],
+            "signals": {name: drops[row] for name, drops in signals.items()},
+        }

@@ -1,5 +1,6 @@
 """Why each item is in a list: from scoring it without each signal, and from what each own item adds."""
 
+import math
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from borrow._utils.execution import blocks
-from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, owners
+from borrow.arrays import NONE, Floats, Indices, Mask, SparseRows, owners, present
 from borrow.data.build.naming import TARGET
 from borrow.data.ids import Id
 from borrow.data.incremental.journal import items_of
@@ -67,11 +68,14 @@ class Cause(NamedTuple):
         return f"{self.title or self.item}" + (f" ({', '.join(how)})" if how else "")
 
 
-class Reason(NamedTuple):
-    text: str
-    because: tuple[Cause, ...]
-    """The user's other items that the text names, the one that adds most first."""
-    signals: dict[str, float]
+class Reasons(NamedTuple):
+    """A row for each listed item, list by list."""
+
+    text: list[str]
+    because: np.ndarray
+    """`NAMED` places in `causes`, or `NONE`: the user's items that the text names, the strongest first."""
+    causes: list[Cause]
+    signals: dict[str, Floats]
     """How much lower the score is without each signal."""
 
 
@@ -101,62 +105,71 @@ class Explainer:
         self._popularity = lru_cache(_REMEMBERED)(self._described_popularity)
 
     @property
-    def signal_names(self) -> list[str]:
+    def _signal_names(self) -> list[str]:
         return [*self._logs, *self._sides.values()]
 
     def reasons(
         self, queries: Queries, personal: Mask, listed: Indices, exclude: Exclude, new: Mask | None = None
-    ) -> list[Reason]:
-        """One for each listed item, list by list. `new` items say so."""
-        items = np.where(listed < len(self.catalogue), listed, NONE)
-        explained = personal & (items[:, 0] != NONE)
-        rows, own = np.flatnonzero(explained).astype(np.int32), list[Reason]()
+    ) -> Reasons:
+        """`new` items say so."""
+        items, filled = np.where(listed < len(self.catalogue), listed, NONE), listed != NONE
+        text, because = np.full(items.shape, None), np.full((*items.shape, NAMED), NONE)
+        drops, causes = np.zeros((*items.shape, len(self._signal_names)), np.float32), list[Cause]()
+        explained = np.flatnonzero(personal & (items[:, 0] != NONE)).astype(np.int32)
         cells = sum(len(queries.history[name]) for name in self._logs) * items.shape[1]
         cells *= 1 + len(self._logs)  # each history is copied for each signal
-        for block in blocks(len(rows), len(rows) * _CELLS_AT_ONCE // (cells + _CELLS_AT_ONCE) + 1):
-            own += self._personal(queries[rows[block]], items[rows[block]], exclude)
-        remaining, reasons = iter(own), []
-        row, place = np.nonzero(listed != NONE)
-        for item, is_personal in zip(items[row, place].tolist(), explained[row].tolist(), strict=True):
-            if item != NONE and is_personal:
-                reason = next(remaining)
-            else:
-                text = _UNKNOWN if item == NONE else self._popularity(item)
-                reason = Reason(text, (), dict.fromkeys(self.signal_names, 0.0))
-            if new is not None and item != NONE and new[item]:
-                is_weak = reason.text.startswith((_POPULAR, _FILLER))
-                reason = reason._replace(text=_NEW if is_weak else f"{_NEW}. {reason.text}")
-            reasons.append(reason)
-        return reasons
+        for block in blocks(len(explained), len(explained) * _CELLS_AT_ONCE // (cells + _CELLS_AT_ONCE) + 1):
+            rows = explained[block]
+            text[rows], because[rows], drops[rows] = self._personal(
+                queries[rows], items[rows], exclude, causes
+            )
+        is_unknown = items == NONE
+        text[is_unknown], because[is_unknown], drops[is_unknown] = _UNKNOWN, NONE, 0
+        is_popular = ~text.astype(np.bool_)
+        text[is_popular] = list(map(self._popularity, items[is_popular].tolist()))
+        if new is not None:
+            is_new = new[items] & ~is_unknown
+            text[is_new] = [
+                _NEW if said.startswith((_POPULAR, _FILLER)) else f"{_NEW}. {said}" for said in text[is_new]
+            ]
+        signals = dict(zip(self._signal_names, drops[filled].T, strict=True))
+        return Reasons(text[filled].tolist(), because[filled], causes, signals)
 
-    def _personal(self, queries: Queries, items: Indices, exclude: Exclude) -> list[Reason]:
+    def _personal(
+        self, queries: Queries, items: Indices, exclude: Exclude, causes: list[Cause]
+    ) -> tuple[np.ndarray, np.ndarray, Floats]:
+        """By place: its text, `None` for popularity; what it names, added to `causes`; each signal's drop."""
         drops, is_popular, side = self._effects(queries, items, exclude)
-        own, listed, reasons = self._own(queries, items, exclude), items != NONE, []
-        pairs = queries.target.pairs
-        times = pairs.matrix(pairs.count).at(np.arange(len(items), dtype=np.int32)[:, None], items, 0)
-        names, sides = self.signal_names, [_DESCRIBED[each] for each in self._sides]
-        named = np.setdiff1d(own.strongest, [NONE])
+        own, pairs, text = (
+            self._own(queries, items, exclude),
+            queries.target.pairs,
+            np.full(items.shape, None),
+        )
+        often = (
+            pairs.matrix(pairs.count).at(np.arange(len(items), dtype=np.int32)[:, None], items, 0) >= _OFTEN
+        )
+        is_repeat = (own.itself != NONE) & (often | ~is_popular)
+        itself = own.itself[is_repeat]
+        repeats = own.signal[itself].tolist(), own.rating[itself].tolist(), often[is_repeat].tolist()
+        text[is_repeat] = list(map(self._repeat, *repeats))
+
+        is_personal, has_cause = ~is_repeat & ~is_popular, own.strongest[..., 0] != NONE
+        is_described = is_personal & ~has_cause & (side != NONE)
+        text[is_described] = np.array([_DESCRIBED[each] for each in self._sides], object)[side[is_described]]
+
+        has_cause &= is_personal
+        strongest = np.where(has_cause[..., None], own.strongest, NONE)
+        named = np.flatnonzero(present([strongest.ravel()], len(own.item)))
         ratings = [None if rating != rating else rating for rating in own.rating[named].tolist()]
-        found = map(self._cause, own.item[named].tolist(), own.signal[named].tolist(), ratings)
-        causes = dict(zip(named.tolist(), found, strict=True))
-        for item, popular, described, often, itself, strongest, drop in zip(
-            *(each[listed].tolist() for each in (items, is_popular, side, times >= _OFTEN, own.itself)),
-            # By columns, as a list for each place would keep the garbage collector busy.
-            *(zip(*each[listed].T.tolist(), strict=True) for each in (own.strongest, drops)),
-            strict=True,
-        ):
-            because: tuple[Cause, ...] = ()
-            if itself != NONE and (often or not popular):
-                text = self._repeat(self._logs[own.signal[itself]], own.rating[itself], often)
-            elif popular or (strongest[0] == NONE and described == NONE):
-                text = self._popularity(item)
-            elif strongest[0] == NONE:
-                text = sides[described]
-            else:
-                because, words = zip(*[causes[at] for at in strongest if at != NONE], strict=True)
-                text = "Because of " + "; ".join(words)
-            reasons.append(Reason(text, because, dict(zip(names, drop, strict=True))))
-        return reasons
+        found = list(map(self._cause, own.item[named].tolist(), own.signal[named].tolist(), ratings))
+        # The spare last place is where `NONE` points.
+        words, places = np.full(len(own.item) + 1, "", object), np.full(len(own.item) + 1, NONE)
+        words[named], places[named] = [said for _, said in found], len(causes) + np.arange(len(named))
+        causes += [cause for cause, _ in found]
+        # By columns, as a list for each place would keep the garbage collector busy.
+        named_words = zip(*words[strongest[has_cause].T].tolist(), strict=True)
+        text[has_cause] = ["Because of " + "; ".join(filter(None, each)) for each in named_words]
+        return text, places[strongest], drops
 
     def _effects(self, queries: Queries, items: Indices, exclude: Exclude) -> tuple[Floats, Mask, np.ndarray]:
         """By place: what each signal adds, whether it is popularity, and any side that adds more."""
@@ -255,9 +268,10 @@ class Explainer:
             added[tried, : len(listed)] = drops * (drops > _ROUNDING * np.abs(scores[0]))
         return added
 
-    def _repeat(self, signal: str, rating: float, often: bool) -> str:
-        if not np.isnan(rating):
+    def _repeat(self, log: int, rating: float, often: bool) -> str:
+        if not math.isnan(rating):
             return f"You rated this {rating:g}"
+        signal = self._logs[log]
         if signal == self.model.data.target_name and signal in _BUYING:
             return "You buy this often" if often else "You bought this before"
         return f"{'Often' if often else 'Already'} in your history ({signal})"
