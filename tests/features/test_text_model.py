@@ -173,3 +173,47 @@ def test_ratings_read_reviews_by_meaning_and_then_need_no_encoder(monkeypatch):
     assert sorted(sum(leading[word] for word in kind) for kind in words) == [0, 6]
     history = log.filter(user=0).with_columns(user=99)
     assert model.predict(history.select("user", "item"), history=history)["prediction"].is_between(1, 3).all()
+
+
+def reviewed_shop():
+    """Titles become reviews. Each of `NEW` has one, by a user with no other, in words of its own."""
+    log, items = shop()
+    lone = pl.DataFrame({"user": ["x0", "x1", "x2"], "item": NEW})
+    log = pl.concat([log, lone]).with_columns(rating=5)
+    return log.join(items.rename({"title": "text"}), "item", maintain_order="left")
+
+
+@pytest.mark.slow
+def test_lists_match_reviews_by_meaning():
+    log = reviewed_shop()
+    assert first_new(borrow.fit(log, effort="quick", text_model=available(ENGLISH))) == NEW
+    assert first_new(borrow.fit(log, effort="quick")) != NEW
+
+
+@pytest.mark.slow
+def test_an_update_encodes_new_reviews_alone_and_forgets_old_ones(encoded, tmp_path, monkeypatch):
+    log, is_new = reviewed_shop(), pl.col("item").is_in(NEW)
+    borrow.fit(log.filter(~is_new), effort="quick", text_model=ENGLISH).save(tmp_path / "shop.borrow")
+    encoded.clear()
+    model = borrow.load(tmp_path / "shop.borrow").update(log.filter(is_new))
+    assert sorted(encoded) == sorted(log.filter(is_new)["text"])
+    assert first_new(model) == NEW
+
+    monkeypatch.setattr(pretrained.TextEncoder, "encode", None)
+    unwritten = pl.DataFrame({"user": ["x3", "x3"], "item": [NEW[0], "i9"], "rating": 5})
+    model = model.update(unwritten.with_columns(text=pl.lit(None, pl.String)), forget=["x1"])
+    (reviews,) = (
+        each for each in model.model.state.ranking.ranker.generator.retrievers if each.name == "review-map"
+    )
+    has_vector = reviews.vectors[model.data.ids.items.index(pl.Series([*NEW, "i9"]))].any(axis=1)
+    assert has_vector.tolist() == [True, False, True, False]
+
+
+@pytest.mark.slow
+def test_a_shop_whose_only_reviews_are_its_latest_rows_fits():
+    log = reviewed_shop().sample(fraction=1, shuffle=True, seed=0).with_row_index("day")
+    log = log.with_columns(
+        text=pl.when(pl.col("day") > 530).then("text"), timestamp=10**9 + 86_400 * pl.col("day")
+    )
+    lists = borrow.fit(log.drop("day"), effort="quick", text_model=available(ENGLISH)).recommend("u0", 3)
+    assert lists["item"].str.starts_with("i0").all()

@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from borrow._utils.caches import cache_folder
 from borrow._utils.execution import Progress, blocks, no_progress
@@ -41,8 +42,13 @@ class TextEncoder:
             raise SettingError(f"there is no folder {str(name)!r}; give one that holds a text model")
         return cls(name, _commit(name))
 
-    def encode(self, texts: pl.Series, progress: Progress = no_progress) -> Floats:
-        """A unit vector for each of at least one text, rounded to half precision."""
+    def encode(
+        self, texts: pl.Series, progress: Progress = no_progress, threads: int | None = None
+    ) -> Floats:
+        """A unit vector for each of at least one text, rounded to half precision.
+
+        `threads` lifts a fit's limit of one, for PyTorch on this thread alone.
+        """
         # Like lengths share a batch, so that little of it is padding.
         order = texts.str.len_chars().arg_sort()
         vectors = None
@@ -50,7 +56,7 @@ class TextEncoder:
             for block in blocks(len(texts), _TEXTS_AT_ONCE):
                 progress("Encoding text", block.start, len(texts))
                 rows = order[block]
-                found = self._through(cache, texts.gather(rows).to_list())
+                found = self._through(cache, texts.gather(rows).to_list(), threads)
                 vectors = np.empty((len(texts), found.shape[1]), np.float32) if vectors is None else vectors
                 vectors[rows.to_numpy()] = found
         assert vectors is not None
@@ -64,17 +70,18 @@ class TextEncoder:
         pieces = model.tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
         return np.array([table[each].sum(axis=0) / max(len(each), 1) for each in pieces], np.float32)
 
-    def _through(self, cache: sqlite3.Connection, texts: list[str]) -> np.ndarray:
+    def _through(self, cache: sqlite3.Connection, texts: list[str], threads: int | None) -> np.ndarray:
         keys = [blake2b(text.encode(), digest_size=16).digest() for text in texts]
         held = dict(cache.execute(f"SELECT * FROM vectors WHERE key IN ({','.join('?' * len(keys))})", keys))
         if missing := {key: text for key, text in zip(keys, texts, strict=True) if key not in held}:
             model = _loaded(self)
-            vectors = model.encode(
-                list(missing.values()),
-                batch_size=_BATCH.get(model.device.type, _BATCH["cpu"]),
-                normalize_embeddings=True,
-                show_progress_bar=False,
-            )
+            with threadpool_limits(threads, "openmp"):
+                vectors = model.encode(
+                    list(missing.values()),
+                    batch_size=_BATCH.get(model.device.type, _BATCH["cpu"]),
+                    normalize_embeddings=True,
+                    show_progress_bar=False,
+                )
             if not np.isfinite(vectors).all():
                 raise BorrowError(
                     f"the text model {self.name!r} gave values that are not finite; use another"

@@ -21,7 +21,7 @@ TEXT_VECTOR = "text vector"
 """The column that the embedding gets."""
 
 _NOT_A_CODE = r"\p{L}\s+\S|\S\s+\p{L}|[\p{L}--\p{ASCII}]"
-_REVIEWS_ONLY = "no item has text to encode, so it only gives word vectors for reviews"
+_REVIEWS_ONLY = "no item has text to encode, so it reads reviews only"
 _LONGEST_TEXT = 20_000
 _SAMPLE = 5_000
 _FEW_ROWS = 5
@@ -31,7 +31,7 @@ _MANY_ITEMS = 0.25
 def encode_text(data: Dataset, model: str | Path, progress: Progress = no_progress) -> Dataset:
     """The data, with its items' titles and descriptions encoded by a sentence-transformers model.
 
-    Models that predict ratings from reviews, such as `auto` and `acn`, take their word vectors from it too.
+    `auto` encodes reviews with it for lists, and models of ratings, such as `acn`, take its word vectors.
 
     Args:
         model: A name on the Hugging Face Hub, or a folder.

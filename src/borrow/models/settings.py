@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from borrow.errors import SettingError, choices
 
@@ -36,3 +36,8 @@ class Settings(BaseModel):
             problem = error.errors()[0]
             setting = f"{problem['loc'][0]}={problem['input']!r}"
             raise SettingError(f"{model} cannot take {setting}: {problem['msg'].lower()}") from None
+
+
+class TextModelSettings(Settings):
+    text_model: Annotated[str, Field(min_length=1)] | None = None
+    """A sentence-transformers model with which to read reviews. `--text-model` sets it."""

@@ -67,7 +67,7 @@ def test_a_text_model_gives_synonyms_like_vectors_though_no_review_links_them():
         if "cannot be reached" not in str(error) and "pip install" not in str(error):
             raise
         pytest.skip(str(error))
-    assert "only gives word vectors for reviews" in str(data.summary())
+    assert "reads reviews only" in str(data.summary())
     assert borrow.fit(data, "rdfm", rounds=1, mapping_epochs=1).model.settings.text_model == name
     state = borrow.fit(data, "acn", epochs=1).model.state
     of = dict(zip(state.vocabulary.words, state.weights["words"][1:], strict=True))

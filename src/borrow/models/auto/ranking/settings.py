@@ -6,14 +6,14 @@ from typing import Annotated, Any, get_args
 from pydantic import Field
 
 from borrow.models.base import Effort
-from borrow.models.settings import Search, Settings
+from borrow.models.settings import Search, TextModelSettings
 
 _DAMPING = 0.35
 _ITEMS_IN_FULL = 200_000
 _ROWS_AN_ITEM = 50
 
 
-class RankingSettings(Settings):
+class RankingSettings(TextModelSettings):
     neighbours: Annotated[int | None, Field(ge=1, le=2_000), Search(20, 300, log=True)] = None
     """How many neighbours of each item an item-kNN matrix keeps."""
     candidates: Annotated[int | None, Field(ge=10, le=2_000), Search(50, 300, log=True)] = None
@@ -46,6 +46,7 @@ class Budget:
     fewest_neighbours: int = 0
     """Those that the user asked for."""
     sequence_network: bool = False
+    text_model: str | None = None
 
     def for_size(self, n_rows: int, n_items: int) -> "Budget":
         """In a huge catalogue of items with a row or two each, most neighbours are noise."""

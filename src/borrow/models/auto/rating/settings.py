@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from borrow.models.base import Effort
-from borrow.models.settings import Search, Settings
+from borrow.models.settings import Search, TextModelSettings
 
 _MOST_FOR_FULL_LENGTH = 2_000_000
 _SHORTENING = 0.45
@@ -21,7 +21,7 @@ _MOST_TO_RUN_WHOLE = 50_000
 _FEWEST_TO_STOP_EARLY = 5
 
 
-class RatingSettings(Settings):
+class RatingSettings(TextModelSettings):
     rating_factors: Annotated[int | None, Field(ge=1, le=256), Search(4, 96, log=True)] = None
     """Latent factors of the rating model. Chosen from the size of the data if not set."""
     rating_sweeps: Annotated[int | None, Field(ge=1), Search(50, 800, log=True)] = None
@@ -30,8 +30,6 @@ class RatingSettings(Settings):
     """Whether ratings are ordered levels or plain numbers. `auto` takes a scale of few values as levels."""
     rating_drift: bool = True
     """Whether users' and items' ratings may drift over time, where the ratings have timestamps."""
-    text_model: Annotated[str, Field(min_length=1)] | None = None
-    """A sentence-transformers model by whose word vectors ratings read reviews. `--text-model` sets it."""
 
 
 @dataclass(frozen=True)

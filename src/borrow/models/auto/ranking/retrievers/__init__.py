@@ -11,6 +11,7 @@ from borrow.models.auto.ranking.retrievers.item_age import ItemAge
 from borrow.models.auto.ranking.retrievers.item_knn import ItemKnn, SparseEase, TargetKnn, TwoHopKnn
 from borrow.models.auto.ranking.retrievers.network import SequenceNetwork
 from borrow.models.auto.ranking.retrievers.repeat import Repeat
+from borrow.models.auto.ranking.retrievers.review_map import ReviewMap
 from borrow.models.auto.ranking.retrievers.sequential import (
     ContentTransitions,
     Transitions,
@@ -38,6 +39,7 @@ RETRIEVERS += [
     AttributeMap,
     EmbeddingMap,
     EmbeddingKnn,
+    ReviewMap,
     UserProfile,
     Transitions,
     TwoHopTransitions,

@@ -9,11 +9,11 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from borrow.arrays import Floats, Indices, SparseRows, check_indices, check_shape, owners, require
+from borrow.arrays import Floats, Indices, Mask, SparseRows, check_indices, check_shape, owners, require
 from borrow.data.parsing.attributes import VECTOR
 from borrow.data.signals import Signals
 from borrow.features.columns import Vector
@@ -80,8 +80,12 @@ class ContentMap(VectorRetriever):
             found.append(best._replace(indices=items[best.indices]))
         return found
 
+    def redescribed(self, update: Update) -> Mask:
+        """The items to map again, among them every new one."""
+        return update.redescribed
+
     def update(self, update: Update) -> Self:
-        items = np.flatnonzero(update.redescribed).astype(np.int32)
+        items = np.flatnonzero(self.redescribed(update)).astype(np.int32)
         vectors = self.vectors
         if len(items):
             vectors = np.pad(vectors, ((0, update.data.n_items - len(vectors)), (0, 0)))
@@ -158,22 +162,17 @@ class AttributeMap(ContentMap):
 
 
 @dataclass(eq=False, kw_only=True)
-class EmbeddingMap(ContentMap):
-    """From one column of embeddings, at its full width."""
+class DenseMap(ContentMap):
+    """From embeddings, at their full width."""
 
-    name = "embedding-map"
-
-    signal: str
-    column: str
     mean: Floats
 
-    @classmethod
-    def fit(cls, train: TrainingData) -> list[Self]:
-        return [cls._of(train, *each) for each in embedding_columns(train)]
+    @abstractmethod
+    def embedded(self, data: Signals, items: Indices) -> Embeddings:
+        """Of some items, which become numbers 0, 1, 2 and so on."""
 
     @classmethod
-    def _of(cls, train: TrainingData, signal: str, column: str) -> Self:
-        given = train.once_a_fit(embeddings, signal, column)
+    def of(cls, train: TrainingData, given: Embeddings, **fields: Any) -> Self:
         mean, white = given.whitening
         sums = given.sums(mean, _some_users(train, _MOST_CELLS // len(white)))
         directions, weights = _directions(
@@ -182,26 +181,49 @@ class EmbeddingMap(ContentMap):
         projection = white @ directions * weights
         return cls(
             inputs=_inputs(train),
-            part=f"{signal}/{column}",
             vectors=unit_rows(given.times(mean, projection)),
             projection=projection,
             cold=train.once(_cold),
             n_new=int(np.count_nonzero(train.pooled.column_sums == 0)),
-            signal=signal,
-            column=column,
             mean=mean,
+            **fields,
         )
 
     def mapped(self, data: Signals, items: Indices) -> Floats:
+        return self.embedded(data, items).times(self.mean, self.projection)
+
+    def check(self, data: Signals, sources: Sources) -> None:
+        super().check(data, sources)
+        check_shape(self.mean, self.mean.size)
+        check_shape(self.projection, len(self.mean), self.vectors.shape[1])
+        check_range(self.mean)
+
+
+@dataclass(eq=False, kw_only=True)
+class EmbeddingMap(DenseMap):
+    """From one column of embeddings."""
+
+    name = "embedding-map"
+
+    signal: str
+    column: str
+
+    @classmethod
+    def fit(cls, train: TrainingData) -> list[Self]:
+        return [cls._of_column(train, *each) for each in embedding_columns(train)]
+
+    @classmethod
+    def _of_column(cls, train: TrainingData, signal: str, column: str) -> Self:
+        given = train.once_a_fit(embeddings, signal, column)
+        return cls.of(train, given, part=f"{signal}/{column}", signal=signal, column=column)
+
+    def embedded(self, data: Signals, items: Indices) -> Embeddings:
         given = attributes_of(data.attributes, items, "item")[self.signal]
-        return Embeddings.of(given, self.column, len(items)).times(self.mean, self.projection)
+        return Embeddings.of(given, self.column, len(items))
 
     def check(self, data: Signals, sources: Sources) -> None:
         super().check(data, sources)
         require_embeddings(data, self.signal, self.column)
-        check_shape(self.mean, self.mean.size)
-        check_shape(self.projection, len(self.mean), self.vectors.shape[1])
-        check_range(self.mean)
 
 
 def embedding_columns(train: TrainingData) -> list[tuple[str, str]]:
