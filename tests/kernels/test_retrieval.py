@@ -167,8 +167,9 @@ def test_selection_is_a_stable_sort_of_the_eligible_items(seed, n):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_union_is_a_sum(seed):
-    parts = counts(np.random.default_rng(seed), 3, 7, 9)
+@pytest.mark.parametrize("n_parts", [3, 21])
+def test_a_union_is_a_sum(seed, n_parts):
+    parts = counts(np.random.default_rng(seed), n_parts, 7, 9)
     np.testing.assert_array_equal(dense(union([sparse(part) for part in parts], 7), 9), parts.sum(axis=0))
 
 

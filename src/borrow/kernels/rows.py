@@ -8,11 +8,15 @@ import numpy as np
 from borrow.arrays import Indices, Mask, Offsets, SparseRows
 from borrow.kernels import kernel
 
+_MOST_IN_TURN = 8
+
 
 def union(matrices: Sequence[SparseRows], n_rows: int) -> SparseRows:
     """Every entry of any of the matrices, with the sum of its values. Indices ascend in each row."""
     if not matrices:
         return SparseRows(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+    if len(matrices) > _MOST_IN_TURN:  # in turn, the first one's entries are copied once for every other
+        matrices = [union(matrices[half::2], n_rows) for half in (0, 1)]
     return reduce(_merge, matrices)
 
 
