@@ -6,12 +6,14 @@ The model is fitted on a generated log (10M events) without its latest 1%. Those
 and then sent to a server of two workers on loopback, one event a request. The stream lasts long enough for
 the log to be compacted. Beside it, new users send one event each, and every worker is asked for their list
 until it is personal. Delays count from when a request was due. The load generator shares the machine.
+An update leaves some work until an item has changed enough, so several are also timed in turn.
 """
 
 import asyncio
 import json
 import sys
 import time
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -24,6 +26,7 @@ import borrow
 from borrow._utils.files import scratch_folder
 from borrow.serving import Service
 
+TURNS = 10
 EVENTS_A_SECOND = 1_000
 CONNECTIONS_A_WORKER = 32
 SECONDS_BETWEEN_PROBES = 0.2
@@ -40,7 +43,14 @@ def fit_and_update(n_events, folder):
     rows = [("Fit", len(old), fit)]
     for some in (new, new[: len(new) // 100]):
         loaded = borrow.load(folder / "model.borrow")
-        rows.append(("Update", len(some), best_time(lambda: loaded.update(some), 1)))  # noqa: B023
+        rows.append(("Update", len(some), best_time(partial(loaded.update, some), 1)))
+    span, runs = new["timestamp"].max() - new["timestamp"].min() + 1, []
+    for turn in range(1, TURNS + 1):
+        later = new.with_columns(pl.col("user").shuffle(turn), pl.col("timestamp") + turn * span)
+        run = best_time(partial(loaded.update, later), 1)
+        loaded = run.result
+        runs.append(run._replace(result=None))
+    rows.append((f"The slowest of {TURNS} updates in turn", len(new), max(runs)))
     return [
         (
             name,
