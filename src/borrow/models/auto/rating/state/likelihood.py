@@ -119,6 +119,8 @@ class Scale:
         if self.cuts is not None:
             require(len(self.levels) <= _MOST_LEVELS, "a rating scale has too many levels")
             check_shape(self.cuts, len(self.levels) - 1)
+        numbers = np.r_[self.levels, self.edges[1:-1], self.mean, self.deviation]
+        require(bool(np.isfinite(numbers).all()), "a rating scale is not made of numbers")
 
 
 @dataclass(frozen=True, eq=False)
