@@ -101,7 +101,10 @@ def list_features(name, folder):
     def fit(effort, rows=log):
         return borrow.fit(borrow.Dataset.from_log(rows, "purchase"), effort=effort, exclude="target")
 
-    fit("normal", log.sample(20_000, seed=0)).recommend()  # loads the compiled code
+    fresh = log.sample(len(log) // 100, seed=1).with_columns(timestamp=log["timestamp"].max() + 60)
+    small = fit("normal", log.sample(20_000, seed=0))  # loads the compiled code
+    small.recommend()
+    small.update(fresh[:200])
     their_log, their_future = numbered(log, future)
     pooled, bought = matrices(their_log)
     als_fit = once(lambda: fit_als(pooled))
@@ -176,7 +179,6 @@ def list_features(name, folder):
             run_command("audience", model_file, "--item", items[0], "-k", 1_000).seconds,
             typical(lambda item: post(f"/audience?item={item}&k=1000"), items, 3),
         )
-        fresh = log.sample(len(log) // 100, seed=1).with_columns(timestamp=log["timestamp"].max() + 60)
         fresh.write_parquet(fresh_file := folder / "fresh.parquet")
         events = fresh.rename({"behaviour": "signal"}).to_dicts() if len(fresh) <= EVENTS_IN_A_BODY else None
         yield Row(
