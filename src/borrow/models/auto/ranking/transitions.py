@@ -1,5 +1,6 @@
 """Directed counts of which item follows which."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple, Self
@@ -78,11 +79,19 @@ class _Steps:
         return PartialProduct(self.by_item, self.ends(look.to_target), column_weight, keep, True, lags)
 
 
-def transitions(train: TrainingData, look: Lookahead) -> SparseRows:
-    """From each item to those that most often come after it, scaled as in item-kNN."""
-    steps = train.once(_steps)
-    for only in {False, look.to_target}:
+def transitions(train: TrainingData, looks: Collection[Lookahead]) -> dict[Lookahead, SparseRows]:
+    """From each item to those that most often come after it, scaled as in item-kNN.
+
+    A fit's memory peaks here, so the steps are not kept, and the look that copies them goes first.
+    """
+    train.free_pooled()
+    steps = train.rows.derive(_shard_steps, train.sources, train.n_items)
+    for only in {False, *(look.to_target for look in looks)}:
         train.totals[_TOTALS[only]] = total(steps.map(_Steps.counts, only))
+    return {look: _matrix(train, steps, look) for look in sorted(looks, key=lambda look: not look.to_target)}
+
+
+def _matrix(train: TrainingData, steps: Shards[_Steps], look: Lookahead) -> SparseRows:
     starts, ends = (train.totals[_TOTALS[only]] + SHRINK for only in (False, look.to_target))
     damping = ends ** -np.float32(train.budget.damping)
     products = steps.derive(_Steps.product, look, damping, train.budget.neighbours)
@@ -123,11 +132,6 @@ def transitions_patch(update: Update, old: SparseRows, look: Lookahead) -> Patch
     rescale(rows, rarity, damping)
     rescale(columns, rarity, damping)
     return Patch(old, stale, rows, np.zeros_like(stale), columns, keep)
-
-
-def _steps(train: TrainingData) -> Shards[_Steps]:
-    train.free_pooled()
-    return train.rows.derive(_shard_steps, train.sources, train.n_items)
 
 
 def _shard_steps(rows: ShardRows, sources: Sources, n_items: int) -> _Steps:

@@ -40,17 +40,11 @@ class Transitions(SparseRetriever):
         if not is_ordered(train.data.target):
             return []
         if not train.budget.regressors:
-            matrix = transitions(train, _KINDS["just after"][0])
+            (matrix,) = transitions(train, [_KINDS["just after"][0]]).values()
             return [cls(part="just after", inputs=by_order(train, "last few"), matrix=matrix)]
-        several = sum(source.in_catalogue for source in train.sources) > 1
         return [
-            cls(
-                part=part,
-                inputs=by_order(train, *weightings, weight=_WEIGHT),
-                matrix=train.once(transitions, look),
-            )
-            for part, (look, weightings) in _KINDS.items()
-            if weightings and (several or not look.to_target)
+            cls(part=part, inputs=by_order(train, *_KINDS[part][1], weight=_WEIGHT), matrix=matrix)
+            for part, matrix in train.once(_by_kind).items()
         ]
 
     def update(self, update: Update) -> Self:
@@ -72,7 +66,7 @@ class TwoHopTransitions(SparseRetriever):
     def fit(cls, train: TrainingData) -> list[Self]:
         if not is_ordered(train.data.target) or not train.budget.regressors:
             return []
-        both = [train.once(transitions, _KINDS[part][0]) for part in _BOTH_WAYS]
+        both = [train.once(_by_kind)[part] for part in _BOTH_WAYS]
         return [
             cls(
                 inputs=by_order(train, "last", "last few", weight=_WEIGHT),
@@ -101,7 +95,7 @@ class ContentTransitions(SparseRetriever):
             or not train.budget.regressors
         ):
             return []
-        both = [train.once(transitions, _KINDS[part][0]) for part in _BOTH_WAYS]
+        both = [train.once(_by_kind)[part] for part in _BOTH_WAYS]
         matrix = _through_content(train.builder, both, train.once(content_knn))
         return [cls(inputs=by_order(train, "last", "last few", weight=_WEIGHT), matrix=matrix)]
 
@@ -113,6 +107,17 @@ class ContentTransitions(SparseRetriever):
         return self.with_rows(
             stale, _through_content(update.builder, both, update.matrices[ContentKnn.name], stale)
         )
+
+
+def _by_kind(train: TrainingData) -> dict[str, SparseRows]:
+    several = sum(source.in_catalogue for source in train.sources) > 1
+    looks = {
+        part: look
+        for part, (look, weightings) in _KINDS.items()
+        if weightings and (several or not look.to_target)
+    }
+    matrices = transitions(train, looks.values())
+    return {part: matrices[look] for part, look in looks.items()}
 
 
 def _near(builder: KnnBuilder, both_ways: list[SparseRows], rows: Mask | None) -> SparseRows:
